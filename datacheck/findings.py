@@ -1,0 +1,74 @@
+"""The names of everything that datacheck reports: reasons belong to a row, findings to anything larger."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+Severity = Literal["error", "warning"]
+
+Reason = Literal[
+    "null_value",
+    "null_element",
+    "out_of_vocabulary",
+    "not_integer",
+    "not_finite",
+    "out_of_range",
+    "too_short",
+    "too_long",
+    "length_mismatch",
+    "negative_length",
+    "misplaced_padding",
+    "offsets_start",
+    "offsets_order",
+    "offsets_end",
+    "empty_bag",
+    "check",
+]
+
+Code = Literal[
+    "unreadable_file",
+    "missing_column",
+    "wrong_type",
+    "type_drift",
+    "empty_dataset",
+    "stale_metadata",
+    "dtype_too_narrow",
+    "padding_outside_vocabulary",
+    "duplicate_member",
+    "model_mismatch",
+    "capacity_exceeded",
+    "gate_failed",
+    "float_ids",
+    "empty_file",
+    "ambiguous_declaration",
+]
+
+# These mean that something was not scanned, so `warn` cannot excuse them.
+NOT_SCANNED: frozenset[Code] = frozenset({"unreadable_file", "missing_column", "wrong_type", "empty_dataset"})
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault of a file, the data set or the declaration. An error fails the run whatever the budget."""
+
+    code: Code
+    severity: Severity
+    file: str | None
+    column: str | None
+    message: str
+
+    @classmethod
+    def error(
+        cls, code: Code, message: str, *, file: str | None = None, column: str | None = None
+    ) -> Finding:
+        return cls(code, "error", file, column, message)
+
+    @classmethod
+    def warning(
+        cls, code: Code, message: str, *, file: str | None = None, column: str | None = None
+    ) -> Finding:
+        return cls(code, "warning", file, column, message)
+
+    def sort_key(self) -> tuple[str, ...]:
+        return self.severity, self.code, self.column or "", self.file or "", self.message

@@ -1,0 +1,155 @@
+"""Sets of tens of millions of members, built once and shared by every thread and backend."""
+
+from __future__ import annotations
+
+import hashlib
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+_GOLDEN = 0x9E3779B97F4A7C15
+_HALF = np.uint64(32)
+
+
+def scramble(keys: NDArray[Any]) -> NDArray[np.uint64]:
+    """Spread integers over 64 bits, one to one. The kernels compute the same function."""
+    bits = keys.astype(np.uint64)
+    bits ^= bits >> _HALF
+    bits *= np.uint64(_GOLDEN)
+    return bits
+
+
+def _unscramble(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    bits = hashes * np.uint64(pow(_GOLDEN, -1, 2**64))
+    return bits ^ (bits >> _HALF)
+
+
+class OrderedHashes:
+    """A linear-probing table whose slots never decrease, so that one sort builds it.
+
+    A hash stands at or after slot `hash >> shift`, and a free slot repeats the next hash. So a lookup refuses
+    a hash above the last slot's, and otherwise walks to the first slot that is not below it.
+    """
+
+    def __init__(self, ascending: NDArray[np.uint64]) -> None:
+        self.shift = 64 - max(1, (len(ascending) * 3 // 2).bit_length())
+        rank = np.arange(len(ascending))
+        delay = (ascending >> np.uint64(self.shift)).view(np.int64)
+        delay -= rank
+        copies = np.diff(np.maximum.accumulate(delay, out=delay), prepend=0)
+        copies += 1
+        self.slots: NDArray[np.uint64] = np.repeat(ascending, copies)
+
+    def find(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
+        """For each hash, a slot that holds it if any does."""
+        hashes = np.minimum(hashes, self.slots[-1])
+        at = (hashes >> np.uint64(self.shift)).view(np.int64)
+        walking = np.flatnonzero(self.slots[at] < hashes)
+        while len(walking):
+            at[walking] += 1
+            walking = walking[self.slots[at[walking]] < hashes[walking]]
+        return at
+
+
+class IntegerSet:
+    """A non-empty set of integers that all fit int64, or all fit uint64."""
+
+    def __init__(self, members: NDArray[Any]) -> None:
+        self.low, self.high = int(members.min()), int(members.max())
+        hashes = scramble(members)
+        hashes.sort()
+        repeats = hashes[1:] == hashes[:-1]
+        self.repeated: list[int] = self._keys(np.unique(hashes[1:][repeats])[:5]).tolist()
+        if self.repeated:
+            hashes = hashes[np.append(True, ~repeats)]
+        self.size = len(hashes)
+        self.table = OrderedHashes(hashes)
+
+    def holds_bits(self, keys: NDArray[Any]) -> NDArray[np.bool_]:
+        """Membership of integers already known to lie in `low..high`."""
+        hashes = scramble(keys)
+        found: NDArray[np.bool_] = self.table.slots[self.table.find(hashes)] == hashes
+        return found
+
+    def __contains__(self, key: int) -> bool:
+        return self.low <= key <= self.high and bool(self.holds_bits(np.array([key % 2**64], np.uint64))[0])
+
+    def to_numpy(self) -> NDArray[Any]:
+        slots = self.table.slots
+        return self._keys(slots[np.append(True, slots[1:] != slots[:-1])])
+
+    def _keys(self, hashes: NDArray[np.uint64]) -> NDArray[Any]:
+        return _unscramble(hashes).view(np.int64 if self.low < 0 else np.uint64)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self.table.slots.data).hexdigest()[:16]
+
+
+class StringSet:
+    """A non-empty set of strings, compared as bytes. A hash finds the candidate and the bytes decide."""
+
+    def __init__(self, members: pa.Array) -> None:
+        members = members.cast(pa.large_binary())
+        hashes = _hash_strings(members)
+        order = np.argsort(hashes)
+        hashes = hashes[order]
+        leads = np.append(True, hashes[1:] != hashes[:-1])
+        self._members = members
+        self._table = OrderedHashes(hashes[leads])
+        slots = self._table.slots
+        self._member_in_slot = order[leads][np.cumsum(np.append(False, slots[1:] != slots[:-1]))]
+
+        # Members that share a hash are nearly always repeats; the true collisions are kept aside.
+        shares_hash = ~leads | np.append(~leads[1:], False)
+        counted = pc.value_counts(members.take(np.sort(order[shares_hash])))
+        self._colliding = counted.field("values")
+        repeated = self._colliding.filter(pc.greater(counted.field("counts"), 1))
+        self.repeated: list[str] = [text.decode(errors="replace") for text in repeated[:5].to_pylist()]
+        self.size = int((~shares_hash).sum()) + len(self._colliding)
+
+    def holds(self, strings: pa.Array) -> NDArray[np.bool_]:
+        """Membership of each string. A null is no member."""
+        strings = strings.cast(pa.large_binary())
+        candidates = self._members.take(self._member_in_slot[self._table.find(_hash_strings(strings))])
+        found = pc.equal(strings, candidates)
+        if len(self._colliding):
+            found = pc.or_(found, pc.is_in(strings, self._colliding))
+        return np.asarray(found.fill_null(False))
+
+    def __contains__(self, text: str) -> bool:
+        return bool(self.holds(pa.array([text]))[0])
+
+    def to_arrow(self) -> pa.Array:
+        return self._members
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.sha256(self._table.slots.data).hexdigest()[:16]
+
+
+def _hash_strings(strings: pa.LargeBinaryArray, step: int = 1 << 16) -> NDArray[np.uint64]:
+    """Sum each string's 8-byte words, scrambled with their places. pyarrow has no hash that it exposes."""
+    hashes = np.empty(len(strings), np.uint64)
+    _, offsets_buffer, text_buffer = strings.buffers()
+    for start in range(0, len(strings), step):
+        count = min(step, len(strings) - start)
+        offsets = np.frombuffer(offsets_buffer, np.int64, count + 1, 8 * (strings.offset + start))
+        text = np.zeros(offsets[-1] - offsets[0] + 8, np.uint8)
+        text[:-8] = np.frombuffer(text_buffer or b"", np.uint8)[offsets[0] : offsets[-1]]
+        word_at = np.ndarray(len(text) - 7, np.uint64, text, strides=(1,))
+
+        lengths = np.diff(offsets)
+        word_counts = lengths // 8 + 1
+        last_words = np.cumsum(word_counts) - 1
+        first_words = last_words - word_counts + 1
+        places = np.arange(last_words[-1] + 1) - np.repeat(first_words, word_counts)
+        words = word_at[np.repeat(offsets[:-1] - offsets[0], word_counts) + 8 * places]
+        words[last_words] &= (np.uint64(1) << (lengths % 8 * 8).view(np.uint64)) - np.uint64(1)
+        mixed = scramble(scramble(words + scramble(places + 1)))
+        hashes[start : start + count] = scramble(np.add.reduceat(mixed, first_words) + lengths.view(np.uint64))
+    return hashes

@@ -1,0 +1,1 @@
+"""Clearing column chunks in their encoded pages, without decoding them."""
