@@ -1,0 +1,38 @@
+// The CRC-32 of gzip, which page checksums use. Polynomials have their highest power in the lowest bit.
+#pragma once
+
+#include "portable.h"
+
+namespace datacheck {
+
+DC_FN constexpr u32 crc_times_x(u32 remainder) { return remainder >> 1 ^ (remainder & 1 ? 0xEDB88320u : 0); }
+
+// The entry for one byte in the usual table of 256.
+DC_FN constexpr u32 crc_of_byte(u32 byte) {
+  for (int bit = 0; bit < 8; ++bit) byte = crc_times_x(byte);
+  return byte;
+}
+
+DC_FN constexpr u32 crc_multiply(u32 a, u32 b) {
+  u32 product = 0;
+  for (; a; a <<= 1, b = crc_times_x(b)) product ^= a >> 31 ? b : 0;
+  return product;
+}
+
+DC_FN constexpr u32 crc_power_of_x(u64 exponent) {
+  u32 power = 1u << 31;
+  for (u32 square = 1u << 30; exponent; exponent >>= 1, square = crc_multiply(square, square))
+    if (exponent & 1) power = crc_multiply(power, square);
+  return power;
+}
+
+DC_FN u32 crc32(Span bytes, const u32* table) {
+  u32 remainder = ~0u;
+  for (; bytes.at < bytes.end; ++bytes.at) remainder = remainder >> 8 ^ table[(remainder ^ *bytes.at) & 255];
+  return ~remainder;
+}
+
+// What a piece's CRC gives to that of the whole, which is the XOR of these over all its pieces.
+DC_FN constexpr u32 crc_share(u32 crc, u64 bytes_after) { return crc_multiply(crc, crc_power_of_x(8 * bytes_after)); }
+
+}  // namespace datacheck

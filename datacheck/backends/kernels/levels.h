@@ -1,0 +1,92 @@
+// Where a data page keeps its levels, and what they say about nulls.
+#pragma once
+
+#include "page_header.h"
+#include "runs.h"
+
+namespace datacheck {
+
+// A scalar column, or a list of scalars. Its definition levels are, from 0 up and where they apply:
+// a null row, an empty list, a null element, a value.
+struct Nesting {
+  u32 is_list;
+  u32 optional_rows;
+  u32 optional_elements;
+
+  DC_FN u32 element_level() const { return is_list ? optional_rows + 1 : 0; }  // the least that is an item
+  DC_FN u32 value_level() const { return optional_rows + is_list + optional_elements; }
+  DC_FN u32 definition_width() const { return lesser(value_level(), 2u); }
+};
+
+// A stream of levels that the column does not have is left with no numbers.
+struct Sections {
+  Runs repetitions;
+  Runs definitions;
+  Span values;
+};
+
+DC_FN bool take_prefixed(Span& body, Span& stream) {
+  if (body.size() < 4 || load<u32>(body.at) > body.size() - 4) return false;
+  stream = Span{body.at + 4, body.at + 4 + load<u32>(body.at)};
+  body.at = stream.end;
+  return true;
+}
+
+// `raw` holds the first `page.raw_bytes()` of a data page's body, and `rest` what follows them, expanded.
+DC_FN Verdict split_page(const PageHeader& page, Nesting nesting, const u8* raw, Span rest, Sections& sections) {
+  Span repetitions{raw, raw + page.repetition_bytes}, definitions{repetitions.end, raw + page.raw_bytes()};
+  if (page.type == PageType::data_v1 && nesting.is_list) {
+    if (page.repetition_encoding != Encoding::rle) return Verdict::encoding;
+    if (!take_prefixed(rest, repetitions)) return Verdict::malformed;
+  }
+  if (page.type == PageType::data_v1 && nesting.value_level()) {
+    if (page.definition_encoding != Encoding::rle) return Verdict::encoding;
+    if (!take_prefixed(rest, definitions)) return Verdict::malformed;
+  }
+  sections.repetitions = Runs{repetitions, 1, nesting.is_list ? page.entries : 0};
+  sections.definitions = Runs{definitions, nesting.definition_width(), nesting.value_level() ? page.entries : 0};
+  sections.values = rest;
+  return Verdict::clear;
+}
+
+// Add to `counts` how often each level occurs in runs of width 1 or 2. False if they are malformed.
+DC_FN bool count_levels(Runs runs, u32 (&counts)[4]) {
+  for (Run run; runs.next(run);) {
+    if (!run.bits) {
+      if (run.value >> runs.width) return false;
+      counts[run.value] += run.count;
+      continue;
+    }
+    const u32 per_word = runs.width == 1 ? 56 : 28;
+    for (u32 i = 0; i < run.count; i += per_word) {
+      const u32 count = lesser(per_word, run.count - i);
+      const u64 word = bits_at(run.bits, u64(i) * runs.width, count * runs.width, runs.bytes.end);
+      const u64 low = runs.width == 1 ? word : word & 0x5555555555555555ull, high = (word ^ low) >> 1;
+      counts[0] += count - count_ones(low | high);
+      counts[1] += count_ones(low & ~high);
+      counts[2] += count_ones(high & ~low);
+      counts[3] += count_ones(low & high);
+    }
+  }
+  return !runs.left;
+}
+
+// What the entries of one page are.
+struct Census {
+  u32 null_rows;
+  u32 empty_lists;
+  u32 null_elements;
+  u32 values;
+};
+
+DC_FN bool take_census(Runs definitions, Nesting nesting, u32 entries, Census& census) {
+  u32 counts[4] = {nesting.value_level() ? 0 : entries, 0, 0, 0};
+  if (!count_levels(definitions, counts)) return false;
+  census.null_rows = nesting.optional_rows ? counts[0] : 0;
+  census.empty_lists = nesting.is_list ? counts[nesting.optional_rows] : 0;
+  census.null_elements = nesting.optional_elements ? counts[nesting.element_level()] : 0;
+  census.values = counts[nesting.value_level()];
+  return census.null_rows + census.empty_lists + census.null_elements + census.values == entries;
+}
+
+}  // namespace datacheck

@@ -1,0 +1,146 @@
+// Page headers, in Thrift's compact protocol. Only the tidy form that writers produce is understood: known
+// fields, in order, with their right types. Thrift reads every such header the same way.
+#pragma once
+
+#include "verdict.h"
+
+namespace datacheck {
+
+// A header that claims more is refused before anything is read or allocated for its page.
+constexpr u32 max_header_bytes = 1 << 10;
+constexpr u32 max_page_bytes = 1 << 28;
+constexpr u32 max_page_entries = 1 << 26;
+
+enum class PageType : u32 { data_v1 = 0, dictionary = 2, data_v2 = 3 };
+enum class Encoding : u32 { plain = 0, plain_dictionary = 2, rle = 3, rle_dictionary = 8 };
+
+struct PageHeader {
+  PageType type;
+  u32 header_bytes;
+  u32 stored_bytes;    // of the body, which follows the header
+  u32 expanded_bytes;  // of the body
+  u32 has_crc;
+  u32 crc;
+  u32 entries;  // levels, or dictionary entries
+  Encoding encoding;
+  Encoding definition_encoding;  // v1
+  Encoding repetition_encoding;  // v1
+  u32 nulls;                     // v2: entries without a value
+  u32 rows;                      // v2
+  u32 definition_bytes;          // v2
+  u32 repetition_bytes;          // v2
+  u32 is_compressed;
+
+  DC_FN bool has_indices() const { return type != PageType::dictionary && encoding != Encoding::plain; }
+
+  // The start of the body that is never compressed.
+  DC_FN u32 raw_bytes() const { return definition_bytes + repetition_bytes; }
+};
+
+namespace thrift {
+
+enum Type : u32 { yes = 1, no = 2, int32 = 5, int64 = 6, binary = 8, structure = 12 };
+
+// Reads the fields of one struct in order. After a fault, `ok` stays false.
+struct Fields {
+  Span& bytes;
+  bool& ok;
+  u32 last = 0;
+
+  // Step over the field's tag, if it is next.
+  DC_FN bool has(u32 id, Type type) {
+    if (!ok || !bytes.size() || *bytes.at != ((id - last) << 4 | type)) return false;
+    ++bytes.at;
+    last = id;
+    return true;
+  }
+
+  DC_FN u32 signed32() {
+    u64 zigzag = 0;
+    ok = ok && bytes.varint(zigzag, 32);
+    return u32(zigzag >> 1) ^ (0u - u32(zigzag & 1));
+  }
+
+  // A required i32 that may not be negative.
+  DC_FN u32 natural(u32 id) {
+    ok = has(id, int32);
+    const u32 value = signed32();
+    ok = ok && value < 1u << 31;
+    return value;
+  }
+
+  DC_FN bool flag(u32 id, bool absent) { return has(id, yes) || (!has(id, no) && absent); }
+
+  DC_FN void finish() { ok = ok && bytes.size() && *bytes.at++ == 0; }
+
+  // Statistics prove nothing, so they are only stepped over.
+  DC_FN void skip_statistics(u32 id) {
+    if (!has(id, structure)) return;
+    while (ok && bytes.size() && *bytes.at >> 4) {
+      const u32 type = *bytes.at++ & 15;
+      u64 number;
+      if (type == binary) {
+        ok = bytes.varint(number, 31) && number <= bytes.size();
+        if (ok) bytes.at += number;
+      } else {
+        ok = type == yes || type == no || (type == int64 && bytes.varint(number, 64));
+      }
+    }
+    finish();
+  }
+};
+
+}  // namespace thrift
+
+// Parse the header that `bytes` starts with. They end where the chunk does, or hold `max_header_bytes` at least.
+DC_FN Verdict parse_page_header(Span bytes, PageHeader& page) {
+  const u8* start = bytes.at;
+  if (bytes.size() > max_header_bytes) bytes.end = start + max_header_bytes;
+  bool ok = true;
+  thrift::Fields outer{bytes, ok}, inner{bytes, ok};
+
+  page = PageHeader{};
+  page.is_compressed = true;
+  page.type = PageType(outer.natural(1));
+  page.expanded_bytes = outer.natural(2);
+  page.stored_bytes = outer.natural(3);
+  page.has_crc = outer.has(4, thrift::int32);
+  if (page.has_crc) page.crc = outer.signed32();
+
+  if (page.type == PageType::data_v1 && outer.has(5, thrift::structure)) {
+    page.entries = inner.natural(1);
+    page.encoding = Encoding(inner.natural(2));
+    page.definition_encoding = Encoding(inner.natural(3));
+    page.repetition_encoding = Encoding(inner.natural(4));
+    inner.skip_statistics(5);
+  } else if (page.type == PageType::dictionary && outer.has(7, thrift::structure)) {
+    page.entries = inner.natural(1);
+    page.encoding = Encoding(inner.natural(2));
+    inner.flag(3, false);
+  } else if (page.type == PageType::data_v2 && outer.has(8, thrift::structure)) {
+    page.entries = inner.natural(1);
+    page.nulls = inner.natural(2);
+    page.rows = inner.natural(3);
+    page.encoding = Encoding(inner.natural(4));
+    page.definition_bytes = inner.natural(5);
+    page.repetition_bytes = inner.natural(6);
+    page.is_compressed = inner.flag(7, true);
+    inner.skip_statistics(8);
+  } else {
+    return Verdict::malformed;
+  }
+  inner.finish();
+  outer.finish();
+  page.header_bytes = u32(bytes.at - start);
+
+  if (!ok || page.raw_bytes() > lesser(page.stored_bytes, page.expanded_bytes)) return Verdict::malformed;
+  // Arrow takes a data page without entries for the end of the chunk.
+  if (page.type != PageType::dictionary && !page.entries) return Verdict::malformed;
+  if (greater(page.stored_bytes, page.expanded_bytes) > max_page_bytes || page.entries > max_page_entries)
+    return Verdict::too_large;
+  const bool known = page.encoding == Encoding::plain || page.encoding == Encoding::plain_dictionary ||
+                     (page.encoding == Encoding::rle_dictionary && page.type != PageType::dictionary);
+  return known ? Verdict::clear : Verdict::encoding;
+}
+
+}  // namespace datacheck

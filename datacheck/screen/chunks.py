@@ -1,0 +1,80 @@
+"""Which column chunks of a row group are worth screening, and where their bytes lie."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck.screen.plan import PARTNER_DECODED, ColumnPlan, Layout, NotScreened, without_partner
+
+# In the order of `Codec` in kernels/host/pages.h.
+CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "ZSTD": 2}
+
+# pyarrow cannot hold a longer list array, and the kernels count in 32 bits.
+MAX_ENTRIES = 2**31 - 2
+
+# pyarrow expands this writer's v2 pages even where their headers say that they are not compressed.
+_EARLY_ARROW = re.compile(r"parquet-cpp(?!-arrow)", re.IGNORECASE)
+
+
+class Chunk(NamedTuple):
+    """Its pages start at `start`, end by `end`, and must hold exactly `entries` levels and `rows` rows."""
+
+    start: int
+    end: int
+    entries: int
+    rows: int
+    codec: int
+
+
+def find_chunks(
+    layout: Layout, footer: pq.FileMetaData, group: int, file_size: int, skip: Collection[str]
+) -> tuple[dict[str, Chunk], dict[str, str]]:
+    """The chunks to screen, and why the other columns are left. Those in `skip` are in neither."""
+    chunks = {}
+    left = {name: reason for name, reason in layout.left.items() if name not in skip}
+    row_group = footer.row_group(group)
+    rows = row_group.num_rows
+    early_arrow = bool(_EARLY_ARROW.search(footer.created_by or ""))
+    for name, column in layout.columns.items():
+        if name in skip:
+            continue
+        try:
+            chunks[name] = _locate(column, row_group.column(column.leaf), rows, file_size, early_arrow)
+        except NotScreened as reason:
+            left[name] = str(reason)
+        except (pa.ArrowException, OSError):
+            left[name] = "malformed footer"
+    if len(chunks) < len(layout.columns):
+        for name in without_partner((layout.columns[name] for name in chunks), chunks):
+            del chunks[name]
+            left[name] = PARTNER_DECODED
+    return chunks, left
+
+
+def _locate(
+    column: ColumnPlan, chunk: pq.ColumnChunkMetaData, rows: int, file_size: int, early_arrow: bool
+) -> Chunk:
+    codec = CODECS.get(chunk.compression)
+    if codec is None:
+        raise NotScreened(f"codec {chunk.compression}")
+    if codec and early_arrow:
+        raise NotScreened("early Arrow writer")
+    if not rows:
+        raise NotScreened("no rows")
+    start, entries = chunk.data_page_offset, chunk.num_values
+    if 0 < (chunk.dictionary_page_offset or 0) < start:
+        start = chunk.dictionary_page_offset
+    end = start + chunk.total_compressed_size
+    if (
+        not (0 <= start < end <= file_size and 0 < rows <= entries)
+        or chunk.physical_type != column.physical_type
+    ):
+        raise NotScreened("malformed footer")
+    if entries > MAX_ENTRIES:
+        raise NotScreened("chunk too large")
+    return Chunk(start, end, entries, rows, codec)
