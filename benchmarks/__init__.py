@@ -1,0 +1,1 @@
+"""Benchmarks of datacheck beside its peers. Start with `python -m benchmarks --help`."""

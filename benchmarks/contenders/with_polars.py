@@ -1,0 +1,95 @@
+"""Hand-written streaming Polars.
+
+Each rule is the fastest of the formulations tried. For lists, `list.agg` beat `list.eval`, `explode` and
+`list.min`/`list.max`. For padding and offsets, anything that shifts, sorts or diffs within a list took three
+to five times as long as the forms below. For keys, one anti join beat four semi joins and `is_in`.
+"""
+
+import polars as pl
+
+from benchmarks import limits
+from benchmarks.contenders import Job
+
+element = pl.element()
+
+
+def scan(job: Job, **options: object) -> pl.LazyFrame:
+    # Footer statistics can be wrong, so they may no more clear a column here than in datacheck.
+    return pl.scan_parquet(job.files, use_statistics=False, **options)
+
+
+def every(column: str, condition: pl.Expr) -> pl.Expr:
+    """Null, which counts as bad, if the list holds a null."""
+    return pl.col(column).list.agg(condition.all(ignore_nulls=False))
+
+
+def length(column: str) -> pl.Expr:
+    return pl.col(column).list.len()
+
+
+def padding_is_on_the_right() -> pl.Expr:
+    padding = pl.col("ids").list.eval(element == limits.PADDING).list
+    return (padding.sum() == 0) | (padding.arg_max() + padding.sum() == length("ids"))
+
+
+def offsets_fit() -> pl.Expr:
+    offsets = pl.col("offsets").list
+    steps = offsets.slice(1) - offsets.head(offsets.len() - 1)
+    ends_fit = (offsets.first() == 0) & (offsets.last() == length("ids"))
+    return (ends_fit & (steps.list.min().fill_null(0) >= 0)).fill_null(False)
+
+
+def criteo_rules() -> list[pl.Expr]:
+    ids = [pl.col(name).is_between(0, size - 1) for name, size in limits.CRITEO_TABLES.items()]
+    return [*ids, pl.col(limits.CRITEO_FLOATS).is_finite(), pl.col("label").is_between(0, 1)]
+
+
+def session_rules() -> list[pl.Expr]:
+    return [
+        every("items", element.is_between(0, limits.ITEMS - 1)),
+        every("categories", element.is_between(0, limits.CATEGORIES - 1)),
+        every("dwell", element.is_finite()),
+        length("items").is_between(1, limits.LONGEST),
+        length("categories") == length("items"),
+        length("dwell") == length("items"),
+    ]
+
+
+def bag_rules() -> list[pl.Expr]:
+    return [
+        every("ids", element.is_between(0, limits.BAG_IDS - 1)),
+        every("offsets", element.is_not_null()),
+        padding_is_on_the_right(),
+        offsets_fit(),
+        pl.col("length") == length("ids"),
+    ]
+
+
+def is_good(kind: str) -> pl.Expr:
+    rules = {"criteo": criteo_rules, "sessions": session_rules, "bags": bag_rules}[kind]()
+    return pl.all_horizontal(rules).fill_null(False)
+
+
+def rows_with_unknown_keys(job: Job) -> pl.LazyFrame:
+    rows = scan(job, row_index_name="_row")
+    keys = pl.concat(rows.select("_row", key=name) for name in limits.KEY_COLUMNS)
+    strangers = keys.join(pl.scan_parquet(job.keys), on="key", how="anti").select("_row")
+    found = strangers.collect(engine="streaming")["_row"]
+    return rows.filter(pl.col("_row").is_in(found.implode())) if len(found) else rows.clear()
+
+
+def count_rows(frame: pl.LazyFrame) -> int:
+    return frame.select(pl.len()).collect(engine="streaming").item()
+
+
+def run(job: Job) -> int:
+    if job.clean:
+        copy = job.clean / "good.parquet"
+        scan(job).filter(is_good(job.kind)).sink_parquet(copy, compression=job.codec, mkdir=True)
+        return count_rows(scan(job)) - count_rows(pl.scan_parquet(copy))
+
+    bad = rows_with_unknown_keys(job) if job.kind == "hashed" else scan(job).filter(~is_good(job.kind))
+    if not job.out:
+        return count_rows(bad)
+    bad.sink_parquet(job.quarantine_file())
+    return count_rows(pl.scan_parquet(job.quarantine_file()))
