@@ -62,6 +62,10 @@ class Dataset:
         group_rows = max(100, min(workload.group_rows, round(rows / 4)))
         return replace(cls(workload, files, group_rows), **changes)
 
+    @property
+    def rows(self) -> int:
+        return self.files * self.groups * self.group_rows
+
     def build(self, root: Path) -> Built:
         """Writes whatever is not yet under `root`."""
         layout = f"{self.codec}-v{self.pages}-{self.groups}x{self.group_rows}"
@@ -76,9 +80,8 @@ class Dataset:
                 (folder / f"part_{number:05}.parquet").hardlink_to(self._file(home / layout / "pool", number))
 
         folder = _once(home / layout / f"{self.dirty}-{self.files}", link_files)
-        rows = self.files * self.groups * self.group_rows
         bad = sum(sum(self._bad_rows(number)) for number in range(self.files))
-        return Built(self.workload.kind, folder, schema, self.codec, rows, bad)
+        return Built(self.workload.kind, folder, schema, self.codec, self.rows, bad)
 
     def _write_schema(self, path: Path) -> None:
         path.write_text(yaml.safe_dump(self.workload.schema, sort_keys=False))

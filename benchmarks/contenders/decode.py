@@ -9,7 +9,7 @@ from benchmarks.contenders import Job
 
 
 def decode(path: Path) -> None:
-    with pq.ParquetFile(path, memory_map=True, pre_buffer=False) as file:
+    with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
         for _ in file.iter_batches(use_threads=False):
             pass
 

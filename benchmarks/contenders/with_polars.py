@@ -85,7 +85,8 @@ def count_rows(frame: pl.LazyFrame) -> int:
 def run(job: Job) -> int:
     if job.clean:
         copy = job.clean / "good.parquet"
-        scan(job).filter(is_good(job.kind)).sink_parquet(copy, compression=job.codec, mkdir=True)
+        good = scan(job).filter(is_good(job.kind))
+        good.sink_parquet(copy, compression=job.codec, row_group_size=500_000, mkdir=True)
         return count_rows(scan(job)) - count_rows(pl.scan_parquet(copy))
 
     bad = rows_with_unknown_keys(job) if job.kind == "hashed" else scan(job).filter(~is_good(job.kind))

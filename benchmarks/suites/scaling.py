@@ -1,0 +1,42 @@
+"""Time grows in step with the number of files and of columns, and start-up is quick."""
+
+from collections.abc import Iterator
+
+from benchmarks.datasets import Dataset
+from benchmarks.suites import Case
+from benchmarks.tables import Row, at_most, seconds, verdict
+from benchmarks.timing import Settings, Track, run_python
+from benchmarks.workloads import criteo, wide
+
+IN_STEP = 12
+"""How many times as long ten times the work may take."""
+HELP_SECONDS = 0.3
+
+
+def cases(settings: Settings) -> Iterator[Case]:
+    files, columns, pages = settings.shrunk(1_000, least=2), settings.shrunk(200, least=2), settings.pages
+    small_files = [Dataset(criteo(), n, group_rows=200, groups=1, pages=pages) for n in (files, 10 * files)]
+    one_file = [Dataset(wide(n), 1, settings.shrunk(25_000), pages=pages) for n in (columns, 10 * columns)]
+    yield Case("small-files", small_files, measure_growth)
+    yield Case("wide-file", one_file, measure_growth)
+    yield Case("help", [], measure_help)
+
+
+def measure_growth(settings: Settings, tenth: Dataset, whole: Dataset) -> dict[str, Row]:
+    short, long = (Track(dataset, settings).run("datacheck").in_process for dataset in (tenth, whole))
+    row = {
+        "Files": f"{whole.files:,}",
+        "Columns": f"{len(whole.workload.row_group(1).columns):,}",
+        "Rows in a file": f"{whole.groups * whole.group_rows:,}",
+        "A tenth, s": seconds(short),
+        "All, s": seconds(long),
+        "Growth": at_most(long / short, IN_STEP),
+    }
+    return {"Scaling: ten times the files or columns, in process": row}
+
+
+def measure_help(settings: Settings) -> dict[str, Row]:
+    best = min(run_python("-m", "datacheck", "--help", threads=settings.threads)[0] for _ in range(5))
+    return {
+        "Start-up": {"Seconds": f"{seconds(best)} (under {HELP_SECONDS}, {verdict(best < HELP_SECONDS)})"}
+    }
