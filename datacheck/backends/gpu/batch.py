@@ -1,0 +1,77 @@
+"""A batch's columns as the kernels see them: the `Level` table of kernels/columns.cuh."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datacheck.backends.base import Array, Column
+from datacheck.backends.gpu.transfer import Layout
+from datacheck.errors import UsageError
+
+# In the order of `Type`.
+NUMBERS = [np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")]
+OFFSETS_32, OFFSETS_64, UNREAD = range(len(NUMBERS), len(NUMBERS) + 3)
+
+JOB = struct.Struct("<9q")  # the `Job` of kernels/locate.cu, which opens the workspace
+
+# All that the checks depend on: each level's type, and whether it holds nulls.
+Shape = tuple[tuple[int, ...], tuple[bool, ...]]
+
+_NUMBER_TYPES = {dtype: code for code, dtype in enumerate(NUMBERS)} | {
+    np.dtype(bool): NUMBERS.index(np.dtype("u1"))
+}
+_OFFSET_TYPES = {np.dtype(np.int32): OFFSETS_32, np.dtype(np.int64): OFFSETS_64}
+
+
+class Batch:
+    """`wanted` names the columns, and says of each whether its values are read."""
+
+    def __init__(self, wanted: Mapping[str, bool], columns: Mapping[str, Column]) -> None:
+        self.layout = Layout()
+        self.layout.reserve(JOB.size)
+        self.staged: list[tuple[int, int, NDArray[Any]]] = []  # word, place in the layout, host array
+        self.devices: set[int] = set()  # of the resident arrays
+        self.words: list[int] = []
+        # A live batch spends most of its time in this loop.
+        words, add = self.words, self._add
+        for name, with_values in wanted.items():
+            column = columns[name]
+            for depth, offsets in enumerate(column.offsets):
+                add(offsets, column.valid[depth], offsets.size - 1, _OFFSET_TYPES[offsets.dtype])
+            values = column.values
+            if with_values:
+                add(values, column.valid[-1], values.size, _NUMBER_TYPES[values.dtype])
+            else:
+                add(None, column.valid[-1], len(values), UNREAD)
+        if len(self.devices) > 1:
+            raise UsageError(f"The arrays of one batch lie on different GPUs: {sorted(self.devices)}.")
+        self.counts = words[2::4]
+        self.shape: Shape = tuple(words[3::4]), tuple(map(bool, words[1::4]))
+
+    def _add(self, data: Array | None, valid: Array | None, count: int, type: int) -> None:
+        if count <= 0:
+            self.words += 0, 0, 0, type
+            return
+        if valid is not None and valid.nbytes != count:
+            raise ValueError(f"{count} items came with {valid.nbytes} bytes to say which are null")
+        self.words += (
+            0 if data is None else self._address(data, 0),
+            0 if valid is None else self._address(valid, 1),
+            count,
+            type,
+        )
+
+    def _address(self, array: Array, word: int) -> int:
+        if isinstance(array, np.ndarray):
+            self.staged.append((len(self.words) + word, self.layout.reserve(array.nbytes), array))
+            return -1  # until there is a workspace
+        if not array.flags.c_contiguous:
+            raise ValueError("an array on the device is not contiguous")
+        pointer = array.data
+        self.devices.add(pointer.device_id)
+        return pointer.ptr  # type: ignore[no-any-return]

@@ -1,0 +1,79 @@
+"""One GPU: its kernels, its streams and the vocabularies kept on it."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
+
+from datacheck.backends.gpu.source import OPTIONS, source_of
+from datacheck.backends.gpu.transfer import Budget, Layout, Workspace
+from datacheck.errors import RetryableError
+
+if TYPE_CHECKING:
+    from datacheck.schema.members import IntegerSet
+
+
+def cuda_errors(cupy: Any) -> tuple[type[Exception], ...]:
+    cuda = cupy.cuda
+    return cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError, cuda.memory.OutOfMemoryError
+
+
+class Device:
+    """Apart from `current`, its methods are for use inside `with device.current():`."""
+
+    def __init__(self, cupy: Any, index: int, memory: int | None) -> None:
+        self.index = index
+        self._cupy = cupy
+        self._errors = cuda_errors(cupy)
+        self._modules: dict[str, Any] = {}
+        self._kernels: dict[str, Any] = {}
+        self._thread = threading.local()
+        self._lock = threading.Lock()
+        with self.current():
+            runtime = cupy.cuda.runtime
+            self.processors: int = runtime.getDeviceProperties(index)["multiProcessorCount"]
+            self.budget = Budget(cupy.cuda, runtime.memGetInfo()[0] // 2 if memory is None else memory)
+
+    @contextmanager
+    def current(self) -> Iterator[None]:
+        try:
+            with self._cupy.cuda.Device(self.index):
+                yield
+        except self._errors as error:
+            raise RetryableError(f"GPU {self.index} failed: {error}") from error
+
+    def stream(self, number: int = 0) -> Any:
+        """One of the calling thread's own streams."""
+        streams = vars(self._thread).setdefault("streams", {})
+        if number not in streams:
+            streams[number] = self._cupy.cuda.Stream(non_blocking=True)
+        return streams[number]
+
+    def kernel(self, unit: str, name: str) -> Any:
+        """Call it with a grid, a block and ints, which it gets as 64 bits each. It runs on the current stream."""
+        if name not in self._kernels:
+            with self._lock:
+                if unit not in self._modules:
+                    self._modules[unit] = self._cupy.RawModule(code=source_of(unit), options=OPTIONS)
+                self._kernels[name] = self._modules[unit].get_function(name)
+        return self._kernels[name]
+
+    @contextmanager
+    def workspace(self, layout: Layout, mirrored: int, *streams: Any) -> Iterator[Workspace]:
+        """The caller synchronises the streams before it leaves."""
+        work = self.budget.borrow(layout, mirrored)
+        try:
+            yield work
+        except BaseException:
+            for stream in streams:
+                with suppress(*self._errors):
+                    stream.synchronize()
+            raise
+        finally:
+            self.budget.give_back(work)
+
+    def address_of(self, members: IntegerSet) -> int:
+        """Where the set's slots lie. They are sent once, and stay for as long as the set lives."""
+        return self.budget.keep(members, members.table.slots, self.stream())

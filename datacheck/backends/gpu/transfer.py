@@ -1,0 +1,130 @@
+"""Moving bytes between the host and one device, within a fixed amount of device memory."""
+
+from __future__ import annotations
+
+import threading
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datacheck.errors import RetryableError
+
+_ALIGNMENT = 16  # of the widest load
+
+
+class TooLarge(RetryableError):
+    """The work cannot fit in the device memory allowed, even alone."""
+
+
+class Layout:
+    """Places in a workspace, handed out in order."""
+
+    def __init__(self) -> None:
+        self.size = 0
+
+    def reserve(self, size: int) -> int:
+        start = self.size
+        self.size += size + -size % _ALIGNMENT
+        return start
+
+
+class Workspace:
+    """Device memory whose first bytes are mirrored in pinned host memory. Copies are queued on a stream."""
+
+    def __init__(self, cuda: Any, size: int, mirrored: int) -> None:
+        self._runtime = cuda.runtime
+        self._memory = cuda.Memory(size)
+        self._pinned = cuda.PinnedMemoryPointer(cuda.PinnedMemory(mirrored), 0)
+        self.size = size
+        self.address: int = self._memory.ptr
+        self.host: NDArray[np.uint8] = np.frombuffer(self._pinned, np.uint8, mirrored)
+
+    def put(self, start: int, array: NDArray[Any]) -> None:
+        self.host[start : start + array.nbytes].view(array.dtype)[:] = array
+
+    def send(self, start: int, stop: int, stream: Any) -> None:
+        device, host, runtime = self.address + start, self._pinned.ptr + start, self._runtime
+        runtime.memcpyAsync(device, host, stop - start, runtime.memcpyHostToDevice, stream.ptr)
+
+    def zero(self, start: int, stop: int, stream: Any) -> None:
+        self._runtime.memsetAsync(self.address + start, 0, stop - start, stream.ptr)
+
+    def fetch(self, start: int, stop: int, stream: Any) -> None:
+        device, host, runtime = self.address + start, self._pinned.ptr + start, self._runtime
+        runtime.memcpyAsync(host, device, stop - start, runtime.memcpyDeviceToHost, stream.ptr)
+
+
+class Budget:
+    """Lends the workspaces of one device. They are reused, as pinning memory is slower than filling it."""
+
+    def __init__(self, cuda: Any, limit: int) -> None:
+        self.limit = limit
+        self._cuda = cuda
+        self._idle: list[Workspace] = []
+        self._lent = 0
+        self._kept: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
+        self._changed = threading.Condition()
+
+    def borrow(self, layout: Layout, mirrored: int) -> Workspace:
+        """Waits for other threads to give theirs back if need be, so never ask while holding one."""
+        size = layout.size
+        with self._changed:
+            while True:
+                for index in reversed(range(len(self._idle))):
+                    if self._idle[index].size >= size and len(self._idle[index].host) >= mirrored:
+                        self._lent += self._idle[index].size
+                        return self._idle.pop(index)
+                if self._decided(size):
+                    break
+                self._changed.wait()
+            del self._idle[:1]  # The new one replaces one that proved too small.
+            self._make_room(size)
+            # Batches vary a little, so leave a margin for the next.
+            size = min(size + size // 4, self._spare())
+            work = Workspace(self._cuda, size, min(size, mirrored + mirrored // 4))
+            self._lent += size
+            return work
+
+    def give_back(self, work: Workspace) -> None:
+        """Nothing that uses it may still be queued."""
+        with self._changed:
+            self._lent -= work.size
+            self._idle.append(work)
+            self._changed.notify_all()
+
+    def keep(self, owner: object, array: NDArray[Any], stream: Any) -> int:
+        """The address of a copy of this contiguous array, made once and kept while its owner lives."""
+        with self._changed:
+            self._changed.wait_for(lambda: owner in self._kept or self._decided(array.nbytes))
+            if owner not in self._kept:
+                self._make_room(array.nbytes)
+                memory, runtime = self._cuda.Memory(array.nbytes), self._cuda.runtime
+                kind = runtime.memcpyHostToDevice
+                runtime.memcpyAsync(memory.ptr, array.ctypes.data, array.nbytes, kind, stream.ptr)
+                stream.synchronize()
+                self._kept[owner] = memory
+            return int(self._kept[owner].ptr)
+
+    @property
+    def room(self) -> int:
+        """The size of the largest workspace that can be had."""
+        with self._changed:
+            return self.limit - sum(int(memory.size) for memory in self._kept.values())
+
+    def _spare(self) -> int:
+        return self.room - self._lent - sum(work.size for work in self._idle)
+
+    def _decided(self, size: int) -> bool:
+        """Whether waiting for other threads would change nothing."""
+        return not self.room - self._lent < size <= self.room
+
+    def _make_room(self, size: int) -> None:
+        if size > self.room:
+            raise TooLarge(
+                f"The GPU is out of memory: {size + self.limit - self.room:,} bytes are needed at once, and "
+                f"{self.limit:,} may be used. Allow more GPU memory, or validate on the CPU."
+            )
+        while self._spare() < size:
+            del self._idle[0]

@@ -1,0 +1,198 @@
+// What each rule means for one item. backends/cpu.py is the reference.
+#pragma once
+
+#include "columns.cuh"
+#include "numbers.cuh"
+
+namespace datacheck {
+
+// backends/gpu/checks.py packs these, and lists both enums in the same order.
+struct Check {
+  enum class Of : u64 {
+    values,
+    not_null,
+    length,
+    enough_ids,
+    left_padding,
+    right_padding,
+    same_length,
+    sums_to_length,
+    offsets_start,
+    offsets_order,
+    offsets_end,
+    empty_bag,
+  };
+  enum class Ignores : u64 { nan, not_finite, not_integer };
+
+  Of kind;
+  i64 depth;       // of the items that it marks
+  i64 column;      // the first of its levels
+  i64 other;       // the same, for the other column of a pair
+  i64 bottom;      // the depth of the column's values
+  i64 tally;       // which run of tallies is its own, or -1
+  i64 low, high;   // bounds on a length
+  u64 include_last;
+  Ignores ignores;
+  u64 allow_at;    // where `test.allow` lies, in words from the first check
+  ValueTest test;  // for a rule on padding, its bounds hold the padding alone
+};
+
+template <class Visit> __device__ __forceinline__ auto with_stored(Type type, Visit visit) {
+  switch (type) {
+    case Type::i8: return visit(i8());
+    case Type::i16: return visit(i16());
+    case Type::i32: return visit(i32());
+    case Type::i64: return visit(i64());
+    case Type::u8: return visit(u8());
+    case Type::u16: return visit(u16());
+    case Type::u32: return visit(u32());
+    case Type::u64: return visit(u64());
+    case Type::f16: return visit(Float16());
+    case Type::f32: return visit(Float32());
+    default: return visit(double());
+  }
+}
+
+template <class T> __device__ __forceinline__ bool breaks(const ValueTest& test, Check::Ignores ignores, T value) {
+  if (test.accepts(value)) return false;
+  if constexpr (is_float<T>) {
+    const bool finite = value - value == 0;
+    if (ignores == Check::Ignores::not_finite) return finite;
+    if (ignores == Check::Ignores::not_integer) return finite && is_whole(value);
+  }
+  return true;
+}
+
+// An integer of any type, which compares exactly.
+struct Integer {
+  bool negative;
+  u64 bits;
+
+  __device__ bool operator==(Integer other) const { return negative == other.negative && bits == other.bits; }
+  __device__ bool operator<(Integer other) const {
+    return negative == other.negative ? bits < other.bits : negative;
+  }
+};
+
+__device__ inline Integer natural(i64 number) { return {false, u64(number)}; }
+
+// One check, applied to one batch. A rule that asks about a whole innermost list first gathers a tally for each.
+struct Applied {
+  static constexpr u64 abstain = 1ull << 63;  // in a tally
+
+  const Check& check;
+  const Level* ours;
+  const Level* theirs;
+  u64* tallies;
+
+  __device__ const Level& values() const { return ours[check.bottom]; }
+  __device__ const Level& lists() const { return ours[check.bottom - 1]; }
+
+  __device__ bool is_padding(i64 element) const {
+    return values().present(element) && with_stored(values().type, [&](auto zero) {
+      return check.test.within(comparable(values().get<decltype(zero)>(element)));
+    });
+  }
+
+  __device__ Integer integer(i64 element) const {
+    const Level& level = values();
+    if (!level.has(element)) return natural(0);
+    const bool is_signed = level.type < Type::u8;
+    u64 bits;
+    switch (level.type) {
+      case Type::i8: case Type::u8: bits = is_signed ? u64(level.get<i8>(element)) : level.get<u8>(element); break;
+      case Type::i16: case Type::u16: bits = is_signed ? u64(level.get<i16>(element)) : level.get<u16>(element); break;
+      case Type::i32: case Type::u32: bits = is_signed ? u64(level.get<i32>(element)) : level.get<u32>(element); break;
+      default: bits = level.get<u64>(element);
+    }
+    return {is_signed && i64(bits) < 0, bits};
+  }
+
+  __device__ Integer other_length(i64 row) const { return natural(theirs->elements(row).size()); }
+
+  // Whether tallies keep the greatest of their parts. Otherwise they add them, and keep `abstain` apart.
+  __device__ bool keeps_greatest() const {
+    return check.kind == Check::Of::left_padding || check.kind == Check::Of::right_padding;
+  }
+
+  // What an element gives to the tally of its list.
+  __device__ u64 part(i64 element, i64 list) const {
+    if (check.kind == Check::Of::enough_ids) return !is_padding(element);
+    if (keeps_greatest()) return values().present(element) && !is_padding(element) ? outwardness(element) : 0;
+    if (!values().present(element)) return abstain;
+    if (check.kind != Check::Of::sums_to_length) return 0;
+    // Capped just above the length wanted, the terms cannot overflow and a wrong sum stays wrong.
+    const Integer term = integer(element);
+    return term.negative ? abstain : lesser(term.bits, other_length(list).bits + 1);
+  }
+
+  // Above 0, and greater towards the side where padding belongs.
+  __device__ u64 outwardness(i64 element) const {
+    return check.kind == Check::Of::right_padding ? element + 1 : values().count - element;
+  }
+
+  __device__ bool comparable_row(i64 row) const {
+    return ours->present(row) && theirs->present(row) && !(tallies && tallies[row] & abstain);
+  }
+
+  __device__ bool lengths_differ(i64 item) const {
+    i64 left = ancestor(ours, item, check.depth), right = left;
+    for (i64 depth = 0;; ++depth) {
+      if (!ours[depth].present(left) || !theirs[depth].present(right)) return false;
+      const Range our_list = ours[depth].elements(left), their_list = theirs[depth].elements(right);
+      if (our_list.size() != their_list.size()) return depth == check.depth;
+      if (depth == check.depth) return false;
+      left = ancestor(ours, item, check.depth, depth + 1);
+      right = their_list.start + (left - our_list.start);
+    }
+  }
+
+  // For every rule but those on single values. A cursor is for ascending items.
+  __device__ bool marks(i64 item, ListCursor& cursor) const {
+    const Level& level = ours[check.depth];
+    switch (check.kind) {
+      case Check::Of::not_null:
+        return !level.present(item);
+      case Check::Of::length: {
+        const i64 length = level.elements(item).size();
+        return (length < check.low || length > check.high) && level.present(item);
+      }
+      case Check::Of::enough_ids:
+        return i64(tallies[item]) < check.low && level.present(item);
+      case Check::Of::left_padding:
+      case Check::Of::right_padding:
+        if (!is_padding(item)) return false;
+        cursor.seek(lists(), item);
+        return outwardness(item) < tallies[cursor.list];
+      case Check::Of::same_length:
+        return lengths_differ(item);
+      case Check::Of::sums_to_length: {
+        const Integer sum = check.bottom ? natural(tallies[item]) : integer(item);
+        return !sum.negative && !(sum == other_length(item)) && comparable_row(item);
+      }
+      case Check::Of::offsets_start: {
+        const Range offsets = level.elements(item);
+        return !((offsets.size() ? integer(offsets.start) : other_length(item)) == natural(0)) && comparable_row(item);
+      }
+      case Check::Of::offsets_end: {
+        const Range offsets = level.elements(item);
+        const Integer last = integer(offsets.stop - 1), length = other_length(item);
+        return offsets.size() && (check.include_last ? !(last == length) : length < last) && comparable_row(item);
+      }
+      case Check::Of::offsets_order:
+        if (!item || !(integer(item) < integer(item - 1))) return false;
+        cursor.seek(lists(), item);
+        return item != cursor.elements.start && comparable_row(cursor.list);
+      case Check::Of::empty_bag: {
+        cursor.seek(lists(), item);
+        const bool last = item + 1 == cursor.elements.stop;
+        if (last && check.include_last) return false;
+        return integer(item) == (last ? other_length(cursor.list) : integer(item + 1)) && comparable_row(cursor.list);
+      }
+      default:
+        return false;
+    }
+  }
+};
+
+}  // namespace datacheck

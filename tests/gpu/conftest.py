@@ -1,0 +1,9 @@
+import pytest
+
+from datacheck.backends.gpu import open_backend
+from tests.gpu.fixtures import emulated_gpu, gpu  # noqa: F401
+
+
+@pytest.fixture
+def backend(gpu):  # noqa: F811
+    return open_backend()

@@ -1,0 +1,83 @@
+"""Building the emulated device from the kernels' own sources, and talking to it."""
+
+import fcntl
+import hashlib
+import re
+import struct
+import subprocess
+import tempfile
+import threading
+from pathlib import Path
+
+from tests.support import ROOT
+
+HERE = Path(__file__).parent
+SOURCES = ROOT / "datacheck" / "backends" / "kernels"
+FLAGS = "-std=c++17 -O1 -g1 -fno-strict-aliasing -fsanitize=address,undefined -fno-sanitize-recover=all"
+ALLOCATE, RELEASE, WRITE, READ, FILL, POISON, UNPOISON, RUN, WAIT = range(9)
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+def kernel_names(code):
+    return re.findall(r'extern "C" __global__ void(?: __launch_bounds__\(.*?\))?\s+(\w+)\(', code)
+
+
+def build(compiler):
+    """The program, and its kernels' names. It is kept under build/ until a source changes."""
+    units = sorted(SOURCES.glob("*.cu"))
+    names = [name for unit in units for name in kernel_names(unit.read_text())]
+    inputs = sorted([*SOURCES.glob("*.cu*"), *SOURCES.glob("*.h"), HERE / "cuda.h", HERE / "device.cpp"])
+    digest = hashlib.sha256(b"".join([FLAGS.encode(), *map(Path.read_bytes, inputs)])).hexdigest()[:16]
+    folder = ROOT / "build" / "emulation"
+    folder.mkdir(parents=True, exist_ok=True)
+    program = folder / f"device-{digest}"
+    with (folder / "kernels.inc").open("a") as listing:
+        fcntl.flock(listing, fcntl.LOCK_EX)
+        if not program.exists():
+            listing.truncate(0)
+            listing.writelines(f'#include "{unit}"\n' for unit in units)
+            print(f"Kernel kernels[] = {{{', '.join(names)}}};", file=listing, flush=True)
+            command = [compiler, *FLAGS.split(), f"-I{folder}", HERE / "device.cpp", "-o", folder / "partial"]
+            subprocess.run(command, check=True)
+            (folder / "partial").rename(program)
+    return program, names
+
+
+class Process:
+    """One device. Once a sanitizer has stopped it, every call fails with the sanitizer's report."""
+
+    def __init__(self, program):
+        self.lock = threading.RLock()
+        self.freed = []  # Finalisers may run in the middle of a command, so they only leave a note.
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._child = subprocess.Popen(
+            [program],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=self._log,
+            env={"ASAN_OPTIONS": "detect_leaks=0:quarantine_size_mb=32"},
+        )
+
+    def command(self, *words, payload=b"", reply=0):
+        with self.lock:
+            try:
+                while self.freed:
+                    self._child.stdin.write(struct.pack("<2Q176x", RELEASE, self.freed.pop()))
+                self._child.stdin.write(struct.pack(f"<{len(words)}q", *words).ljust(192, b"\0") + payload)
+                if reply:
+                    self._child.stdin.flush()
+                if len(answer := self._child.stdout.read(reply)) == reply:
+                    return answer
+            except BrokenPipeError:
+                pass
+            self._child.wait()
+            self._log.seek(0)
+            raise CUDARuntimeError(f"cudaErrorIllegalAddress: {self._log.read().decode()}")
+
+    def close(self):
+        self._child.kill()
+        self._child.communicate()
+        self._log.close()

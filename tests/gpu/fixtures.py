@@ -1,0 +1,100 @@
+"""A GPU for any test: the real one if there is one, otherwise an emulation.
+
+from tests.gpu.fixtures import gpu
+
+def test_it(gpu):
+    datacheck.validate(table, schema, device="gpu")
+    datacheck.check_batch({"ids": gpu.resident(numpy_array)}, schema)
+"""
+
+import atexit
+import importlib.util
+import os
+import sys
+from dataclasses import dataclass
+from functools import cache
+from types import ModuleType
+
+import pytest
+
+from datacheck.backends.gpu import transfer
+from tests.gpu.emulation import arrays, cuda, process
+from tests.support import need_program
+
+RED_ZONE = 64
+
+
+@dataclass
+class Gpu:
+    cupy: ModuleType
+    machine: cuda.Machine | None  # None on a real GPU
+
+    def resident(self, array):
+        """A copy of a NumPy array on the current device."""
+        return self.cupy.asarray(array)
+
+
+@cache
+def real_cupy():
+    if importlib.util.find_spec("cupy") is None:
+        return None
+    import cupy
+
+    return cupy if cupy.cuda.is_available() else None
+
+
+@cache
+def _emulation():
+    machine = cuda.Machine(*process.build(need_program("g++")), devices=2)
+    atexit.register(machine.close)
+    return Gpu(arrays.cupy_module(machine), machine)
+
+
+def _guard_workspaces(machine, monkeypatch):
+    """Put a red zone after each place in a workspace, so that the sanitizer sees one overrun the next."""
+    reserve, borrow = transfer.Layout.reserve, transfer.Budget.borrow
+
+    def reserve_with_red_zone(layout, size):
+        start = reserve(layout, size)
+        reserve(layout, RED_ZONE)
+        vars(layout).setdefault("gaps", []).append((start + size, layout.size - start - size))
+        return start
+
+    def borrow_with_red_zones(budget, layout, mirrored):
+        work = borrow(budget, layout, mirrored)
+        gaps = [*vars(layout).get("gaps", ()), (layout.size, work.size - layout.size)]
+        machine.red_zones[machine.thread.device, work.address] = [(work.address + at, n) for at, n in gaps]
+        return work
+
+    monkeypatch.setattr(transfer.Layout, "reserve", reserve_with_red_zone)
+    monkeypatch.setattr(transfer.Budget, "borrow", borrow_with_red_zones)
+
+
+def _emulate(monkeypatch):
+    real_cupy()  # Look before the name is taken.
+    emulated = _emulation()
+    monkeypatch.setitem(sys.modules, "cupy", emulated.cupy)
+    _guard_workspaces(emulated.machine, monkeypatch)
+    yield emulated
+    try:
+        for stream in emulated.machine.default_streams:
+            stream.synchronize()
+    except process.CUDARuntimeError:
+        _emulation.cache_clear()
+        raise
+
+
+@pytest.fixture
+def emulated_gpu(monkeypatch):
+    """Two emulated devices, even where there is a real one: for tests that count calls or plant trouble."""
+    yield from _emulate(monkeypatch)
+
+
+@pytest.fixture
+def gpu(monkeypatch):
+    if real_cupy():
+        yield Gpu(real_cupy(), None)
+    elif os.environ.get("DATACHECK_TEST_REAL_GPU"):
+        pytest.fail("no real GPU is usable", pytrace=False)
+    else:
+        yield from _emulate(monkeypatch)
