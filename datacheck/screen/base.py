@@ -43,7 +43,7 @@ class Outcome:
     A `PairRule` counts as a rule of its own `column`: that column is cleared only if the rule was checked.
     """
 
-    cleared: dict[str, int] = field(default_factory=dict)  # name: values, null ones too, as len(Column.values)
+    cleared: dict[str, int] = field(default_factory=dict)  # name: len(Column.values), so nulls count
     left: dict[str, str] = field(default_factory=dict)  # name: why, in a few fixed words such as "codec GZIP"
 
 

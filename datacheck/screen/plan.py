@@ -44,11 +44,11 @@ MAX_LENGTH = 2**31 - 1
 
 # For each Arrow type: the Parquet type that it must be stored as, its kind, and its own NumPy type.
 _STORAGE = {
-    **{pa.type_for_alias(name): ("INT32", "int32", name) for name in ("int8", "int16", "int32")},
-    **{pa.type_for_alias(name): ("INT32", "uint32", name) for name in ("uint8", "uint16", "uint32")},
-    **{pa.type_for_alias(name): ("INT64", name, name) for name in ("int64", "uint64")},
-    pa.float32(): ("FLOAT", "float32", "float32"),
-    pa.float64(): ("DOUBLE", "float64", "float64"),
+    **{name: ("INT32", "int32", name) for name in ("int8", "int16", "int32")},
+    **{name: ("INT32", "uint32", name) for name in ("uint8", "uint16", "uint32")},
+    **{name: ("INT64", name, name) for name in ("int64", "uint64")},
+    "float": ("FLOAT", "float32", "float32"),
+    "double": ("DOUBLE", "float64", "float64"),
 }
 
 R = TypeVar("R", bound=rules.Rule)
@@ -149,7 +149,7 @@ def without_partner(columns: Iterable[ColumnPlan], present: Collection[str]) -> 
 def _plan_column(target: Target, leaf: pq.ColumnSchema) -> ColumnPlan:
     listed = is_list(target.type)
     value_type = target.type.value_type if listed else target.type
-    physical_type, kind, dtype = _STORAGE.get(value_type, (None, "", ""))
+    physical_type, kind, dtype = _STORAGE.get(str(value_type), (None, "", ""))
     if is_list(value_type) or pa.types.is_struct(value_type):
         raise NotScreened("nested type")
     if physical_type != leaf.physical_type:

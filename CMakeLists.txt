@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.18...4.1)
+project(datacheck LANGUAGES CXX)
+
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(nanobind CONFIG REQUIRED)
+
+# No -march: kernels/host/isa.h chooses vector instructions at run time.
+nanobind_add_module(_native NOMINSIZE datacheck/backends/kernels/host/module.cpp)
+target_compile_features(_native PRIVATE cxx_std_17)
+target_compile_options(_native PRIVATE -O3 -Wall -Wextra)
+
+install(TARGETS _native LIBRARY DESTINATION datacheck)

@@ -1,0 +1,110 @@
+"""The screen on the CPU: one call into the extension for each row group."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck.screen.base import Bytes, Outcome, Screen, Target
+from datacheck.screen.chunks import find_chunks
+from datacheck.screen.plan import KINDS, VERDICTS, ColumnPlan, Layout, plan_layout
+
+try:
+    import datacheck._native as _native
+except ImportError:
+    _native = None  # type: ignore[assignment]
+
+# In the order of `Side` and `LinkKind` in kernels/host/plan.h.
+_SIDES = (None, "left", "right")
+_LINK_KINDS = ("same_length", "sum", "offsets")
+
+
+def host_screen() -> Screen | None:
+    """None where the package was installed without a compiler."""
+    return None if _native is None else HostScreen()
+
+
+@dataclass(frozen=True)
+class HostScreen:
+    read_size: int = 1 << 20
+    waiting_rows: int = 1 << 22  # how far linked columns may get ahead of each other, over all links
+    portable: bool = False  # do without the vector instructions that only some processors have
+
+    def prepare(self, schema: pq.ParquetSchema, targets: Sequence[Target]) -> HostFileScreen:
+        return HostFileScreen(self, plan_layout(schema, targets))
+
+
+class HostFileScreen:
+    def __init__(self, settings: HostScreen, layout: Layout) -> None:
+        self._settings = settings
+        self._layout = layout
+        self._columns = {name: _native_column(column, layout) for name, column in layout.columns.items()}
+
+    def screen(self, file: Bytes, footer: pq.FileMetaData, group: int, skip: Collection[str]) -> Outcome:
+        chunks, left = find_chunks(self._layout, footer, group, file.size, skip)
+        results = _native.screen_group(
+            [self._columns[name] for name in chunks],
+            list(chunks.values()),
+            file.read_into,
+            _thread.expand_zstd,
+            _thread.buffers,
+            self._settings.read_size,
+            self._settings.waiting_rows,
+            self._settings.portable,
+        )
+        outcome = Outcome(left=left)
+        for name, result in zip(chunks, results, strict=True):
+            if result >= 0:
+                outcome.cleared[name] = result
+            else:
+                left[name] = VERDICTS[-result]
+        return outcome
+
+
+class _ThreadState(threading.local):
+    """Kept from one row group to the next, and freed with its thread."""
+
+    def __init__(self) -> None:
+        self.buffers = _native and _native.Buffers()
+        self._zstd = pa.Codec("zstd")
+
+    def expand_zstd(self, stored: memoryview, size: int) -> memoryview | None:
+        """With the very codec that would decode the page, so that both refuse the same streams."""
+        try:
+            return memoryview(self._zstd.decompress(stored, size))
+        except (pa.ArrowException, OSError):
+            return None
+
+
+_thread = _ThreadState()
+
+
+def _native_column(column: ColumnPlan, layout: Layout) -> _native.Column:
+    values, padding = column.values, column.padding
+    table = None if values.members is None else values.members.table
+    return _native.Column(
+        leaf=column.leaf,
+        kind=KINDS.index(column.kind),
+        nesting=(column.is_list, column.optional_rows, column.optional_elements),
+        accepts_nulls=(column.accepts_null_rows, column.accepts_null_elements),
+        lengths=(column.shortest, column.longest),
+        bounds=(column.bits(values.low), column.bits(values.high)),
+        whole=values.whole,
+        accepts_nan=values.accepts_nan,
+        allow=[column.bits(value) for value in values.allow],
+        members=None if table is None else (table.slots, table.shift),
+        padding=padding and (column.bits(padding.value), _SIDES.index(padding.side), padding.least_ids),
+        links=[
+            (
+                layout.columns[link.other].leaf,
+                _LINK_KINDS.index(link.kind),
+                link.include_last,
+                link.allow_empty,
+            )
+            for link in column.links
+        ],
+    )
