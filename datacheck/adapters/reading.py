@@ -1,0 +1,54 @@
+"""Any declaration in, a `Declaration` out."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from datacheck.adapters import merlin
+from datacheck.errors import SchemaError, UsageError
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.document import parse_document, read_text
+from datacheck.storage import Location, locate
+
+AUTO = "auto"
+
+
+def read_declaration(given: Any, filesystem: Any = None) -> Declaration:
+    """From a path or a dict, merged with all that it extends, but for `auto`, which depends on the data."""
+    if isinstance(given, str | os.PathLike | Location):
+        return _read_file(locate(given, filesystem), ())
+    if isinstance(given, Mapping):
+        return _from_document(dict(given), None, ())
+    raise UsageError(f"A schema is a path, a dict or a datacheck.Schema, not {type(given).__name__}.")
+
+
+def extends_auto(declaration: Declaration) -> bool:
+    return declaration.settings.get("extends") == AUTO
+
+
+def _read_file(location: Location, extended_by: tuple[Location, ...]) -> Declaration:
+    if location.resolved() in extended_by:
+        raise SchemaError(f"{location}: extends: the files extend each other in a circle.")
+    if location.is_folder():
+        if (found := merlin.find_schema(location)) is None:
+            raise UsageError(f"{location} is a folder without a Merlin schema. Name a schema file.")
+        return merlin.read(found)
+    text = read_text(location)
+    if location.name.endswith((".pbtxt", ".pb")) or (not location.name.endswith((".yaml", ".yml")) and merlin.is_text_form(text)):
+        return merlin.declare(merlin.parse_text_form(text, location), location)
+    return _from_document(parse_document(text, str(location)), location, extended_by)
+
+
+def _from_document(document: Any, location: Location | None, extended_by: tuple[Location, ...]) -> Declaration:
+    source = str(location or "the schema")
+    if merlin.is_json_form(document):
+        return merlin.declare(document, location or locate("schema.json"))
+    declaration = Declaration.parse(document, source, location.parent if location else None)
+    if (extended := declaration.settings.get("extends")) in (None, AUTO):
+        return declaration
+    if location:
+        extended_by += (location.resolved(),)
+    base = _read_file(declaration.folder.refer_to(os.fspath(extended)), extended_by)
+    return declaration.extending(base)

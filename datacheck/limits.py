@@ -1,0 +1,12 @@
+"""Limits on what we are given, each well above what users bring. Past one comes a quick refusal."""
+
+MIB = 1 << 20
+
+DECLARATION_BYTES = 64 * MIB
+DECLARATION_DEPTH = 32
+DECLARATION_NODES = 2_000_000  # with YAML aliases expanded
+CONDITION_TOKENS = 2_000
+VOCABULARY_MEMBERS = 500_000_000
+VOCABULARY_BYTES = 16_384 * MIB  # decoded
+SIDE_FILE_BYTES = 2_048 * MIB
+PAGE_BYTES = 1_024 * MIB  # one Parquet page, expanded

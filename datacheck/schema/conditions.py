@@ -1,0 +1,190 @@
+"""The SQL of a schema's `checks`, parsed into a small tree.
+
+Polars' own parser would accept aggregates and sort NaN above every number. Parsing here keeps a check
+row-wise by construction, and lets each comparison fail on NaN.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+from datacheck import limits
+from datacheck.errors import did_you_mean
+
+# The fewest and the most arguments.
+FUNCTIONS = {
+    **dict.fromkeys(("ABS", "CEIL", "FLOOR", "SQRT", "EXP", "LN", "LENGTH", "LOWER", "UPPER", "TRIM"), (1, 1)),
+    **dict.fromkeys(("ARRAY_LENGTH", "ARRAY_SUM", "ARRAY_LOWER", "ARRAY_UPPER"), (1, 1)),
+    **dict.fromkeys(("ARRAY_CONTAINS", "STARTS_WITH", "ENDS_WITH", "POW", "MOD", "NULLIF"), (2, 2)),
+    **dict.fromkeys(("COALESCE", "LEAST", "GREATEST"), (1, 99)),
+    "ROUND": (1, 2),
+}
+CASTS = {"INT": "int", "INTEGER": "int", "BIGINT": "int", "DOUBLE": "float", "FLOAT": "float"}
+CASTS |= {"VARCHAR": "text", "TEXT": "text", "DATE": "date", "TIMESTAMP": "timestamp", "BOOLEAN": "bool"}
+COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
+
+_TOKEN = re.compile(
+    r"""\s*(?:(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<word>[^\W\d][\w.]*)|'(?P<text>(?:[^']|'')*)'"""
+    r"""|"(?P<name>(?:[^"]|"")*)"|(?P<symbol><=|>=|<>|!=|==|[-+*/%=<>(),])|(?P<stray>\S))"""
+)
+_SYNONYMS = {"<>": "!=", "==": "="}
+_CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
+_RESERVED = {"AND", "OR", "NOT", "IS", "IN", "BETWEEN", "LIKE", "WHEN", "THEN", "ELSE", "END", "AS", "SELECT"}
+
+
+@dataclass(frozen=True)
+class Node:
+    operator: str  # "column", "literal", an SQL operator or a function
+    operands: tuple[Node, ...] = ()
+    value: Any = None
+
+    def columns(self) -> Iterator[str]:
+        if self.operator == "column":
+            yield self.value
+        for operand in self.operands:
+            yield from operand.columns()
+
+
+@lru_cache(maxsize=256)
+def parse_condition(sql: str) -> Node:
+    """Raises ValueError, saying what is wrong."""
+    parser = _Parser(sql)
+    try:
+        tree = parser.disjunction()
+        reads_columns = any(True for _ in tree.columns())
+    except RecursionError:
+        raise ValueError("it nests too deeply") from None
+    if parser.tokens:
+        raise parser.unexpected("the end")
+    if not reads_columns:
+        raise ValueError("it names no column (write a column's name bare or in double quotes)")
+    return tree
+
+
+class _Parser:
+    """Recursive descent: one method for each level of precedence, from the loosest."""
+
+    def __init__(self, sql: str) -> None:
+        self.tokens: list[tuple[str, str]] = []
+        for match in _TOKEN.finditer(sql.strip()):
+            self.tokens.append((match.lastgroup or "", match[match.lastgroup or 0]))
+            if len(self.tokens) > limits.CONDITION_TOKENS:
+                raise ValueError(f"it is longer than the limit of {limits.CONDITION_TOKENS:,} words and signs")
+        self.tokens.reverse()
+
+    def accept(self, *choices: str) -> str | None:
+        if self.tokens and self.tokens[-1][0] in ("word", "symbol"):
+            spelled = _SYNONYMS.get(self.tokens[-1][1], self.tokens[-1][1].upper())
+            if spelled in choices:
+                self.tokens.pop()
+                return spelled
+        return None
+
+    def expect(self, *choices: str) -> str:
+        if found := self.accept(*choices):
+            return found
+        raise self.unexpected(" or ".join(choices))
+
+    def unexpected(self, wanted: str) -> ValueError:
+        return ValueError(f"expected {wanted}, found {repr(self.tokens[-1][1]) if self.tokens else 'the end'}")
+
+    def text(self) -> str:
+        if self.tokens and self.tokens[-1][0] == "text":
+            return self.tokens.pop()[1].replace("''", "'")
+        raise self.unexpected("text in single quotes")
+
+    def chain(self, operators: tuple[str, ...], operand: Any) -> Node:
+        tree: Node = operand()
+        while operator := self.accept(*operators):
+            tree = Node(operator, (tree, operand()))
+        return tree
+
+    def disjunction(self) -> Node:
+        return self.chain(("OR",), lambda: self.chain(("AND",), self.negation))
+
+    def negation(self) -> Node:
+        return Node("NOT", (self.negation(),)) if self.accept("NOT") else self.predicate()
+
+    def predicate(self) -> Node:
+        left = self.sum()
+        if operator := self.accept(*COMPARISONS):
+            return Node(operator, (left, self.sum()))
+        if self.accept("IS"):
+            negated = self.accept("NOT")
+            tree = Node("IS", (left,), _CONSTANTS[self.expect(*_CONSTANTS)])
+            return Node("NOT", (tree,)) if negated else tree
+        negated = self.accept("NOT")
+        match self.expect("IN", "BETWEEN", "LIKE") if negated else self.accept("IN", "BETWEEN", "LIKE"):
+            case "IN":
+                self.expect("(")
+                equal, join = ("!=", "AND") if negated else ("=", "OR")
+                return Node(join, tuple(Node(equal, (left, choice)) for choice in self.arguments()))
+            case "BETWEEN":
+                low, _, high = self.sum(), self.expect("AND"), self.sum()
+                join, to_low, to_high = ("OR", "<", ">") if negated else ("AND", ">=", "<=")
+                return Node(join, (Node(to_low, (left, low)), Node(to_high, (left, high))))
+            case "LIKE":
+                tree = Node("LIKE", (left,), self.text())
+                return Node("NOT", (tree,)) if negated else tree
+        return left
+
+    def sum(self) -> Node:
+        return self.chain(("+", "-"), lambda: self.chain(("*", "/", "%"), self.atom))
+
+    def atom(self) -> Node:
+        if sign := self.accept("-", "+"):
+            return Node(sign, (Node("literal", value=0), self.atom()))
+        if self.accept("("):
+            tree, _ = self.disjunction(), self.expect(")")
+            return tree
+        if constant := self.accept(*_CONSTANTS):
+            return Node("literal", value=_CONSTANTS[constant])
+        if self.accept("CASE"):
+            return self.case()
+        kind, spelled = self.tokens[-1] if self.tokens else ("", "")
+        if kind == "text":
+            return Node("literal", value=self.text())
+        if kind not in ("number", "name", "word") or (kind == "word" and spelled.upper() in _RESERVED):
+            raise self.unexpected("a column or a value")
+        self.tokens.pop()
+        if kind == "number":
+            return Node("literal", value=int(spelled) if spelled.isdecimal() else float(spelled))
+        if kind == "word" and self.accept("("):
+            return self.call(spelled.upper())
+        typed = spelled.upper() in ("DATE", "TIMESTAMP", "INTERVAL")
+        if kind == "word" and typed and self.tokens and self.tokens[-1][0] == "text":
+            return Node("typed", value=(spelled.upper(), self.text()))
+        return Node("column", value=spelled.replace('""', '"'))
+
+    def case(self) -> Node:
+        self.expect("WHEN")
+        branches: list[Node] = []
+        while not branches or self.accept("WHEN"):
+            condition, _, result = self.disjunction(), self.expect("THEN"), self.disjunction()
+            branches += condition, result
+        otherwise = self.disjunction() if self.accept("ELSE") else Node("literal")
+        self.expect("END")
+        return Node("CASE", (*branches, otherwise))
+
+    def call(self, function: str) -> Node:
+        if function == "CAST":
+            value, _, target, _ = self.disjunction(), self.expect("AS"), self.expect(*CASTS), self.expect(")")
+            return Node("CAST", (value,), CASTS[target])
+        if function not in FUNCTIONS:
+            advice = did_you_mean(function, FUNCTIONS) or f" The functions are {', '.join(sorted(FUNCTIONS))}."
+            raise ValueError(f"{function} is not supported: a check sees one row, with no aggregates or windows.{advice}")
+        arguments = self.arguments()
+        fewest, most = FUNCTIONS[function]
+        if not fewest <= len(arguments) <= most:
+            raise ValueError(f"{function} does not take {len(arguments)} arguments")
+        return Node(function, arguments)
+
+    def arguments(self) -> tuple[Node, ...]:
+        found = [self.disjunction()]
+        while self.expect(",", ")") == ",":
+            found.append(self.disjunction())
+        return tuple(found)

@@ -1,0 +1,94 @@
+"""What the merged layers of a schema must add up to. Each function yields (key, problem) pairs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from typing import Any, get_args
+
+from datacheck.errors import did_you_mean
+from datacheck.findings import NOT_SCANNED, Code, Reason
+from datacheck.schema.spec import ColumnSpec, VocabularySpec
+
+Problems = Iterator[tuple[str, str]]
+
+VOCABULARY_KINDS = ("size", "values", "file", "categorify")
+_BELONGS_TO = {"first": "size", "column": "file", "start_index": "categorify", "num_buckets": "categorify"}
+
+
+def in_vocabulary(spec: VocabularySpec) -> Problems:
+    kinds = [kind for kind in VOCABULARY_KINDS if getattr(spec, kind) is not None]
+    if len(kinds) != 1:
+        yield "", f"give exactly one of {', '.join(VOCABULARY_KINDS)}" + (f", not {' and '.join(kinds)}." if kinds else ".")
+    for option, kind in _BELONGS_TO.items():
+        if getattr(spec, option) is not None and kind not in kinds:
+            yield option, f"it goes only with `{kind}`."
+    if spec.size == 0 or spec.values == ():
+        yield kinds[0], "a vocabulary needs at least one member."
+    if spec.values and len(set(map(type, spec.values))) > 1:
+        text = next(value for value in spec.values if isinstance(value, str))
+        yield "values", f"they mix integers and strings such as {text!r}. Quote all of them, or none."
+
+
+def in_range(key: str, bounds: Any) -> Problems:
+    if bounds is not None and None not in (bounds.min, bounds.max) and bounds.min > bounds.max:
+        yield key, f"min ({bounds.min}) is above max ({bounds.max})."
+
+
+def in_warn(names: Collection[str] | None, checks: Collection[str] = ()) -> Problems:
+    known = [*get_args(Reason), *get_args(Code), *checks]
+    for name in names or ():
+        if name in NOT_SCANNED:
+            yield "warn", f"{name} means that data was not scanned, so it cannot be a mere warning."
+        elif name not in known:
+            yield "warn", f"{name!r} is no rule or finding.{did_you_mean(name, known)}"
+
+
+def in_column(name: str, spec: ColumnSpec) -> Problems:
+    if spec.vocabulary:
+        yield from ((f"vocabulary.{key}".rstrip("."), problem) for key, problem in in_vocabulary(spec.vocabulary))
+    yield from in_warn(spec.warn)
+    for key, bounds in [("", spec), ("share", spec.share), ("mean", spec.mean)]:
+        yield from in_range(key, bounds)
+    for level in spec.length or ():
+        yield from in_range("length", level)
+
+    required = {"padding": ["id"], "lengths": ["of"], "offsets": ["of", "include_last"], "share": ["of"]}
+    for key, inner_keys in required.items():
+        for inner in inner_keys:
+            if (part := getattr(spec, key)) and getattr(part, inner) is None:
+                yield f"{key}.{inner}", "this key is required."
+    for key, gate in ("share", spec.share), ("mean", spec.mean):
+        if gate and gate.min is None and gate.max is None:
+            yield key, "give a min, a max or both."
+
+    if spec.lengths and spec.offsets:
+        yield "", "a column holds lengths or offsets, not both."
+    for key, part in ("lengths", spec.lengths), ("offsets", spec.offsets):
+        if part and part.of == name:
+            yield f"{key}.of", "it must name another column."
+    if spec.allow and not spec.vocabulary and spec.min is None and spec.max is None:
+        yield "allow", "there is no vocabulary or bound for it to make an exception to."
+    longest = spec.length[-1].max if spec.length else None
+    if spec.padding and longest is not None and (spec.padding.min_ids or 0) > longest:
+        yield "padding.min_ids", f"no list of at most {longest} elements has {spec.padding.min_ids} ids."
+    yield from _in_repair(spec)
+
+
+def _in_repair(spec: ColumnSpec) -> Problems:
+    bounded = spec.min is not None or spec.max is not None
+    can_occur = {
+        "out_of_vocabulary": spec.vocabulary is not None,
+        "not_integer": spec.vocabulary is not None,
+        "not_finite": spec.finite is not False,
+        "out_of_range": bounded,
+        "null_value": not spec.nullable,
+        "null_element": not spec.nullable_elements,
+        "too_long": bool(spec.length) and spec.length is not None and spec.length[0].max is not None,
+    }
+    for reason, replacement in spec.repair or ():
+        if replacement is None:
+            continue
+        if not can_occur[reason]:
+            yield f"repair.{reason}", "the column declares no such rule."
+        if reason in (spec.warn or ()):
+            yield f"repair.{reason}", "the rule is also under `warn`, which leaves rows as they are."

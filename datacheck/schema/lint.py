@@ -1,0 +1,140 @@
+"""The faults of a declaration that show without any data."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from datacheck.errors import SchemaError
+from datacheck.findings import Finding
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.spec import ColumnSpec
+from datacheck.schema.vocabulary import Vocabulary
+
+
+def lint(declaration: Declaration) -> Iterator[Finding]:
+    yield from declaration.findings
+    for name in declaration.standalone_keys:
+        if (spec := declaration.column(name)) is not None:
+            yield from lint_column(declaration, name, spec)
+
+
+def lint_column(declaration: Declaration, name: str, spec: ColumnSpec) -> Iterator[Finding]:
+    vocabulary = declaration.vocabulary_of(name)
+    _refuse_bad_replacements(declaration.source, name, spec, vocabulary)
+    if spec.share and spec.share.of == ("unseen",):
+        counted_values(declaration, name, spec)
+    if vocabulary is None:
+        return
+    if repeated := vocabulary.repeated:
+        where = vocabulary.file.name if vocabulary.file else "its vocabulary"
+        message = f"{where} lists {', '.join(map(repr, repeated))} more than once, so its size is not its number of members."
+        yield Finding.error("duplicate_member", message, column=name)
+    if spec.padding and spec.padding.id not in vocabulary and spec.padding.id not in (spec.allow or ()):
+        message = (
+            f"The padding id {spec.padding.id!r} is not in the vocabulary ({vocabulary}). "
+            "Give the table a row for it, or list it under `allow` if the trainer never looks it up."
+        )
+        yield Finding.error("padding_outside_vocabulary", message, column=name)
+    # Of several accepted types, a file's own is judged when that file is met.
+    if spec.dtype and not any(holds_ids(dtype, vocabulary) for dtype in spec.dtype):
+        yield too_narrow(name, f"`dtype` {spec.dtype[-1]}", spec.dtype[-1], vocabulary)
+    if spec.cast_to and not holds_ids(spec.cast_to, vocabulary):
+        yield too_narrow(name, f"`cast_to` {spec.cast_to}", spec.cast_to, vocabulary)
+
+
+def counted_values(declaration: Declaration, name: str, spec: ColumnSpec) -> tuple[int | str, ...]:
+    """What a column's `share` counts."""
+    values = (spec.share.of if spec.share else None) or ()
+    if values != ("unseen",):
+        return values
+    if categories := declaration.categories_of(name):
+        return tuple(categories.unseen)
+    if (vocabulary := declaration.vocabulary_of(name)) and "unseen" in vocabulary:
+        return values
+    raise SchemaError(
+        f"{declaration.source}: columns.{name}.share.of: `unseen` needs a Merlin schema or a `categorify` "
+        "vocabulary to say which ids those are. List the ids instead."
+    )
+
+
+def exact_integers(dtype: str) -> range:
+    """The unbroken run of integers that a type holds exactly."""
+    if dtype == "bool":
+        return range(2)
+    if dtype.startswith("float"):
+        edge = 2 ** (np.finfo(dtype).nmant + 1)
+        return range(-edge, edge + 1)
+    return range(int(np.iinfo(dtype).min), int(np.iinfo(dtype).max) + 1)
+
+
+def holds_ids(dtype: str, vocabulary: Vocabulary) -> bool:
+    if vocabulary.ids is None or dtype in ("string", "binary"):
+        return True
+    held = exact_integers(dtype)
+    return held.start <= vocabulary.ids.start and vocabulary.ids.stop <= held.stop
+
+
+def too_narrow(name: str, what: str, dtype: str, vocabulary: Vocabulary) -> Finding:
+    held, ids = exact_integers(dtype), vocabulary.ids or range(0)
+    message = f"{what} holds {held.start}..{held.stop - 1} exactly, but the ids run {ids.start}..{ids.stop - 1}."
+    return Finding.error("dtype_too_narrow", message, column=name)
+
+
+def _refuse_bad_replacements(source: str, name: str, spec: ColumnSpec, vocabulary: Vocabulary | None) -> None:
+    for reason, replacement in spec.repair or ():
+        if replacement is not None and reason != "too_long" and (fault := _fault_of(replacement, spec, vocabulary)):
+            raise SchemaError(f"{source}: columns.{name}.repair.{reason}: the replacement {replacement!r} {fault}.")
+
+
+def _fault_of(value: Any, spec: ColumnSpec, vocabulary: Vocabulary | None) -> str | None:
+    if isinstance(value, list):
+        length = spec.length[0] if spec.length else None
+        if length and not (length.min or 0) <= len(value) <= (math.inf if length.max is None else length.max):
+            return "breaks `length`"
+        return next(filter(None, (_fault_of(inner, spec, vocabulary) for inner in value)), None)
+    if not isinstance(value, int | float | str):
+        return "is no number, string or list"
+    if value in (spec.allow or ()):
+        return None
+    if vocabulary is not None and value not in vocabulary:
+        return f"is not in the vocabulary ({vocabulary})"
+    if isinstance(value, str):
+        return None
+    if not math.isfinite(value) and spec.finite is not False:
+        return "is not finite"
+    below, above = spec.min is not None and value < spec.min, spec.max is not None and value > spec.max
+    return "is outside `min`..`max`" if below or above else None
+
+
+def disagreements(declarations: Sequence[Declaration]) -> Iterator[Finding]:
+    """Between the Merlin schemas of several DATA, which one model will train on."""
+    for first, second in combinations(declarations, 2):
+        for name in first.names:
+            ours, theirs = first.vocabulary_of(name), second.vocabulary_of(name)
+            if ours and theirs and ours.fingerprint != theirs.fingerprint:
+                message = (
+                    f"{first.merlin_file} declares {ours}, but {second.merlin_file} declares {theirs}. "
+                    "They come from different fits, so one id means different things."
+                )
+                yield Finding.error("model_mismatch", message, column=name)
+
+
+def disagreements_with_trainer(data: Declaration, trainer: Declaration) -> Iterator[Finding]:
+    for name in trainer.names:
+        ours, theirs = data.vocabulary_of(name), trainer.vocabulary_of(name)
+        if ours and theirs and ours.fingerprint != theirs.fingerprint:
+            message = (
+                f"{data.source} has {ours.size:,} ids ({ours}), but {trainer.source} has {theirs.size:,} rows "
+                f"({theirs}). The data is held to both."
+            )
+            yield Finding.warning("ambiguous_declaration", message, column=name)
+        if theirs and (spec := data.column(name)) and spec.padding:
+            allowed = (spec.allow or ()) + ((own.allow or ()) if (own := trainer.column(name)) else ())
+            if spec.padding.id not in theirs and spec.padding.id not in allowed:
+                message = f"The padding id {spec.padding.id!r} is no row of the table in {trainer.source} ({theirs})."
+                yield Finding.error("padding_outside_vocabulary", message, column=name)

@@ -1,0 +1,84 @@
+"""Reading the members of a vocabulary from Parquet, .npy or text."""
+
+from __future__ import annotations
+
+import io
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from datacheck import limits
+from datacheck.errors import SchemaError, did_you_mean
+from datacheck.schema.categorify import parts_of
+from datacheck.storage import Location, open_source
+
+
+def is_text_file(location: Location) -> bool:
+    return not location.name.lower().endswith((".parquet", ".parq", ".pq", ".npy")) and not location.is_folder()
+
+
+def read_members(location: Location, column: str | None) -> pa.ChunkedArray:
+    """The members as stored, which for a text file is as strings."""
+    is_npy, is_text = location.name.lower().endswith(".npy"), is_text_file(location)
+    try:
+        if column is not None and (is_npy or is_text):
+            raise ValueError("`column` goes only with a Parquet file")
+        if is_text:
+            return _read_text(location)
+        return _read_npy(location) if is_npy else _read_parquet(location, column)
+    except UnicodeDecodeError as error:
+        raise SchemaError(f"{location} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from None
+    except (OSError, ValueError, EOFError, pa.ArrowException) as error:
+        raise SchemaError(f"{location} cannot be read as a vocabulary: {error}") from None
+
+
+def _refuse_past_limits(members: int, size: int) -> None:
+    if members > limits.VOCABULARY_MEMBERS:
+        raise ValueError(f"its {members:,} members are past the limit of {limits.VOCABULARY_MEMBERS:,}")
+    if size > limits.VOCABULARY_BYTES:
+        raise ValueError(f"it expands past the limit of {limits.VOCABULARY_BYTES:,} bytes")
+
+
+def _read_text(location: Location) -> pa.ChunkedArray:
+    text = location.read(limits.VOCABULARY_BYTES).decode("utf-8-sig")
+    _refuse_past_limits(text.count("\n"), 0)
+    lines = pc.split_pattern(pa.array([text.replace("\r\n", "\n").replace("\r", "\n")], pa.large_string()), "\n").flatten()
+    return pa.chunked_array([lines.filter(pc.not_equal(pc.utf8_trim(lines, " \t"), ""))])
+
+
+def _read_npy(location: Location) -> pa.ChunkedArray:
+    file = io.BytesIO(location.read(limits.VOCABULARY_BYTES))
+    version = np.lib.format.read_magic(file)
+    read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    shape, _, dtype = read_header(file)
+    if len(shape) != 1:
+        raise ValueError(f"its shape is {shape}, and one dimension is needed")
+    if dtype.hasobject:
+        raise ValueError("it holds pickled objects, which are never loaded; save it with dtype=str or an integer type")
+    _refuse_past_limits(shape[0], shape[0] * dtype.itemsize)
+    members = np.frombuffer(file.getbuffer(), dtype, shape[0], file.tell())
+    return pa.chunked_array(pa.table({"members": members.astype(dtype.newbyteorder("="), copy=False)})[0])
+
+
+def _read_parquet(location: Location, column: str | None) -> pa.ChunkedArray:
+    chunks, members, size = [], 0, 0
+    for part in parts_of(location):
+        with open_source(part) as source:
+            file = pq.ParquetFile(source.for_pyarrow(), page_checksum_verification=True)
+            names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
+            if column is None and len(names) != 1:
+                raise ValueError(f"it has the columns {', '.join(names)}; name one with `column`")
+            if column is not None and column not in names:
+                raise ValueError(f"it has no column {column!r}.{did_you_mean(column, names)}")
+            name = column or names[0]
+            groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
+            stored = [group.column(leaf) for group in groups for leaf in range(group.num_columns)]
+            members += sum(group.num_rows for group in groups)
+            _refuse_past_limits(members, sum(c.total_uncompressed_size for c in stored if c.path_in_schema == name))
+            for batch in file.iter_batches(1 << 18, columns=[name]):
+                chunk = batch[0].dictionary_decode() if pa.types.is_dictionary(batch[0].type) else batch[0]
+                _refuse_past_limits(members, size := size + chunk.nbytes)
+                chunks.append(chunk)
+    return pa.chunked_array(chunks, None if chunks else pa.int64())

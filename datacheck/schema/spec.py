@@ -1,0 +1,180 @@
+"""The keys of a schema and their types.
+
+Every key is optional here, since any one may come from another layer. What the merged layers must add up to
+is checked in `contradictions`.
+"""
+
+from __future__ import annotations
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+from datacheck.errors import SchemaError, did_you_mean
+from datacheck.schema.values import Count, Dtype, File, Integer, MaxBad, Member, Number, Share
+
+T = TypeVar("T")
+S = TypeVar("S", bound="Spec")
+
+
+def _as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _allow_single(schema: dict[str, Any]) -> None:
+    schema["anyOf"].append(schema["anyOf"][0]["items"])
+
+
+OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
+
+
+class Spec(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if isinstance(given, dict):
+            for key in given:
+                if key not in cls.model_fields:
+                    advice = did_you_mean(str(key), cls.model_fields) or f" The keys are {', '.join(cls.model_fields)}."
+                    raise ValueError(f"unknown key {key!r}.{advice}")
+        return given
+
+
+def key(description: str, *, single: bool = False) -> Any:
+    return Field(None, description=description, json_schema_extra=_allow_single if single else None)
+
+
+class VocabularySpec(Spec):
+    size: Count | None = key("The number of ids, counted from `first`.")
+    first: Integer | None = key("The lowest id of a `size`; 0 unless given.")
+    values: tuple[Member, ...] | None = key("The members: all integers or all strings.")
+    file: File | None = key("The members in a Parquet, .npy or text file.")
+    column: str | None = key("The column of a Parquet `file`.")
+    categorify: File | None = key("A unique.*.parquet file of NVTabular's Categorify.")
+    start_index: Count | None = key("Categorify's start_index (up to NVTabular 23.05).")
+    num_buckets: Count | None = key("Categorify's num_buckets (up to NVTabular 23.05).")
+
+
+class CountRange(Spec):
+    min: Count | None = None
+    max: Count | None = None
+
+
+class NumberRange(Spec):
+    min: Number | None = None
+    max: Number | None = None
+
+
+class PaddingSpec(Spec):
+    id: Member | None = None
+    side: Literal["left", "right"] | None = None
+    min_ids: Count | None = key("The fewest elements that are not padding.")
+
+
+class LengthsSpec(Spec):
+    of: str | None = None
+
+
+class OffsetsSpec(Spec):
+    of: str | None = None
+    include_last: bool | None = key("Whether the last offset closes the last bag. Required.")
+    allow_empty: bool | None = key("Whether a bag may be empty; true unless given.")
+
+
+class ShareSpec(Spec):
+    of: OneOrMore[Member] | None = key("The values to count, or `unseen`.", single=True)
+    min: Share | None = None
+    max: Share | None = None
+
+
+class RepairSpec(Spec):
+    out_of_vocabulary: Member | None = None
+    not_integer: Integer | None = None
+    not_finite: Number | None = None
+    out_of_range: Number | None = None
+    null_value: Any = key("A value, or a list for a list column.")
+    null_element: Any = None
+    too_long: Literal["keep_first", "keep_last"] | None = None
+
+
+class ColumnSpec(Spec):
+    vocabulary: VocabularySpec | None = key("A vocabulary, or the name of one under `vocabularies`.")
+    allow: OneOrMore[Member] | None = key("Values outside the vocabulary that are never looked up.", single=True)
+    dtype: OneOrMore[Dtype] | None = key("The stored value type, or the accepted ones.", single=True)
+    expected_dtype: OneOrMore[Dtype] | None = key("As `dtype`, but another type only warns.", single=True)
+    cast_to: Dtype | None = key("The type that the trainer narrows to.")
+    min: Number | None = None
+    max: Number | None = None
+    nullable: bool | None = None
+    nullable_elements: bool | None = None
+    finite: bool | None = key("Whether floats must be finite; true unless given.")
+    length: OneOrMore[CountRange] | None = key("Stored elements; a list has an entry a level.", single=True)
+    padding: PaddingSpec | None = None
+    same_length_as: str | None = None
+    lengths: LengthsSpec | None = key("This column is, or sums to, the length of another.")
+    offsets: OffsetsSpec | None = key("This column holds offsets into another.")
+    share: ShareSpec | None = None
+    mean: NumberRange | None = None
+    repair: RepairSpec | None = key("Applies only with --clean or split.")
+    warn: OneOrMore[str] | None = key("Rules and findings that are only reported.", single=True)
+
+    @field_validator("vocabulary", mode="before", json_schema_input_type=VocabularySpec | str | None)
+    @classmethod
+    def _name_is_resolved_later(cls, given: Any) -> Any:
+        return None if isinstance(given, str) else given
+
+
+class SchemaSpec(Spec):
+    """A datacheck schema."""
+
+    version: Literal[1] | None = None
+    extends: File | None = key("`auto` for the Merlin schema beside the data, or the path of any declaration.")
+    vocabularies: dict[str, VocabularySpec | None] | None = None
+    columns: dict[str, ColumnSpec | None] | None = key("By name, or by a pattern with *, ? or [...].")
+    checks: dict[str, str | None] | None = key("Row-wise SQL conditions, by name.")
+    rows: CountRange | None = None
+    max_bad: MaxBad | None = key("A number of rows, or a share such as 0.1%.")
+    warn: OneOrMore[str] | None = key("Rules, findings and checks that are only reported.", single=True)
+    model: dict[str, Any] | None = key("The trainer: its `kind` and settings.")
+
+
+def parse(spec: type[S], given: Any, source: str, at: str = "") -> S:
+    """Validate, or raise a SchemaError that names the file and the key of each mistake."""
+    try:
+        return spec.model_validate(given)
+    except ValidationError as error:
+        lines = []
+        for mistake in error.errors()[:10]:
+            where = ".".join(filter(None, [at, *(step for step in mistake["loc"] if isinstance(step, str))]))
+            lines.append(f"{source}: {where + ': ' if where else ''}{_in_words(mistake)}")
+        raise SchemaError("\n".join(lines)) from None
+
+
+def _in_words(mistake: Any) -> str:
+    given = f"{mistake['input']!r:.60}"
+    if mistake["type"] == "value_error":
+        words = str(mistake["ctx"]["error"])
+    elif mistake["type"] in ("model_type", "dict_type"):
+        words = f"expected keys and values, as in {{key: value}}, not {given}"
+    elif mistake["type"] in ("tuple_type", "list_type"):
+        words = f"expected a list, not {given}"
+    elif mistake["type"] == "missing":
+        words = "this key is required"
+    elif mistake["type"] == "literal_error":
+        expected = mistake["ctx"]["expected"]
+        words = f"expected {expected}, not {given}.{did_you_mean(str(mistake['input']), expected.split(chr(39))[1::2])}"
+    else:
+        words = f"{mistake['msg'].replace('Input should be', 'expected').split(',')[0]}, not {given}"
+    return words if words.endswith((".", "?")) else f"{words}."

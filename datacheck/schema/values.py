@@ -1,0 +1,115 @@
+"""The kinds of single values that a schema holds, and how typed text becomes one."""
+
+from __future__ import annotations
+
+import math
+import numbers
+import os
+import re
+from dataclasses import dataclass
+from decimal import Decimal
+from fractions import Fraction
+from typing import Annotated, Any
+
+from pydantic import PlainValidator
+
+from datacheck.errors import did_you_mean
+from datacheck.storage import Location
+
+DTYPES = (
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("float16", "float32", "float64", "bool", "string", "binary"),
+)
+_DTYPE_ALIASES = {"half": "float16", "halffloat": "float16", "double": "float64", "boolean": "bool", "str": "string"}
+_PERCENT = r"\s*(\d+\.?\d*|\.\d+)\s*%\s*"
+
+
+def number(value: Any) -> int | float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or math.isnan(value):
+        raise ValueError(f"expected a number, not {value!r}")
+    if isinstance(value, numbers.Integral):
+        if abs(int(value)) > 2**64:
+            raise ValueError("a whole number must fit 64 bits")
+        return int(value)
+    return float(value)
+
+
+def integer(value: Any) -> int:
+    value = number(value)
+    if isinstance(value, float) and not (value.is_integer() and abs(value) <= 2**64):
+        raise ValueError(f"expected a whole number, not {value!r}")
+    return int(Decimal(repr(value)))  # 1e19 means what was typed, not the nearest float
+
+
+def count(value: Any) -> int:
+    if (whole := integer(value)) < 0:
+        raise ValueError(f"expected 0 or more, not {whole}")
+    return whole
+
+
+def _member(value: Any) -> int | str:
+    return value if isinstance(value, str) else integer(value)
+
+
+def _dtype(value: Any) -> str:
+    name = _DTYPE_ALIASES.get(str(value).lower(), str(value).lower())
+    if name not in DTYPES:
+        raise ValueError(f"{value!r} is not one of {', '.join(DTYPES)}.{did_you_mean(name, DTYPES)}")
+    return name
+
+
+def _share(value: Any) -> Fraction:
+    if isinstance(value, str) and (percent := re.fullmatch(_PERCENT, value)):
+        share = Fraction(percent[1]) / 100
+    elif isinstance(value, str):
+        raise ValueError(f"expected a share such as 20% or 0.2, not {value!r}")
+    else:
+        share = Fraction(repr(number(value)))
+    if not 0 <= share <= 1:
+        raise ValueError(f"a share lies between 0% and 100%, and {value!r} does not")
+    return share
+
+
+def percent(share: Fraction | float) -> str:
+    return f"{float(share) * 100:.4g}%"
+
+
+@dataclass(frozen=True)
+class Budget:
+    """How many bad rows a run tolerates: a count, or a share of the rows."""
+
+    rows: int = 0
+    share: Fraction | None = None
+
+    @classmethod
+    def parse(cls, value: Any) -> Budget:
+        try:
+            if isinstance(value, str) and "%" in value:
+                return cls(share=_share(value))
+            if isinstance(value, str):
+                value = int(value) if value.isdecimal() else float(value)
+            return cls(rows=count(value))
+        except ValueError:
+            raise ValueError(f"expected a number of rows such as 100, or a share such as 0.1%, not {value!r}") from None
+
+    def allowance(self, rows: int) -> int:
+        return self.rows if self.share is None else math.floor(self.share * rows)
+
+    def __str__(self) -> str:
+        return str(self.rows) if self.share is None else percent(self.share)
+
+
+def _file(value: Any) -> Any:
+    if not isinstance(value, str | os.PathLike | Location):
+        raise ValueError(f"expected a path, not {value!r}")
+    return value
+
+
+Number = Annotated[int | float, PlainValidator(number, json_schema_input_type=float)]
+Integer = Annotated[int, PlainValidator(integer, json_schema_input_type=int)]
+Count = Annotated[int, PlainValidator(count, json_schema_input_type=int)]
+Member = Annotated[int | str, PlainValidator(_member, json_schema_input_type=int | str)]
+Dtype = Annotated[str, PlainValidator(_dtype, json_schema_input_type=str)]
+Share = Annotated[Fraction, PlainValidator(_share, json_schema_input_type=float | str)]
+MaxBad = Annotated[Budget, PlainValidator(Budget.parse, json_schema_input_type=int | str)]
+File = Annotated[Location, PlainValidator(_file, json_schema_input_type=str)]

@@ -1,0 +1,155 @@
+"""A declared vocabulary, loaded."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from datacheck.errors import SchemaError
+from datacheck.schema.categorify import Categories, parts_of, read_unique_file
+from datacheck.schema.member_files import is_text_file, read_members
+from datacheck.schema.members import IntegerSet, StringSet
+from datacheck.schema.spec import VocabularySpec
+from datacheck.storage import Location, open_source
+
+
+@dataclass(eq=False)
+class Vocabulary:
+    """Integer ids, strings, or both: the lines of a text file may spell integers."""
+
+    ids: range | None = None  # from the lowest id to the highest
+    members: IntegerSet | None = None  # where not all of `ids` are members
+    lines: pa.ChunkedArray | None = None
+    ids_repeat: Sequence[int] = ()
+    file: Location | None = None
+    categories: Categories | None = None
+    not_integers: str = ""  # why a text file cannot serve an integer column
+
+    @cached_property
+    def strings(self) -> StringSet | None:
+        return None if self.lines is None else StringSet(self.lines.cast(pa.large_binary()).combine_chunks())
+
+    @property
+    def repeated(self) -> Sequence[int | str]:
+        """Some members that are listed twice. In a text file, 01 and 1 are two members."""
+        if self.ids is not None and not self.ids_repeat:
+            return ()
+        return self.strings.repeated if self.strings else self.ids_repeat
+
+    @property
+    def size(self) -> int:
+        if self.ids is None:
+            return self.strings.size if self.strings else 0
+        return self.members.size if self.members else self.ids.stop - self.ids.start
+
+    def __contains__(self, value: Any) -> bool:
+        if isinstance(value, str):
+            return self.strings is not None and value in self.strings
+        if self.ids is None or not isinstance(value, int | float) or not float(value).is_integer():
+            return False
+        return int(value) in (self.members or self.ids)
+
+    def __str__(self) -> str:
+        if self.ids is not None and not self.members:
+            return f"ids {self.ids.start}..{self.ids.stop - 1}"
+        return f"one of {self.size:,} members" + (f" in {self.file.name}" if self.file else "")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for the same members in any order and any file format."""
+        if held := self.members or (self.strings if self.ids is None else None):
+            return held.fingerprint
+        return hashlib.sha256(str(self).encode()).hexdigest()[:16]
+
+
+def file_fingerprint(location: Location) -> str:
+    """Of the bytes: in Categorify's files the order of the rows is the meaning of the ids."""
+    digest = hashlib.sha256()
+    for part in parts_of(location):
+        with open_source(part) as source:
+            for offset in range(0, source.size, 8 << 20):
+                digest.update(source.read(offset, min(8 << 20, source.size - offset)))
+    return digest.hexdigest()[:16]
+
+
+class Vocabularies:
+    """Loads each vocabulary once. It travels to another process empty, and loads again there."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[VocabularySpec, Vocabulary] = {}
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Vocabularies, ()
+
+    def load(self, spec: VocabularySpec) -> Vocabulary:
+        with self._lock:
+            if spec not in self._loaded:
+                self._loaded[spec] = _load(spec)
+            return self._loaded[spec]
+
+
+def _load(spec: VocabularySpec) -> Vocabulary:
+    if spec.size is not None:
+        return Vocabulary(range(spec.first or 0, (spec.first or 0) + spec.size))
+    if spec.categorify is not None:
+        unique = read_unique_file(spec.categorify)
+        if unique.start and (spec.start_index or spec.num_buckets):
+            raise SchemaError(f"{spec.categorify} gives its own first id: drop `start_index` and `num_buckets`.")
+        ids, categories = unique.ids(spec.categorify, spec.start_index or 0, spec.num_buckets or 0)
+        return Vocabulary(ids, file=spec.categorify, categories=categories)
+    if spec.file is not None:
+        return _from_file(spec.file, read_members(spec.file, spec.column))
+    values: Any = spec.values
+    if isinstance(values[0], str):
+        return Vocabulary(lines=pa.chunked_array([values], pa.large_string()))
+    try:
+        return _from_integers(np.array(values, np.int64 if min(values) < 0 else np.uint64), None)
+    except OverflowError:
+        raise SchemaError("The `values` of a vocabulary must all fit int64, or all fit uint64.") from None
+
+
+def _from_file(file: Location, members: pa.ChunkedArray) -> Vocabulary:
+    members = members.drop_null()  # older Categorify files start with one
+    if not len(members):
+        raise SchemaError(f"{file} holds no members.")
+    if is_text_file(file):
+        return _from_lines(members, file)
+    if pa.types.is_floating(members.type):
+        try:
+            members = members.cast(pa.int64())
+        except pa.ArrowInvalid as error:
+            raise SchemaError(f"{file} holds floats that are no ids: {error}") from None
+    if pa.types.is_integer(members.type):
+        return _from_integers(np.concatenate([np.from_dlpack(chunk) for chunk in members.chunks]), file)
+    if "string" in str(members.type) or "binary" in str(members.type):
+        return Vocabulary(lines=members, file=file)
+    raise SchemaError(f"{file} holds {members.type}, and members must be integers or strings.")
+
+
+def _from_integers(integers: Any, file: Location | None, lines: pa.ChunkedArray | None = None) -> Vocabulary:
+    members = IntegerSet(integers)
+    has_gaps = members.size <= members.high - members.low
+    ids = range(members.low, members.high + 1)
+    return Vocabulary(ids, members if has_gaps else None, lines, members.repeated, file)
+
+
+def _from_lines(lines: pa.ChunkedArray, file: Location) -> Vocabulary:
+    numbers = pc.utf8_trim_whitespace(lines)
+    spells_integer = pc.match_substring_regex(numbers, r"^-?\d+$")
+    if not pc.all(spells_integer).as_py():
+        odd = lines[pc.index(spells_integer, False).as_py()].as_py()
+        return Vocabulary(lines=lines, file=file, not_integers=f"the line {odd!r:.60} of {file} is no integer")
+    try:
+        integers = numbers.cast(pa.int64() if pc.any(pc.starts_with(numbers, "-")).as_py() else pa.uint64())
+    except pa.ArrowInvalid:
+        return Vocabulary(lines=lines, file=file, not_integers=f"the numbers in {file} do not fit 64 bits")
+    return _from_integers(integers.to_numpy(), file, lines)
