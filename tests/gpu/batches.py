@@ -106,7 +106,7 @@ def offsets_batch(random, dtype, rows):
 
 
 def on_device(gpu, columns):
-    """Resident copies. The values start one item into their allocation, and so are not aligned for vectors."""
+    """Resident copies. The values start one item into their allocation, out of line with the vectors."""
     return {
         name: Column(
             tuple(map(gpu.resident, column.offsets)),

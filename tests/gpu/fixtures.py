@@ -60,8 +60,8 @@ def _guard_workspaces(machine, monkeypatch):
         vars(layout).setdefault("gaps", []).append((start + size, layout.size - start - size))
         return start
 
-    def borrow_with_red_zones(budget, layout, mirrored):
-        work = borrow(budget, layout, mirrored)
+    def borrow_with_red_zones(budget, layout, pinned):
+        work = borrow(budget, layout, pinned)
         gaps = [*vars(layout).get("gaps", ()), (layout.size, work.size - layout.size)]
         machine.red_zones[machine.thread.device, work.address] = [(work.address + at, n) for at, n in gaps]
         return work

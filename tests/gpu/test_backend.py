@@ -11,7 +11,8 @@ import pytest
 from datacheck import rules
 from datacheck.backends.base import Column
 from datacheck.backends.cpu import CpuBackend
-from datacheck.backends.gpu import launch, open_backend
+from datacheck.backends.gpu import open_backend
+from datacheck.backends.gpu.batch import Batch
 from datacheck.errors import RetryableError, UsageError
 from datacheck.schema.members import IntegerSet
 from tests.gpu.batches import on_device, plain, rule, values_batch
@@ -158,13 +159,13 @@ def test_the_emulation_catches_a_kernel_that_overruns_its_place(emulated_gpu, mo
     monkeypatch.setattr(emulated_gpu.cupy, "cuda", machine.namespace())
     monkeypatch.setattr(emulated_gpu.cupy, "RawModule", machine.module)
     machine.red_zones = emulated_gpu.machine.red_zones
-    backend, run = open_backend(), launch.launch
+    backend, stage = open_backend(), Batch.stage
 
-    def claim_one_more(device, stream, batch, checks, by_row):
+    def claim_one_more(batch, work):
         batch.words[2] += 1
-        return run(device, stream, batch, checks, by_row=by_row)
+        stage(batch, work)
 
-    monkeypatch.setattr(launch, "launch", claim_one_more)
+    monkeypatch.setattr(Batch, "stage", claim_one_more)
     with pytest.raises(RetryableError, match="AddressSanitizer"):
         backend.locate(SMALL_IDS, scalars(np.arange(4)))
     machine.close()

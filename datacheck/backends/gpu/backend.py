@@ -7,12 +7,14 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from datacheck.backends.base import Column, Marks
+import numpy as np
+
+from datacheck.backends.base import Column, Indices, Marks
 from datacheck.backends.cpu import CpuBackend
-from datacheck.backends.gpu import launch
 from datacheck.backends.gpu.batch import Batch
 from datacheck.backends.gpu.checks import Plan
 from datacheck.backends.gpu.device import Device
+from datacheck.backends.gpu.job import Job
 from datacheck.backends.gpu.pieces import by_halves
 from datacheck.backends.gpu.self_test import finds_planted_faults
 from datacheck.backends.gpu.transfer import TooLarge
@@ -52,7 +54,7 @@ class GpuBackend:
         self.device(first)
 
     def device(self, index: int | None = None) -> Device:
-        """That device, or the calling thread's. Each is opened when first needed, as that takes memory on it."""
+        """That device, or the calling thread's. It is opened only when needed, as that takes memory on it."""
         if index is None:
             if not hasattr(self._thread, "device"):
                 self._thread.device = next(self._turns)
@@ -72,7 +74,7 @@ class GpuBackend:
         return device
 
     def locate(self, rules: Sequence[Rule], columns: Columns) -> list[Marks]:
-        # A plan keeps its rules alive, so their ids stay theirs. Hashing the rules would cost a live batch dear.
+        # Hashing the rules would slow a live batch. A plan keeps them alive, so their ids stay theirs.
         key = tuple(map(id, rules))
         if (plan := self._plans.get(key)) is None:
             if len(self._plans) >= _PLANS_KEPT:
@@ -99,17 +101,25 @@ class GpuBackend:
                 return []
             try:
                 with self.cupy.cuda.get_current_stream() if batch.devices else device.stream() as stream:
-                    counts, where = launch.launch(device, stream, batch, checks, by_row=by_row)
+                    job = Job(batch.layout, checks, batch.counts, by_row=by_row)
+                    counts, found = _run(device, stream, batch, job)
             except TooLarge:
                 if half := len(checks.rules) // 2:
                     return again(checks.rules[:half], columns) + again(checks.rules[half:], columns)
                 if batch.devices or columns[checks.rules[0].column].rows < 2:
                     raise
                 return by_halves(again, checks.rules[0], columns)
-        if not len(counts):
-            return []
-        if by_row:
-            return launch.marks_of_rows(checks, counts, where)
-        if counts.sum() <= launch.RECORDS:
-            return launch.marks_of_records(checks, counts, where)
-        return again(list(itertools.compress(checks.rules, counts)), columns, by_row=True)
+        return (
+            again(list(itertools.compress(checks.rules, counts)), columns, True) if found is None else found
+        )
+
+
+def _run(device: Device, stream: Any, batch: Batch, job: Job) -> tuple[Indices, list[Marks] | None]:
+    with device.workspace(batch.layout, job.mirrored, stream) as work:
+        batch.stage(work)
+        job.send(work, batch.words, stream)
+        job.launch(device, work)
+        work.fetch(job.counts_at, job.mirrored, stream)
+        stream.synchronize()
+        counts = job.counts(work)
+        return counts, job.marks(work, counts) if np.count_nonzero(counts) else []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,14 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from datacheck.backends.base import Array, Column
-from datacheck.backends.gpu.transfer import Layout
+from datacheck.backends.gpu.job import job_layout
+from datacheck.backends.gpu.transfer import Workspace
 from datacheck.errors import UsageError
 
 # In the order of `Type`.
 NUMBERS = [np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")]
 OFFSETS_32, OFFSETS_64, UNREAD = range(len(NUMBERS), len(NUMBERS) + 3)
-
-JOB = struct.Struct("<9q")  # the `Job` of kernels/locate.cu, which opens the workspace
 
 # All that the checks depend on: each level's type, and whether it holds nulls.
 Shape = tuple[tuple[int, ...], tuple[bool, ...]]
@@ -32,9 +30,8 @@ class Batch:
     """`wanted` names the columns, and says of each whether its values are read."""
 
     def __init__(self, wanted: Mapping[str, bool], columns: Mapping[str, Column]) -> None:
-        self.layout = Layout()
-        self.layout.reserve(JOB.size)
-        self.staged: list[tuple[int, int, NDArray[Any]]] = []  # word, place in the layout, host array
+        self.layout = job_layout()
+        self._staged: list[tuple[int, int, NDArray[Any]]] = []  # word, place in the layout, host array
         self.devices: set[int] = set()  # of the resident arrays
         self.words: list[int] = []
         # A live batch spends most of its time in this loop.
@@ -53,6 +50,12 @@ class Batch:
         self.counts = words[2::4]
         self.shape: Shape = tuple(words[3::4]), tuple(map(bool, words[1::4]))
 
+    def stage(self, work: Workspace) -> None:
+        """Put the host arrays in the workspace's mirror."""
+        for word, place, array in self._staged:
+            self.words[word] = work.address + place
+            work.put(place, array)
+
     def _add(self, data: Array | None, valid: Array | None, count: int, type: int) -> None:
         if count <= 0:
             self.words += 0, 0, 0, type
@@ -68,7 +71,7 @@ class Batch:
 
     def _address(self, array: Array, word: int) -> int:
         if isinstance(array, np.ndarray):
-            self.staged.append((len(self.words) + word, self.layout.reserve(array.nbytes), array))
+            self._staged.append((len(self.words) + word, self.layout.reserve(array.nbytes), array))
             return -1  # until there is a workspace
         if not array.flags.c_contiguous:
             raise ValueError("an array on the device is not contiguous")

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from datacheck import rules
 from datacheck.backends.gpu.batch import NUMBERS, OFFSETS_32, OFFSETS_64, Shape
-
-if TYPE_CHECKING:
-    from datacheck.schema.members import IntegerSet
+from datacheck.backends.gpu.values import AddressOf, value_test_words
 
 _CHECK_WORDS = 20
 _IGNORES = "nan", "not_finite", "not_integer"
-_NOTHING = 1, 0  # bounds
 
 
 class _Of(IntEnum):
@@ -75,14 +72,14 @@ class Plan:
             self.columns[rule.column] |= not isinstance(rule, rules.NotNull | rules.Length | rules.SameLength)
         self._tables: dict[tuple[int, Shape], Checks] = {}
 
-    def checks(self, shape: Shape, device: int, address_of: Callable[[IntegerSet], int]) -> Checks:
+    def checks(self, shape: Shape, device: int, address_of: AddressOf) -> Checks:
         if (checks := self._tables.get((device, shape))) is None:
             if len(self._tables) > 64:
                 self._tables.clear()
             checks = self._tables[device, shape] = self._tabulate(shape, address_of)
         return checks
 
-    def _tabulate(self, shape: Shape, address_of: Callable[[IntegerSet], int]) -> Checks:
+    def _tabulate(self, shape: Shape, address_of: AddressOf) -> Checks:
         types, has_nulls = shape
         bottoms = [level for level, type in enumerate(types) if type not in (OFFSETS_32, OFFSETS_64)]
         bottom_of = dict(zip(self.columns, bottoms, strict=True))
@@ -95,7 +92,8 @@ class Plan:
 
         words: list[int] = []
         allowed: list[int] = []
-        walked, tallied = set(), []
+        walked: set[int] = set()
+        tallied: list[int] = []
         for rule in running:
             top, bottom, kind = top_of[rule.column], bottom_of[rule.column], _KINDS[type(rule)]
             if isinstance(rule, rules.PaddingSide) and rule.side == "left":
@@ -134,32 +132,15 @@ def _lengths(rule: rules.Rule) -> tuple[int, int]:
     return (min(rule.least, 2**63 - 1), 0) if isinstance(rule, rules.EnoughIds) else (0, 0)
 
 
-def _value_test(
-    rule: rules.Rule, dtype: np.dtype[Any], address_of: Callable[[IntegerSet], int]
-) -> tuple[list[int], list[int]]:
-    """The words of a `ValueTest` (kernels/values.h), and those of the values that it allows."""
-    bounds: tuple[float, float] = _NOTHING
-    allow: list[int] = []
-    members = 0, 0, 0
+def _value_test(rule: rules.Rule, dtype: np.dtype[Any], address_of: AddressOf) -> tuple[list[int], list[int]]:
+    if isinstance(rule, rules.Within):
+        return value_test_words(
+            dtype, rule.low, rule.high, rule.allow, rule.members, address_of, accepts_nan=True
+        )
+    bounds: tuple[float, float] = 1, 0
     if isinstance(rule, rules.Finite | rules.Whole):
         bounds = float(np.finfo(dtype).min), float(np.finfo(dtype).max)
     elif isinstance(rule, rules.EnoughIds | rules.PaddingSide):
         assert not isinstance(rule.padding, str)
         bounds = rule.padding, rule.padding
-    elif isinstance(rule, rules.Within):
-        bounds = rule.low, rule.high
-        allow = [_bits(value, dtype) for value in rule.allow]
-        if rule.members is not None:
-            members = address_of(rule.members), len(rule.members.table.slots), rule.members.table.shift
-    if dtype.kind != "f":
-        low, high = max(bounds[0], np.iinfo(dtype).min), min(bounds[1], np.iinfo(dtype).max)
-        bounds = (low, high) if low <= high and low % 1 == 0 else _NOTHING
-    whole, accepts_nan = isinstance(rule, rules.Whole), isinstance(rule, rules.Within)
-    return [*(_bits(bound, dtype) for bound in bounds), whole, accepts_nan, 0, len(allow), *members], allow
-
-
-def _bits(number: float, dtype: np.dtype[Any]) -> int:
-    if dtype.kind != "f":
-        return int(number)
-    with np.errstate(over="ignore"):
-        return int(np.float64(dtype.type(number)).view(np.uint64))
+    return value_test_words(dtype, *bounds, (), None, address_of, whole=isinstance(rule, rules.Whole))

@@ -52,7 +52,7 @@ class Device:
         return streams[number]
 
     def kernel(self, unit: str, name: str) -> Any:
-        """Call it with a grid, a block and ints, which it gets as 64 bits each. It runs on the current stream."""
+        """It takes a grid, a block and ints, which arrive as 64 bits, and runs on the current stream."""
         if name not in self._kernels:
             with self._lock:
                 if unit not in self._modules:
@@ -61,9 +61,9 @@ class Device:
         return self._kernels[name]
 
     @contextmanager
-    def workspace(self, layout: Layout, mirrored: int, *streams: Any) -> Iterator[Workspace]:
+    def workspace(self, layout: Layout, pinned: int, *streams: Any) -> Iterator[Workspace]:
         """The caller synchronises the streams before it leaves."""
-        work = self.budget.borrow(layout, mirrored)
+        work = self.budget.borrow(layout, pinned)
         try:
             yield work
         except BaseException:

@@ -11,7 +11,7 @@ OPTIONS = ("--std=c++17",)
 
 @cache
 def source_of(unit: str) -> str:
-    """A .cu file with its headers pasted in, since CuPy's cache of binaries does not notice a changed header."""
+    """A .cu file with its headers pasted in, as CuPy's cache does not notice a changed header."""
     seen = set()
 
     def paste(name: str) -> str:

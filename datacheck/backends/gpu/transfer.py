@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import threading
+from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -31,29 +33,69 @@ class Layout:
 
 
 class Workspace:
-    """Device memory whose first bytes are mirrored in pinned host memory. Copies are queued on a stream."""
+    """Device memory, and pinned host memory that mirrors its first bytes. Copies are queued on a stream."""
 
-    def __init__(self, cuda: Any, size: int, mirrored: int) -> None:
+    def __init__(self, cuda: Any, size: int, pinned: int) -> None:
         self._runtime = cuda.runtime
         self._memory = cuda.Memory(size)
-        self._pinned = cuda.PinnedMemoryPointer(cuda.PinnedMemory(mirrored), 0)
+        self._pinned = cuda.PinnedMemoryPointer(cuda.PinnedMemory(pinned), 0)
         self.size = size
         self.address: int = self._memory.ptr
-        self.host: NDArray[np.uint8] = np.frombuffer(self._pinned, np.uint8, mirrored)
+        self.host: NDArray[np.uint8] = np.frombuffer(self._pinned, np.uint8, pinned)
 
     def put(self, start: int, array: NDArray[Any]) -> None:
         self.host[start : start + array.nbytes].view(array.dtype)[:] = array
 
-    def send(self, start: int, stop: int, stream: Any) -> None:
-        device, host, runtime = self.address + start, self._pinned.ptr + start, self._runtime
-        runtime.memcpyAsync(device, host, stop - start, runtime.memcpyHostToDevice, stream.ptr)
+    def send(self, start: int, stop: int, stream: Any, *, host_start: int | None = None) -> None:
+        host = self._pinned.ptr + (start if host_start is None else host_start)
+        kind = self._runtime.memcpyHostToDevice
+        self._runtime.memcpyAsync(self.address + start, host, stop - start, kind, stream.ptr)
 
     def zero(self, start: int, stop: int, stream: Any) -> None:
         self._runtime.memsetAsync(self.address + start, 0, stop - start, stream.ptr)
 
-    def fetch(self, start: int, stop: int, stream: Any) -> None:
-        device, host, runtime = self.address + start, self._pinned.ptr + start, self._runtime
-        runtime.memcpyAsync(host, device, stop - start, runtime.memcpyDeviceToHost, stream.ptr)
+    def fetch(self, start: int, stop: int, stream: Any, *, host_start: int | None = None) -> None:
+        host = self._pinned.ptr + (start if host_start is None else host_start)
+        kind = self._runtime.memcpyDeviceToHost
+        self._runtime.memcpyAsync(host, self.address + start, stop - start, kind, stream.ptr)
+
+
+class Ring:
+    """Pinned buffers, each with a stream, that take turns: one is filled while the others are copied."""
+
+    def __init__(self, work: Workspace, host_start: int, buffer_size: int, streams: Sequence[Any]) -> None:
+        self._work = work
+        self._buffer_size = buffer_size
+        self._streams = streams
+        self._turns = cycle((host_start + n * buffer_size, stream) for n, stream in enumerate(streams))
+        self._host_start, self._stream = next(self._turns)
+        self._start = self._stop = 0  # where on the device the present buffer's bytes belong
+
+    def pieces(self, start: int, size: int) -> Iterator[tuple[int, memoryview]]:
+        """Views for the caller to fill in turn, each with how far into these bytes of the device it goes."""
+        done = 0
+        while done < size:
+            if start + done != self._stop or self._stop - self._start == self._buffer_size:
+                self._send()
+                self._start = self._stop = start + done
+            used = self._stop - self._start
+            taken = min(size - done, self._buffer_size - used)
+            self._stop += taken
+            yield done, self._work.host.data[self._host_start + used :][:taken]
+            done += taken
+
+    def drain(self) -> None:
+        """Returns once all that was filled is on the device."""
+        self._send()
+        for stream in self._streams:
+            stream.synchronize()
+
+    def _send(self) -> None:
+        if self._stop > self._start:
+            self._work.send(self._start, self._stop, self._stream, host_start=self._host_start)
+            self._start = self._stop
+            self._host_start, self._stream = next(self._turns)
+            self._stream.synchronize()
 
 
 class Budget:
@@ -67,13 +109,13 @@ class Budget:
         self._kept: WeakKeyDictionary[object, Any] = WeakKeyDictionary()
         self._changed = threading.Condition()
 
-    def borrow(self, layout: Layout, mirrored: int) -> Workspace:
+    def borrow(self, layout: Layout, pinned: int) -> Workspace:
         """Waits for other threads to give theirs back if need be, so never ask while holding one."""
         size = layout.size
         with self._changed:
             while True:
                 for index in reversed(range(len(self._idle))):
-                    if self._idle[index].size >= size and len(self._idle[index].host) >= mirrored:
+                    if self._idle[index].size >= size and len(self._idle[index].host) >= pinned:
                         self._lent += self._idle[index].size
                         return self._idle.pop(index)
                 if self._decided(size):
@@ -83,7 +125,7 @@ class Budget:
             self._make_room(size)
             # Batches vary a little, so leave a margin for the next.
             size = min(size + size // 4, self._spare())
-            work = Workspace(self._cuda, size, min(size, mirrored + mirrored // 4))
+            work = Workspace(self._cuda, size, pinned + pinned // 4)
             self._lent += size
             return work
 

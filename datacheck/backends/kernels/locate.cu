@@ -4,7 +4,7 @@
 
 namespace datacheck {
 
-constexpr int block_threads = 256;  // also in backends/gpu/launch.py
+constexpr int block_threads = 256;  // also in backends/gpu/job.py
 constexpr int loads_in_flight = 4;
 constexpr int run_items = 8;  // neighbours that one thread takes, as they mostly share a list
 

@@ -1,0 +1,167 @@
+"""The GPU screen against decoding, and against the host screen."""
+
+import io
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from datacheck import rules
+from datacheck.backends.gpu import open_backend
+from datacheck.errors import RetryableError
+from datacheck.screen.gpu import GpuScreen, gpu_screen
+from datacheck.screen.host import host_screen
+from tests.gpu import files
+from tests.gpu.batches import rule
+from tests.gpu.files import FAULTS, RULES, InMemory, assert_rightly_cleared, screened, write
+
+MIB = 1 << 20
+LINKED = {"dwell", "length", "offsets"}
+
+
+@pytest.fixture
+def screen(backend):
+    # Reads this small take even a small file round the ring of buffers many times.
+    return GpuScreen(backend, read_size=1000)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_clean_file_is_cleared_however_it_was_written(screen, seed):
+    random = np.random.default_rng(seed)
+    content = write(files.clean_rows(random, [1, 33, 250][seed % 3]), **files.random_options(random))
+    outcome = screened(screen, content)
+    assert outcome.left == {}
+    assert_rightly_cleared(outcome, content)
+
+
+@pytest.mark.parametrize("fault", range(len(FAULTS)))
+def test_one_fault_leaves_its_column_and_those_linked_to_it(screen, fault):
+    name, spoil, reason = FAULTS[fault]
+    random = np.random.default_rng(fault)
+    rows = files.clean_rows(random, 70)
+    for place in 0, 31, 32, 69:
+        row = files.full_row(random, 5)
+        content = write(
+            [*rows[:place], row | {name: spoil(row)}, *rows[place + 1 :]], **files.random_options(random)
+        )
+        outcome = screened(screen, content)
+        assert outcome.left[name] == reason
+        assert set(outcome.left) == {name} | (LINKED if name == "items" else set())
+        assert_rightly_cleared(outcome, content)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_changed_bytes_are_never_wrongly_cleared(screen, seed):
+    random = np.random.default_rng(seed)
+    options = files.random_options(random) | {"compression": ["none", "snappy", "none", "zstd"][seed % 4]}
+    options |= {"write_page_checksum": seed == 4, "write_statistics": False, "write_batch_size": 16}
+    content = write(files.clean_rows(random, 40), **options)
+    prepared, footer = files.prepare(screen, content)
+    on_host = host_screen() and files.prepare(host_screen(), content)[0]
+    chunks = [footer.row_group(0).column(leaf) for leaf in range(footer.num_columns)]
+    refused = 0
+    for _ in range(25):
+        changed = bytearray(content)
+        for chunk in chunks:
+            # Headers and levels come first, and are where a changed byte does the most.
+            at = (chunk.dictionary_page_offset or chunk.data_page_offset) + int(
+                chunk.total_compressed_size * random.random() ** 2
+            )
+            if random.random() < (0.3 if chunk.path_in_schema.startswith("items") else 1):
+                changed[at] ^= int(random.choice([1, 2, 4, 8, 16, 128, 255]))
+        outcome = prepared.screen(InMemory(changed), footer, 0, ())
+        assert_rightly_cleared(outcome, changed)
+        if on_host:
+            assert on_host.screen(InMemory(changed), footer, 0, ()).cleared.items() <= outcome.cleared.items()
+        refused += len(outcome.left)
+    assert refused > 50
+
+
+@pytest.mark.parametrize("compression", ["none", "snappy", "zstd"])
+def test_a_file_that_ends_early_is_not_cleared_by_what_the_buffers_still_hold(screen, compression):
+    content = write(files.clean_rows(np.random.default_rng(0), 30), compression=compression)
+    prepared, footer = files.prepare(screen, content)
+    last = footer.row_group(0).column(8)
+    end = last.dictionary_page_offset + last.total_compressed_size
+    assert not prepared.screen(InMemory(content), footer, 0, ()).left
+    for size in 4, end // 2, end - 1:
+        assert "pair" in prepared.screen(InMemory(content[:size], len(content)), footer, 0, ()).left
+        assert "pair" in prepared.screen(InMemory(content[:size]), footer, 0, ()).left
+
+
+def snappy_patterns(random):
+    """Long literals, far copies, near copies and copies that overlap themselves."""
+    noise = random.integers(1, 2**62, 3000)
+    yield np.concatenate([noise, noise[:1500], np.full(2000, 7), noise[::2]])
+    yield random.integers(1, 300, 9000)
+    yield np.concatenate([np.resize(noise[n : n + 1 + n % 11], 1 + n % 37) for n in range(400)])
+
+
+@pytest.mark.parametrize("pattern", range(3))
+def test_snappy_gives_back_every_byte(screen, pattern):
+    """With the values as the vocabulary, a byte out of place makes a stranger."""
+    ids = list(snappy_patterns(np.random.default_rng(1)))[pattern] * 3
+    content = write(
+        pa.table({"x": ids}), compression="snappy", use_dictionary=False, write_page_checksum=True
+    )
+    for members, left in (ids, {}), (ids[ids != ids[-1]], {"x": "suspect value"}):
+        known = files.IntegerSet(members)
+        declared = {"x": [rule(rules.Within, "x", 0, known.low, known.high, (), known)]}
+        assert screened(screen, content, declared).left == left
+
+
+def test_a_wrong_checksum_is_named(screen):
+    content = bytearray(
+        write(pa.table({"id": [5] * 99}), compression="none", use_dictionary=False, write_page_checksum=True)
+    )
+    content[content.index(bytes([5, 0, 0, 0, 0, 0, 0, 0] * 9)) + 80] = 6
+    assert screened(screen, content).left == {"id": "page checksum"}
+
+
+def test_skipped_columns_are_in_no_outcome(screen):
+    outcome = screened(screen, write(files.clean_rows(np.random.default_rng(0), 9)), skip={"id", "items"})
+    assert outcome.left == dict.fromkeys(LINKED, "paired column decoded")
+    assert set(outcome.cleared) == set(RULES) - LINKED - {"id", "items"}
+
+
+def test_a_row_group_larger_than_the_memory_goes_in_parts(gpu):
+    ids = np.arange(40_000)
+    table = pa.table(
+        {f"c{n}": ids for n in range(5)} | {"long": pa.FixedSizeListArray.from_arrays(ids.repeat(4), 4)}
+    )
+    content = write(table, compression="none", use_dictionary=False)
+    declared = {name: [rule(rules.NotNull, name, 0)] for name in table.column_names}
+    screen = gpu_screen(open_backend(MIB))
+    with ThreadPoolExecutor(3) as pool:
+        for outcome in pool.map(lambda _: screened(screen, content, declared), range(3)):
+            assert outcome.cleared == {f"c{n}": 40_000 for n in range(5)}
+            assert outcome.left == {"long": "too large for the GPU memory"}
+
+
+def test_storage_trouble_passes_through_and_harms_nothing(screen):
+    content = write(files.clean_rows(np.random.default_rng(0), 90))
+    prepared, footer = files.prepare(screen, content)
+
+    class Failing(InMemory):
+        def read_into(self, offset, buffer):
+            if offset > 2000:
+                raise RetryableError("the disk is gone")
+            return super().read_into(offset, buffer)
+
+    with pytest.raises(RetryableError, match="disk"):
+        prepared.screen(Failing(content), footer, 0, ())
+    assert not prepared.screen(InMemory(content), footer, 0, ()).left
+
+
+def test_all_the_pages_of_a_row_group_share_their_launches(emulated_gpu):
+    content = write(pa.table({"id": np.arange(2000) % 1000}), data_page_size=1, write_batch_size=50)
+    screen, calls = gpu_screen(open_backend()), emulated_gpu.machine.calls
+    calls.clear()
+    assert screened(screen, content).cleared == {"id": 2000}
+    assert calls["launches", 0] == 4
+    assert (
+        calls["bytes sent", 0]
+        < pq.read_metadata(io.BytesIO(content)).row_group(0).column(0).total_compressed_size + 2000
+    )
