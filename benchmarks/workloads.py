@@ -30,9 +30,13 @@ class Workload:
 
     def row_group(self, rows: int, *, seed: int = 0, bad: int = 0) -> pa.Table:
         """Exactly `bad` of the rows break a rule, and the kinds of fault take turns."""
-        chosen = np.random.default_rng([seed, 1]).choice(rows, bad, replace=False)
+        chosen = planted_rows(rows, seed=seed, bad=bad)
         faults = [chosen[kind :: self.fault_kinds] for kind in range(self.fault_kinds)]
         return self.generate(np.random.default_rng([seed, 0]), rows, faults)
+
+
+def planted_rows(rows: int, *, seed: int, bad: int) -> Rows:
+    return np.random.default_rng([seed, 1]).choice(rows, bad, replace=False)
 
 
 def skewed_ids(rng: np.random.Generator, size: int, count: int) -> np.ndarray:

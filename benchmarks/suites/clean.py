@@ -14,8 +14,8 @@ RESUMED_SHARE = 0.05
 
 def cases(settings: Settings) -> Iterator[Case]:
     twenty_files = partial(Dataset, criteo(), 20, settings.shrunk(500_000), groups=1, pages=settings.pages)
+    yield Case("some-files-uncompressed", [twenty_files(dirty="some")], partial(measure_copy, 5))
     for codec in ("uncompressed", "snappy"):
-        yield Case(f"some-files-{codec}", [twenty_files(codec=codec, dirty="some")], partial(measure_copy, 5))
         yield Case(f"all-files-{codec}", [twenty_files(codec=codec, dirty="all")], partial(measure_copy, 0.7))
     yield Case("resume-scan", [Dataset.of("criteo", settings.scale, pages=settings.pages)], measure_resume)
     yield Case("resume-copy", [twenty_files(dirty="some")], partial(measure_resume, clean=True))

@@ -27,7 +27,8 @@ def cases(settings: Settings) -> Iterator[Case]:
     rows = settings.shrunk(1_000_000)
     huge = [Dataset(criteo(), 1, n, groups=1, dirty="all", pages=settings.pages) for n in (rows, 10 * rows)]
     yield Case("one-huge-row-group", huge, measure)
-    yield Case("every-row-bad", tenfold(criteo(), 2, groups=1, dirty="rows"), measure)
+    ruined = tenfold(criteo(), 2, group_rows=settings.shrunk(250_000), groups=1, dirty="rows")
+    yield Case("every-row-bad", ruined, measure)
     yield Case("clean-copy", tenfold(criteo(), 2, groups=1, dirty="all"), partial(measure, clean=True))
 
 
