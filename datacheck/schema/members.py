@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -13,13 +14,20 @@ from numpy.typing import NDArray
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _HALF = np.uint64(32)
+_BLOCK = 1 << 14
+
+
+def _blocks(array: NDArray[np.uint64]) -> Iterator[NDArray[np.uint64]]:
+    """Views small enough that their temporaries stay in the cache, and need no fresh pages."""
+    return (array[start : start + _BLOCK] for start in range(0, len(array), _BLOCK))
 
 
 def scramble(keys: NDArray[Any]) -> NDArray[np.uint64]:
     """Spread integers over 64 bits, one to one. The kernels compute the same function."""
     bits = keys.astype(np.uint64)
-    bits ^= bits >> _HALF
-    bits *= np.uint64(_GOLDEN)
+    for block in _blocks(bits):
+        block ^= block >> _HALF
+        block *= np.uint64(_GOLDEN)
     return bits
 
 
@@ -37,12 +45,21 @@ class OrderedHashes:
 
     def __init__(self, ascending: NDArray[np.uint64]) -> None:
         self.shift = 64 - max(1, (len(ascending) * 3 // 2).bit_length())
-        rank = np.arange(len(ascending))
-        delay = (ascending >> np.uint64(self.shift)).view(np.int64)
-        delay -= rank
-        copies = np.diff(np.maximum.accumulate(delay, out=delay), prepend=0)
-        copies += 1
-        self.slots: NDArray[np.uint64] = np.repeat(ascending, copies)
+        slots = np.empty(2 ** (64 - self.shift) + len(ascending), np.uint64)  # the spare end is never touched
+        filled = 0
+        ranks = np.arange(min(_BLOCK, len(ascending)))
+        for block in _blocks(ascending):
+            # Each hash takes its own slot or the one after its predecessor's, whichever is later.
+            places = (block >> np.uint64(self.shift)).view(np.int64) - filled - ranks[: len(block)]
+            places[0] = max(places[0], 0)
+            np.maximum.accumulate(places, out=places)
+            places += ranks[: len(block)]
+            part = slots[filled : filled + places[-1] + 1]
+            part[:] = block[-1]
+            part[places] = block
+            np.minimum.accumulate(part[::-1], out=part[::-1])
+            filled += len(part)
+        self.slots: NDArray[np.uint64] = slots[:filled]
 
     def find(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
         """For each hash, a slot that holds it if any does."""
@@ -151,5 +168,7 @@ def _hash_strings(strings: pa.LargeBinaryArray, step: int = 1 << 16) -> NDArray[
         words = word_at[np.repeat(offsets[:-1] - offsets[0], word_counts) + 8 * places]
         words[last_words] &= (np.uint64(1) << (lengths % 8 * 8).view(np.uint64)) - np.uint64(1)
         mixed = scramble(scramble(words + scramble(places + 1)))
-        hashes[start : start + count] = scramble(np.add.reduceat(mixed, first_words) + lengths.view(np.uint64))
+        hashes[start : start + count] = scramble(
+            np.add.reduceat(mixed, first_words) + lengths.view(np.uint64)
+        )
     return hashes

@@ -33,6 +33,8 @@ DC_FN u32 crc32(Span bytes, const u32* table) {
 }
 
 // What a piece's CRC gives to that of the whole, which is the XOR of these over all its pieces.
-DC_FN constexpr u32 crc_share(u32 crc, u64 bytes_after) { return crc_multiply(crc, crc_power_of_x(8 * bytes_after)); }
+DC_FN constexpr u32 crc_share(u32 crc, u64 bytes_after) {
+  return crc_multiply(crc, crc_power_of_x(8 * bytes_after));
+}
 
 }  // namespace datacheck

@@ -33,7 +33,8 @@ DC_FN bool take_prefixed(Span& body, Span& stream) {
 }
 
 // `raw` holds the first `page.raw_bytes()` of a data page's body, and `rest` what follows them, expanded.
-DC_FN Verdict split_page(const PageHeader& page, Nesting nesting, const u8* raw, Span rest, Sections& sections) {
+DC_FN Verdict split_page(const PageHeader& page, Nesting nesting, const u8* raw, Span rest,
+                         Sections& sections) {
   Span repetitions{raw, raw + page.repetition_bytes}, definitions{repetitions.end, raw + page.raw_bytes()};
   if (page.type == PageType::data_v1 && nesting.is_list) {
     if (page.repetition_encoding != Encoding::rle) return Verdict::encoding;
@@ -44,7 +45,8 @@ DC_FN Verdict split_page(const PageHeader& page, Nesting nesting, const u8* raw,
     if (!take_prefixed(rest, definitions)) return Verdict::malformed;
   }
   sections.repetitions = Runs{repetitions, 1, nesting.is_list ? page.entries : 0};
-  sections.definitions = Runs{definitions, nesting.definition_width(), nesting.value_level() ? page.entries : 0};
+  sections.definitions =
+      Runs{definitions, nesting.definition_width(), nesting.value_level() ? page.entries : 0};
   sections.values = rest;
   return Verdict::clear;
 }
@@ -53,7 +55,6 @@ DC_FN Verdict split_page(const PageHeader& page, Nesting nesting, const u8* raw,
 DC_FN bool count_levels(Runs runs, u32 (&counts)[4]) {
   for (Run run; runs.next(run);) {
     if (!run.bits) {
-      if (run.value >> runs.width) return false;
       counts[run.value] += run.count;
       continue;
     }

@@ -92,7 +92,8 @@ struct Fields {
 
 }  // namespace thrift
 
-// Parse the header that `bytes` starts with. They end where the chunk does, or hold `max_header_bytes` at least.
+// Parse the header that `bytes` starts with. They end where the chunk does, or hold `max_header_bytes` at
+// least.
 DC_FN Verdict parse_page_header(Span bytes, PageHeader& page) {
   const u8* start = bytes.at;
   if (bytes.size() > max_header_bytes) bytes.end = start + max_header_bytes;

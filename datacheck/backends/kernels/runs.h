@@ -7,7 +7,7 @@ namespace datacheck {
 
 struct Run {
   u32 count;       // never 0, and without any padding
-  u32 value;       // of a repeated run. It may be too large for the width
+  u32 value;       // of a repeated run, else 0
   const u8* bits;  // of a packed run, else null
 };
 
@@ -44,6 +44,7 @@ struct Runs {
       if (size > bytes.size()) return false;
       run.value = 0;
       for (u32 i = 0; i < size; ++i) run.value |= u32(bytes.at[i]) << 8 * i;
+      if (u64(run.value) >> width) return false;
       run.bits = nullptr;
     }
     if (!count) return false;
@@ -71,7 +72,8 @@ DC_FN u32 packed_number(const u8* bits, u32 index, u32 width) {
   return u32(exact_bits(bits, u64(index) * width, width));
 }
 
-// Tests a word of packed indices at once: adding 2^width - size to each carries out of those that are too large.
+// Tests a word of packed indices at once: adding 2^width - size to each carries out of those that are too
+// large.
 struct IndexLimit {
   u32 width;
   u32 per_word;

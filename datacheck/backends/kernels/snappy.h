@@ -52,9 +52,11 @@ struct SnappyParser {
   }
 };
 
-// Byte `i` of an element that goes to `to`. It depends only on earlier elements, so threads can share the work.
+// Byte `i` of an element that goes to `to`. It depends only on earlier elements, so threads can share the
+// work.
 DC_FN u8 snappy_byte(const SnappyElement& element, const u8* to, u32 i) {
-  return element.literal ? element.literal[i] : (to - element.distance)[i < element.distance ? i : i % element.distance];
+  return element.literal ? element.literal[i]
+                         : (to - element.distance)[i < element.distance ? i : i % element.distance];
 }
 
 // The plainest decoder: true if the input is well formed and fills exactly `size` bytes.

@@ -8,7 +8,9 @@ namespace datacheck {
 // How PLAIN values are stored. screen/plan.py lists these in the same order.
 enum class Kind : u32 { int32, uint32, int64, uint64, float32, float64 };
 
-DC_FN u32 size_of(Kind kind) { return kind == Kind::int32 || kind == Kind::uint32 || kind == Kind::float32 ? 4 : 8; }
+DC_FN u32 size_of(Kind kind) {
+  return kind == Kind::int32 || kind == Kind::uint32 || kind == Kind::float32 ? 4 : 8;
+}
 
 template <class T> constexpr bool is_float = T(0.5) != T(0);
 
@@ -68,7 +70,7 @@ template <class T> DC_FN bool is_whole(T value) {
 struct ValueTest {
   u64 low;
   u64 high;
-  u64 whole;        // floats must be whole; always so with `members`
+  u64 whole;  // floats must be whole; always so with `members`
   u64 accepts_nan;
   const u64* allow;  // accepted whatever the rest says
   u64 allow_count;
@@ -89,7 +91,8 @@ struct ValueTest {
       if (value != value) return accepts_nan;
       if (whole && !is_whole(value)) return allows(value);
     }
-    if (within(value) && (!members.slots || members.holds_hash(MemberTable::scramble(key_of(value))))) return true;
+    if (within(value) && (!members.slots || members.holds_hash(MemberTable::scramble(key_of(value)))))
+      return true;
     return allows(value);
   }
 };

@@ -36,25 +36,26 @@ DC_FN u64 even_bits(u64 word) {
 template <u32 width> DC_FN bool mark_levels_below(Runs runs, u32 level, u64* bitmap) {
   constexpr u32 per_word = 56 / width;
   runs.width = width;
-  u32 first = 0, seen = 0;
+  u32 first = 0;
   for (Run run; runs.next(run); first += run.count) {
-    seen |= run.value;
     if (!run.bits && run.value >= level) continue;
     for (u32 i = 0; i < run.count; i += per_word) {
       const u32 count = lesser(per_word, run.count - i);
       u64 reaches = run.bits ? bits_at(run.bits, u64(i) * width, count * width, runs.bytes.end) : 0;
-      if (width == 2) reaches = even_bits(level == 1 ? reaches | reaches >> 1 : reaches >> 1 & (level == 2 ? ~0ull : reaches));
+      if (const u64 low = reaches, high = reaches >> 1; width == 2)
+        reaches = even_bits(level == 1 ? high | low : level == 2 ? high : high & low);
       put_bits(bitmap, first + i, ~reaches & ((1ull << count) - 1));
     }
   }
-  return !runs.left && !(seen >> width);
+  return !runs.left;
 }
 
 // Mark the levels below `level`, which is at least 1 and fits their width. Null if the runs are malformed.
 inline const u64* levels_below(Isa isa, Runs runs, u32 level, Buffer<u64>& buffer) {
   u64* bitmap = blank_bitmap(buffer, runs.left);
-  const bool well_formed = runs.width == 1 ? vectorized(isa, [=] { return mark_levels_below<1>(runs, 1, bitmap); })
-                                           : vectorized(isa, [=] { return mark_levels_below<2>(runs, level, bitmap); });
+  const bool well_formed = runs.width == 1
+                               ? vectorized(isa, [=] { return mark_levels_below<1>(runs, 1, bitmap); })
+                               : vectorized(isa, [=] { return mark_levels_below<2>(runs, level, bitmap); });
   return well_formed ? bitmap : nullptr;
 }
 
@@ -75,7 +76,8 @@ template <class T> DC_AVX2 void mark_equal_avx2(const u8* values, u32 words, T w
 }
 #endif
 
-template <class T> const u64* mark_equal([[maybe_unused]] Isa isa, const u8* values, u32 count, T wanted, Buffer<u64>& buffer) {
+template <class T>
+const u64* mark_equal([[maybe_unused]] Isa isa, const u8* values, u32 count, T wanted, Buffer<u64>& buffer) {
   u64* bitmap = blank_bitmap(buffer, count);
   u32 done = 0;
 #ifdef DC_AVX2
@@ -111,7 +113,8 @@ inline void list_marks(Isa isa, const u64* bitmap, u32 bits, u32* places) {
       u64 word = bitmap[first / 64];
       u32* end = next + count_ones(word);
       do {
-        for (u32 i = 0; i < spare_places; ++i, word &= word - 1) *next++ = first + lowest_one(word | 1ull << 63);
+        for (u32 i = 0; i < spare_places; ++i, word &= word - 1)
+          *next++ = first + lowest_one(word | 1ull << 63);
       } while (word);
       next = end;
     }
@@ -119,12 +122,15 @@ inline void list_marks(Isa isa, const u64* bitmap, u32 bits, u32* places) {
 }
 
 // For each of these ascending places, the number of marks before it.
-inline void count_before(Isa isa, const u64* bitmap, u32 bits, const u32* places, u32 count, Buffer<u32>& spare, u32* marks) {
+inline void count_before(Isa isa, const u64* bitmap, u32 bits, const u32* places, u32 count,
+                         Buffer<u32>& spare, u32* marks) {
   u32* before_word = spare.fresh(words_for(bits));
   vectorized(isa, [=] {
-    for (u32 word = 0, total = 0; word < words_for(bits); total += count_ones(bitmap[word++])) before_word[word] = total;
+    for (u32 word = 0, total = 0; word < words_for(bits); total += count_ones(bitmap[word++]))
+      before_word[word] = total;
     for (u32 i = 0; i < count; ++i)
-      marks[i] = before_word[places[i] / 64] + count_ones(bitmap[places[i] / 64] & ((1ull << places[i] % 64) - 1));
+      marks[i] =
+          before_word[places[i] / 64] + count_ones(bitmap[places[i] / 64] & ((1ull << places[i] % 64) - 1));
   });
 }
 

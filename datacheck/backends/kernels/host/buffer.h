@@ -22,7 +22,8 @@ template <class T> class Buffer {
     if (!fits(count)) {
       items_.reset();
       capacity_ = count;
-#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION  // with no room to spare, AddressSanitizer sees every overrun
+#ifndef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION  // with no room to spare, AddressSanitizer sees every
+                                                  // overrun
       capacity_ += count / 8;
 #endif
       items_.reset(new T[capacity_]);

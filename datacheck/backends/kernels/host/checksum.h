@@ -25,7 +25,8 @@ inline u32 crc_by_tables(u32 remainder, Span bytes) {
     remainder = 0;
     for (u32 i = 0; i < 8; ++i) remainder ^= tables.after[7 - i][word >> 8 * i & 255];
   }
-  for (; bytes.size(); ++bytes.at) remainder = remainder >> 8 ^ tables.after[0][(remainder ^ *bytes.at) & 255];
+  for (; bytes.size(); ++bytes.at)
+    remainder = remainder >> 8 ^ tables.after[0][(remainder ^ *bytes.at) & 255];
   return remainder;
 }
 
@@ -40,8 +41,8 @@ DC_AVX2 inline u32 crc_by_folding(Span bytes) {
   folded[0] ^= _mm_cvtsi32_si128(-1);
   for (bytes.at += stride; bytes.size() >= stride; bytes.at += stride)
     for (u32 i = 0; i < lanes; ++i)
-      folded[i] = _mm_clmulepi64_si128(folded[i], factors, 0x00) ^ _mm_clmulepi64_si128(folded[i], factors, 0x11) ^
-                  load<__m128i>(bytes.at + 16 * i);
+      folded[i] = _mm_clmulepi64_si128(folded[i], factors, 0x00) ^
+                  _mm_clmulepi64_si128(folded[i], factors, 0x11) ^ load<__m128i>(bytes.at + 16 * i);
   const u8* rest = reinterpret_cast<const u8*>(folded);
   return crc_by_tables(crc_by_tables(0, Span{rest, rest + stride}), bytes);
 }

@@ -25,8 +25,14 @@ class ChunkScreen {
   Verdict verdict = Verdict::clear;    // so far
 
   ChunkScreen(Isa isa, const Chunk& chunk, u64 horizon, Buffers& buffers)
-      : links(chunk.plan->links.size()), isa_(isa), chunk_(chunk), plan_(*chunk.plan), buffers_(buffers),
-        list_(isa, plan_, buffers.rows), horizon_(horizon), offset_(chunk.start) {}
+      : links(chunk.plan->links.size()),
+        isa_(isa),
+        chunk_(chunk),
+        plan_(*chunk.plan),
+        buffers_(buffers),
+        list_(isa, plan_, buffers.rows),
+        horizon_(horizon),
+        offset_(chunk.start) {}
 
   bool running() const { return verdict == Verdict::clear && entries_ < chunk_.entries; }
   u32 rows() const { return plan_.nesting.is_list ? list_.rows() : entries_; }
@@ -73,14 +79,16 @@ class ChunkScreen {
     if (header.entries > chunk_.entries - entries_) return Verdict::malformed;
     PageContents contents{header, {}, {}};
     const Census& census = contents.census;
-    if (Verdict found = split_page(header, plan_.nesting, page.raw, page.rest, contents.sections); found != Verdict::clear)
+    if (Verdict found = split_page(header, plan_.nesting, page.raw, page.rest, contents.sections);
+        found != Verdict::clear)
       return found;
     const bool counted = vectorized(isa_, [&] {
       return take_census(contents.sections.definitions, plan_.nesting, header.entries, contents.census);
     });
     if (!counted || (header.type == PageType::data_v2 && header.nulls != header.entries - census.values))
       return Verdict::malformed;
-    if ((census.null_rows && !plan_.accepts_null_rows) || (census.null_elements && !plan_.accepts_null_elements))
+    if ((census.null_rows && !plan_.accepts_null_rows) ||
+        (census.null_elements && !plan_.accepts_null_elements))
       return Verdict::null;
     if (Verdict found = take_values(contents); found != Verdict::clear) return found;
 
@@ -92,18 +100,21 @@ class ChunkScreen {
 
   Verdict take_values(PageContents& page) {
     const u32 count = page.census.values;
-    const bool describes_lengths = plan_.describes_lengths(), in_order = describes_lengths || plan_.has_padding;
+    const bool describes_lengths = plan_.describes_lengths(),
+               in_order = describes_lengths || plan_.has_padding;
     if (in_order && count > max_ordered_values) return Verdict::too_large;
     u32* numbers = in_order ? buffers_.numbers.fresh(count + 1) + 1 : nullptr;
 
     if (page.header.has_indices()) {
       Runs indices;
       if (!has_dictionary_ || !open_indices(page.sections.values, count, indices)) return Verdict::malformed;
-      if (!in_order) return indices_below(isa_, indices, dictionary_size_) ? Verdict::clear : Verdict::malformed;
+      if (!in_order)
+        return indices_below(isa_, indices, dictionary_size_) ? Verdict::clear : Verdict::malformed;
       if (!unpack(isa_, indices, numbers) || (count && largest_of(isa_, numbers, count) >= dictionary_size_))
         return Verdict::malformed;
       if (plan_.has_padding)
-        page.padding = mark_equal(isa_, reinterpret_cast<const u8*>(numbers), count, padding_index_, buffers_.padding);
+        page.padding =
+            mark_equal(isa_, reinterpret_cast<const u8*>(numbers), count, padding_index_, buffers_.padding);
       if (describes_lengths)
         for (u32 i = 0; i < count; ++i) numbers[i] = dictionary_lengths_.data()[numbers[i]];
     } else {
@@ -125,7 +136,8 @@ class ChunkScreen {
     const u64 no_marks[2] = {};
     u32 no_numbers[1];
     const Runs no_runs{Span{}, 1, 0};
-    return list_.add(PageContents{header, {no_runs, no_runs, {}}, {}, no_marks, no_numbers + 1}, links, dependents);
+    return list_.add(PageContents{header, {no_runs, no_runs, {}}, {}, no_marks, no_numbers + 1}, links,
+                     dependents);
   }
 
   Isa isa_;

@@ -67,7 +67,8 @@ class GroupScreen {
       for (const Pair& pair : pairs_) settle(pair);
     }
     std::vector<ChunkOutcome> outcomes;
-    for (const ChunkScreen& column : columns_) outcomes.push_back(ChunkOutcome{column.verdict, column.items()});
+    for (const ChunkScreen& column : columns_)
+      outcomes.push_back(ChunkOutcome{column.verdict, column.items()});
     return outcomes;
   }
 

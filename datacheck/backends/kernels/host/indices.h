@@ -50,9 +50,11 @@ DC_AVX2 inline bool all_below_avx2(Runs runs, u32 size) {
     largest = greater(largest, run.value);
     if (!run.bits) continue;
     const u32 groups = unpacker.groups_in(run, runs.bytes.end);
-    for (const u8 *group = run.bits, *end = group + u64(groups) * runs.width; group < end; group += runs.width)
+    for (const u8 *group = run.bits, *end = group + u64(groups) * runs.width; group < end;
+         group += runs.width)
       largest_in_lane = _mm256_max_epu32(largest_in_lane, unpacker.unpack(group));
-    for (u32 i = 8 * groups; i < run.count; ++i) largest = greater(largest, packed_number(run.bits, i, runs.width));
+    for (u32 i = 8 * groups; i < run.count; ++i)
+      largest = greater(largest, packed_number(run.bits, i, runs.width));
   }
   u32 lanes[8];
   _mm256_storeu_si256(reinterpret_cast<__m256i*>(lanes), largest_in_lane);
@@ -69,7 +71,8 @@ DC_AVX2 inline bool unpack_avx2(Runs runs, u32* numbers) {
     }
     const u32 groups = unpacker.groups_in(run, runs.bytes.end);
     for (u64 i = 0; i < groups; ++i)
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(numbers + 8 * i), unpacker.unpack(run.bits + i * runs.width));
+      _mm256_storeu_si256(reinterpret_cast<__m256i*>(numbers + 8 * i),
+                          unpacker.unpack(run.bits + i * runs.width));
     for (u32 i = 8 * groups; i < run.count; ++i) numbers[i] = packed_number(run.bits, i, runs.width);
   }
   return !runs.left;
@@ -91,7 +94,8 @@ inline bool unpack([[maybe_unused]] Isa isa, Runs runs, u32* numbers) {
 #endif
   for (Run run; runs.next(run); numbers += run.count)
     for (u32 i = 0; i < run.count; ++i)
-      numbers[i] = run.bits ? u32(bits_at(run.bits, u64(i) * runs.width, runs.width, runs.bytes.end)) : run.value;
+      numbers[i] =
+          run.bits ? u32(bits_at(run.bits, u64(i) * runs.width, runs.width, runs.bytes.end)) : run.value;
   return !runs.left;
 }
 

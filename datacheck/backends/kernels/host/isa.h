@@ -24,7 +24,9 @@ inline Isa best_isa() {
 }
 
 // The loop is copied, which tells the compiler that nothing it writes can change what it captured.
-template <class Loop> __attribute__((flatten, noinline)) auto run_portable(const Loop& loop) { return Loop(loop)(); }
+template <class Loop> __attribute__((flatten, noinline)) auto run_portable(const Loop& loop) {
+  return Loop(loop)();
+}
 
 #ifdef DC_AVX2
 template <class Loop> DC_AVX2 __attribute__((flatten, noinline)) auto run_avx2(const Loop& loop) {

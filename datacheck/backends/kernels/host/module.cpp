@@ -29,7 +29,8 @@ struct Column {
 
 void make_column(Column* self, u32 leaf, u32 kind, std::tuple<bool, bool, bool> nesting,
                  std::pair<bool, bool> accepts_nulls, std::pair<u32, u32> lengths, std::pair<u64, u64> bounds,
-                 bool whole, bool accepts_nan, std::vector<u64> allow, std::optional<std::pair<Slots, u64>> members,
+                 bool whole, bool accepts_nan, std::vector<u64> allow,
+                 std::optional<std::pair<Slots, u64>> members,
                  std::optional<std::tuple<u64, u32, u32>> padding, const std::vector<LinkFields>& links) {
   Column& column = *new (self) Column;
   ColumnPlan& plan = column.plan;
@@ -39,10 +40,12 @@ void make_column(Column* self, u32 leaf, u32 kind, std::tuple<bool, bool, bool> 
   std::tie(plan.accepts_null_rows, plan.accepts_null_elements) = accepts_nulls;
   std::tie(plan.shortest, plan.longest) = lengths;
   column.allow = std::move(allow);
-  plan.values = ValueTest{bounds.first, bounds.second, whole, accepts_nan, column.allow.data(), column.allow.size(), {}};
+  plan.values = ValueTest{bounds.first,        bounds.second,       whole, accepts_nan,
+                          column.allow.data(), column.allow.size(), {}};
   if (members) {
     column.slots = members->first;
-    plan.values.members = MemberTable{reinterpret_cast<const u64*>(column.slots.data()), column.slots.size(), members->second};
+    plan.values.members =
+        MemberTable{reinterpret_cast<const u64*>(column.slots.data()), column.slots.size(), members->second};
   }
   if (padding) {
     plan.has_padding = true;
@@ -57,7 +60,8 @@ void make_column(Column* self, u32 leaf, u32 kind, std::tuple<bool, bool, bool> 
 // Calls back into Python, which owns files and zstd. Only then is the GIL held.
 class PythonInput final : public Input {
  public:
-  PythonInput(nb::callable read_into, nb::callable expand_zstd) : read_into_(read_into), expand_zstd_(expand_zstd) {}
+  PythonInput(nb::callable read_into, nb::callable expand_zstd)
+      : read_into_(read_into), expand_zstd_(expand_zstd) {}
 
   u64 read(u64 offset, u8* into, u64 size) override {
     nb::gil_scoped_acquire gil;
@@ -75,7 +79,8 @@ class PythonInput final : public Input {
 
  private:
   static nb::object view_of(const u8* bytes, u64 size, int access) {
-    PyObject* view = PyMemoryView_FromMemory(const_cast<char*>(reinterpret_cast<const char*>(bytes)), size, access);
+    PyObject* view =
+        PyMemoryView_FromMemory(const_cast<char*>(reinterpret_cast<const char*>(bytes)), size, access);
     if (!view) throw nb::python_error();
     return nb::steal(view);
   }
@@ -86,20 +91,23 @@ class PythonInput final : public Input {
 
 Isa isa_for(bool portable) { return portable ? Isa::portable : best_isa(); }
 
-std::vector<i64> screen_group(const std::vector<const Column*>& columns, const std::vector<ChunkFields>& places,
-                              nb::callable read_into, nb::callable expand_zstd, Buffers& buffers, u64 read_size,
-                              u64 waiting_rows, bool portable) {
+std::vector<i64> screen_group(const std::vector<const Column*>& columns,
+                              const std::vector<ChunkFields>& places, nb::callable read_into,
+                              nb::callable expand_zstd, Buffers& buffers, u64 read_size, u64 waiting_rows,
+                              bool portable) {
   if (columns.size() != places.size()) throw std::invalid_argument("each column needs one chunk");
   std::vector<Chunk> chunks;
   for (u64 i = 0; i < columns.size(); ++i) {
     const auto [start, end, entries, rows, codec] = places[i];
-    if (!columns[i] || start > end || !entries || entries >= no_length) throw std::invalid_argument("not a chunk");
+    if (!columns[i] || start > end || !entries || entries >= no_length)
+      throw std::invalid_argument("not a chunk");
     chunks.push_back(Chunk{&columns[i]->plan, start, end, entries, rows, Codec(codec)});
   }
   PythonInput input(read_into, expand_zstd);
   nb::gil_scoped_release no_gil;
   std::vector<i64> results;
-  for (ChunkOutcome outcome : GroupScreen(Settings{isa_for(portable), read_size, waiting_rows}, chunks, input, buffers).run())
+  for (ChunkOutcome outcome :
+       GroupScreen(Settings{isa_for(portable), read_size, waiting_rows}, chunks, input, buffers).run())
     results.push_back(outcome.verdict == Verdict::clear ? i64(outcome.items) : -i64(outcome.verdict));
   return results;
 }
@@ -123,11 +131,13 @@ NB_MODULE(_native, module) {
   module.attr("instructions") = best_isa() == Isa::avx2 ? "avx2" : "portable";
   nb::class_<Buffers>(module, "Buffers").def(nb::init<>());
   nb::class_<Column>(module, "Column")
-      .def("__init__", make_column, nb::kw_only(), "leaf"_a, "kind"_a, "nesting"_a, "accepts_nulls"_a, "lengths"_a,
-           "bounds"_a, "whole"_a, "accepts_nan"_a, "allow"_a, "members"_a.none(), "padding"_a.none(), "links"_a);
-  module.def("screen_group", screen_group, "columns"_a, "chunks"_a, "read_into"_a, "expand_zstd"_a, "buffers"_a,
-             "read_size"_a, "waiting_rows"_a, "portable"_a);
+      .def("__init__", make_column, nb::kw_only(), "leaf"_a, "kind"_a, "nesting"_a, "accepts_nulls"_a,
+           "lengths"_a, "bounds"_a, "whole"_a, "accepts_nan"_a, "allow"_a, "members"_a.none(),
+           "padding"_a.none(), "links"_a);
+  module.def("screen_group", screen_group, "columns"_a, "chunks"_a, "read_into"_a, "expand_zstd"_a,
+             "buffers"_a, "read_size"_a, "waiting_rows"_a, "portable"_a);
   module.def("unsnappy", unsnappy_bytes, "stored"_a, "size"_a, "portable"_a);
-  module.def("crc32", [](nb::bytes bytes, bool portable) { return checksum(isa_for(portable), span_of(bytes)); },
-             "content"_a, "portable"_a);
+  module.def(
+      "crc32", [](nb::bytes bytes, bool portable) { return checksum(isa_for(portable), span_of(bytes)); },
+      "content"_a, "portable"_a);
 }

@@ -31,7 +31,8 @@ struct PageBuffers {
 
 class Window {
  public:
-  Window(Input& input, Buffer<u8>& buffer, u64 read_size) : input_(input), buffer_(buffer), read_size_(read_size) {}
+  Window(Input& input, Buffer<u8>& buffer, u64 read_size)
+      : input_(input), buffer_(buffer), read_size_(read_size) {}
 
   // The bytes at `offset`, or null if the file ends first. Nothing from `horizon` on is worth reading ahead.
   const u8* bytes(u64 offset, u64 size, u64 horizon) {
@@ -78,18 +79,21 @@ class PageReader {
     const u64 header_room = lesser<u64>(max_header_bytes, chunk.end - offset);
     const u8* bytes = header_room ? window_.bytes(offset, header_room, horizon) : nullptr;
     if (!bytes) return Verdict::malformed;
-    if (Verdict verdict = parse_page_header(Span{bytes, bytes + header_room}, header); verdict != Verdict::clear)
+    if (Verdict verdict = parse_page_header(Span{bytes, bytes + header_room}, header);
+        verdict != Verdict::clear)
       return verdict;
 
     const u64 size = u64(header.header_bytes) + header.stored_bytes;
-    if (size > chunk.end - offset || !(bytes = window_.bytes(offset, size, horizon))) return Verdict::malformed;
+    if (size > chunk.end - offset || !(bytes = window_.bytes(offset, size, horizon)))
+      return Verdict::malformed;
     offset += size;
     const Span body{bytes + header.header_bytes, bytes + size};
     if (header.has_crc && checksum(isa_, body) != header.crc) return Verdict::checksum;
     page.raw = body.at;
     page.rest = Span{body.at + header.raw_bytes(), body.end};
     const Codec codec = header.is_compressed ? chunk.codec : Codec::none;
-    return expand(codec, page.rest, header.expanded_bytes - header.raw_bytes()) ? Verdict::clear : Verdict::malformed;
+    return expand(codec, page.rest, header.expanded_bytes - header.raw_bytes()) ? Verdict::clear
+                                                                                : Verdict::malformed;
   }
 
  private:

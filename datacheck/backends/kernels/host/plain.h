@@ -38,7 +38,8 @@ template <class T> DC_FN u32 count_outside(const u8* values, u32 count, T low, T
 template <class T> DC_FN bool all_within(const ValueTest& test, const u8* values, u32 count) {
   u32 outside = count_outside(values, count, parameter<T>(test.low), parameter<T>(test.high));
   if constexpr (is_float<T>)
-    if (outside && test.accepts_nan) outside -= count_where<T>(values, count, [](T value) { return value != value; });
+    if (outside && test.accepts_nan)
+      outside -= count_where<T>(values, count, [](T value) { return value != value; });
   // The allowed values are distinct, so nothing is excused twice.
   for (u64 i = 0; outside && i < test.allow_count; ++i)
     if (const T allowed = parameter<T>(test.allow[i]); !test.within(allowed))
@@ -83,7 +84,8 @@ inline bool all_accepted(Isa isa, Kind kind, const ValueTest& test, const u8* va
     return vectorized(isa, [=] {
       using T = decltype(zero);
       for (u32 i = 0; i < count; i += plain_block)
-        if (!block_accepted<T>(test, values + u64(i) * sizeof(T), lesser(plain_block, count - i))) return false;
+        if (!block_accepted<T>(test, values + u64(i) * sizeof(T), lesser(plain_block, count - i)))
+          return false;
       return true;
     });
   });

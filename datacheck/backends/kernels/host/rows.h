@@ -52,10 +52,13 @@ struct RowBuffers {
   Buffer<u32> entry_cuts, value_cuts, running, spare, lengths, totals, demands;
 };
 
-inline void append(std::vector<u32>& queue, const u32* rows, u32 count) { queue.insert(queue.end(), rows, rows + count); }
+inline void append(std::vector<u32>& queue, const u32* rows, u32 count) {
+  queue.insert(queue.end(), rows, rows + count);
+}
 
 // A scalar column that holds the lengths of other columns' lists.
-inline Verdict tell_scalar_lengths(Isa isa, const PageContents& page, std::vector<LinkState>& links, RowBuffers& buffers) {
+inline Verdict tell_scalar_lengths(Isa isa, const PageContents& page, std::vector<LinkState>& links,
+                                   RowBuffers& buffers) {
   const u32 rows = page.header.entries;
   const u32* lengths = page.numbers;
   if (rows > max_page_rows) return Verdict::too_large;
@@ -72,17 +75,19 @@ inline Verdict tell_scalar_lengths(Isa isa, const PageContents& page, std::vecto
 
 // Follows the rows of a list column from page to page.
 //
-// The n rows that start in a page cut it into n + 1 parts, so n + 2 *cuts* bound them. The first part ends the
-// row that the page before left open, and the last is left open in turn: a page closes n rows. The very first
-// row to be closed is thus a phantom, which must be empty and is dropped.
+// The n rows that start in a page cut it into n + 1 parts, so n + 2 *cuts* bound them. The first part ends
+// the row that the page before left open, and the last is left open in turn: a page closes n rows. The very
+// first row to be closed is thus a phantom, which must be empty and is dropped.
 class ListRows {
  public:
-  ListRows(Isa isa, const ColumnPlan& plan, RowBuffers& buffers) : isa_(isa), plan_(plan), buffers_(buffers) {}
+  ListRows(Isa isa, const ColumnPlan& plan, RowBuffers& buffers)
+      : isa_(isa), plan_(plan), buffers_(buffers) {}
 
   u32 rows() const { return rows_; }
 
   // `links` are the column's own, and `dependents` those of other columns to it.
-  Verdict add(const PageContents& page, std::vector<LinkState>& links, const std::vector<LinkState*>& dependents) {
+  Verdict add(const PageContents& page, std::vector<LinkState>& links,
+              const std::vector<LinkState*>& dependents) {
     if (Verdict verdict = cut_into_rows(page); verdict != Verdict::clear) return verdict;
     if (!measure(page)) return Verdict::malformed;
     if (!lengths_fit()) return Verdict::length;
@@ -112,7 +117,8 @@ class ListRows {
     closed_ = entries ? count_marks(isa_, starts_, entries) : 1;
     if (closed_ > max_page_rows) return Verdict::too_large;
     const bool starts_with_row = starts_[0] & 1, is_v2 = page.header.type == PageType::data_v2;
-    if ((!starts_with_row && (!rows_ || is_v2)) || (is_v2 && page.header.rows != closed_)) return Verdict::malformed;
+    if ((!starts_with_row && (!rows_ || is_v2)) || (is_v2 && page.header.rows != closed_))
+      return Verdict::malformed;
     phantoms_ = !rows_;
     if (entries) rows_ += closed_;
 
@@ -146,7 +152,7 @@ class ListRows {
     return running;
   }
 
-  // Find each closed row's length. False if a null or empty list has further entries.
+  // Find each closed row's length. A *hollow* entry is a null or empty list, and must be its row's only one.
   bool measure(const PageContents& page) {
     const Census& census = page.census;
     const u32 closed = closed_, hollow_rows = census.null_rows + census.empty_lists;
@@ -156,13 +162,17 @@ class ListRows {
       const u32* hollow = per_row(running, open_hollow_, buffers_.totals);
       const bool crowded = vectorized(isa_, [=] {
         u32 any = 0;
-        for (u64 i = 0; i < closed; ++i) any |= (hollow[i] != 0) & (lengths[i] != 1), lengths[i] -= hollow[i];
+        for (u64 i = 0; i < closed; ++i) {
+          any |= (hollow[i] != 0) & (lengths[i] != 1);
+          lengths[i] -= hollow[i];
+        }
         return any;
       });
       if (crowded) return false;
     }
     if (census.null_rows || open_null_) {
-      const u32* null = per_row(running_below(page, 1, census.null_rows, buffers_.running), open_null_, buffers_.totals);
+      const u32* null =
+          per_row(running_below(page, 1, census.null_rows, buffers_.running), open_null_, buffers_.totals);
       for (u32 i = 0; i < closed; ++i) lengths[i] |= null[i] * or_more;
     }
     if (const u32 absent = page.header.entries - census.values; absent && (page.padding || page.numbers)) {
@@ -192,7 +202,8 @@ class ListRows {
     u32* running = buffers_.running.fresh(closed_ + 2);
     count_before(isa_, page.padding, page.census.values, value_cuts_, closed_ + 2, buffers_.spare, running);
     const u32* padding = per_row(running, open_padding_, buffers_.totals);
-    return every_row([=, lengths = lengths_, least = plan_.least_ids](u64 i) { return lengths[i] - padding[i] >= least; });
+    return every_row(
+        [=, lengths = lengths_, least = plan_.least_ids](u64 i) { return lengths[i] - padding[i] >= least; });
   }
 
   // Call a value *late* if it belongs behind the others: padding on the right, or an id when padding is on
