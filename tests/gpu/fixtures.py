@@ -87,13 +87,17 @@ def _emulate(monkeypatch):
 @pytest.fixture
 def emulated_gpu(monkeypatch):
     """Two emulated devices, even where there is a real one: for tests that count calls or plant trouble."""
+    if os.environ.get("DATACHECK_TEST_REAL_GPU"):
+        pytest.skip("only the real GPU is being tested")
     yield from _emulate(monkeypatch)
 
 
 @pytest.fixture
 def gpu(monkeypatch):
     if real_cupy():
-        yield Gpu(real_cupy(), None)
+        # CuPy's pool would hide an overrun from compute-sanitizer, inside a larger block.
+        with real_cupy().cuda.using_allocator(None):
+            yield Gpu(real_cupy(), None)
     elif os.environ.get("DATACHECK_TEST_REAL_GPU"):
         pytest.fail("no real GPU is usable", pytrace=False)
     else:

@@ -35,16 +35,29 @@ class Batch:
         self.devices: set[int] = set()  # of the resident arrays
         self.words: list[int] = []
         # A live batch spends most of its time in this loop.
-        words, add = self.words, self._add
+        words, address = self.words, self._address
         for name, with_values in wanted.items():
             column = columns[name]
-            for depth, offsets in enumerate(column.offsets):
-                add(offsets, column.valid[depth], offsets.size - 1, _OFFSET_TYPES[offsets.dtype])
-            values = column.values
-            if with_values:
-                add(values, column.valid[-1], values.size, _NUMBER_TYPES[values.dtype])
-            else:
-                add(None, column.valid[-1], len(values), UNREAD)
+            bottom = len(column.offsets)
+            for depth, valid in enumerate(column.valid):
+                if depth < bottom:
+                    data = column.offsets[depth]
+                    count, type = data.size - 1, _OFFSET_TYPES[data.dtype]
+                elif with_values:
+                    data = column.values
+                    count, type = data.size, _NUMBER_TYPES[data.dtype]
+                else:
+                    data, count, type = None, len(column.values), UNREAD
+                if count <= 0:
+                    data, valid, count = None, None, 0
+                elif valid is not None and valid.nbytes != count:
+                    raise ValueError(f"{count} items came with {valid.nbytes} bytes to say which are null")
+                words += (
+                    0 if data is None else address(data, 0),
+                    0 if valid is None else address(valid, 1),
+                    count,
+                    type,
+                )
         if len(self.devices) > 1:
             raise UsageError(f"The arrays of one batch lie on different GPUs: {sorted(self.devices)}.")
         self.counts = words[2::4]
@@ -56,24 +69,11 @@ class Batch:
             self.words[word] = work.address + place
             work.put(place, array)
 
-    def _add(self, data: Array | None, valid: Array | None, count: int, type: int) -> None:
-        if count <= 0:
-            self.words += 0, 0, 0, type
-            return
-        if valid is not None and valid.nbytes != count:
-            raise ValueError(f"{count} items came with {valid.nbytes} bytes to say which are null")
-        self.words += (
-            0 if data is None else self._address(data, 0),
-            0 if valid is None else self._address(valid, 1),
-            count,
-            type,
-        )
-
     def _address(self, array: Array, word: int) -> int:
         if isinstance(array, np.ndarray):
             self._staged.append((len(self.words) + word, self.layout.reserve(array.nbytes), array))
             return -1  # until there is a workspace
-        if not array.flags.c_contiguous:
+        if array.strides != (array.itemsize,) and not array.flags.c_contiguous:  # CuPy's flags are slow
             raise ValueError("an array on the device is not contiguous")
         pointer = array.data
         self.devices.add(pointer.device_id)

@@ -47,13 +47,14 @@ __device__ inline i64 thread_place() { return i64(blockIdx.x) * block_threads + 
 __device__ inline i64 thread_count() { return i64(gridDim.x) * block_threads; }
 
 // Whether a thread's share of the aligned 16-byte vectors is sure to pass. This is the loop that memory bounds.
+// Inlined, it would spill registers.
 template <class T>
-__device__ __forceinline__ bool all_in_range(const uint4* vectors, i64 count, const ValueTest& test) {
+__device__ __noinline__ bool all_in_range(const uint4* vectors, i64 count, const ValueTest& test, const u64* allow) {
   using Number = decltype(comparable(T()));
   const Number low = parameter<Number>(test.low), high = parameter<Number>(test.high);
   // Padding is too common to leave to the slow path.
   const bool has_spare = test.allow_count;
-  const Number spare = parameter<Number>(has_spare ? test.allow[0] : 0);
+  const Number spare = parameter<Number>(has_spare ? allow[0] : 0);
   const auto passes = [&](uint4 vector) {
     bool all = true;
 #pragma unroll
@@ -92,7 +93,7 @@ template <class T> __device__ __forceinline__ u64 mark_values(Job& job, i64 inde
 
   // The values before the first vector and after the last make two more groups, at the end.
   i64 next = thread_place();
-  if (vectors && all_in_range<T>(aligned, whole_groups, test) && next < whole_groups)
+  if (vectors && all_in_range<T>(aligned, whole_groups, rule.check.test, test.allow) && next < whole_groups)
     next += (whole_groups - next + thread_count() - 1) / thread_count() * thread_count();
   u64 marked = 0;
   for (; next < whole_groups + 2; next += thread_count()) {

@@ -12,8 +12,9 @@ import numpy as np
 from tests.gpu.emulation import cuda, process
 
 # Only what CuPy has too, with NumPy's meaning.
-FUNCTIONS = """all any append arange ascontiguousarray broadcast_to concatenate count_nonzero cumsum diff
-    empty flatnonzero full maximum minimum ones repeat searchsorted sum take unpackbits where zeros"""
+FUNCTIONS = """all any append arange ascontiguousarray broadcast_to concatenate copyto count_nonzero cumsum
+    diff empty flatnonzero full maximum minimum ones repeat searchsorted sum take tile unpackbits where
+    zeros"""
 METHODS = """all any astype copy cumsum item max min ravel reshape sum take tolist view __len__ __bool__
     __int__ __getitem__ __setitem__ __add__ __sub__ __mul__ __floordiv__ __mod__ __and__ __or__ __invert__
     __neg__ __radd__ __rsub__ __rmul__ __lshift__ __rshift__ __eq__ __ne__ __lt__ __le__ __gt__ __ge__"""
