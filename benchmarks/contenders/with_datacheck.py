@@ -17,4 +17,7 @@ def run(job: Job, **options: object) -> int:
     )
     # With every row tolerated, a failure means that something was not scanned.
     report.raise_if_failed()
-    return report.to_dict()["rows"]["bad"]
+    result = report.to_dict()
+    if options.get("profile") and all(set(column) == {"values"} for column in result["columns"].values()):
+        raise RuntimeError("the report holds no profile")
+    return result["rows"]["bad"]
