@@ -52,5 +52,5 @@ def did_you_mean(word: str, choices: Iterable[str]) -> str:
 
 def missing_extra(feature: str, extra: str) -> UsageError:
     return UsageError(
-        f"{feature} needs the {extra!r} extra. In a clone of datacheck, run: pip install \".[{extra}]\""
+        f'{feature} needs the {extra!r} extra. In a clone of datacheck, run: pip install ".[{extra}]"'
     )

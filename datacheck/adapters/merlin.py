@@ -33,7 +33,9 @@ def find_schema(folder: Location) -> Location | None:
     for place in up_through_partitions(folder):
         for candidate in (place / name for name in FILE_NAMES):
             # Other tools leave a schema.json too.
-            if candidate.is_file() and (candidate != place / "schema.json" or '"feature"' in read_text(candidate)):
+            if candidate.is_file() and (
+                candidate != place / "schema.json" or '"feature"' in read_text(candidate)
+            ):
                 return candidate
     return None
 
@@ -49,7 +51,9 @@ def is_json_form(document: Any) -> bool:
 def read(location: Location) -> Declaration:
     text = read_text(location)
     is_json = location.name.endswith(".json")
-    return declare(parse_document(text, str(location)) if is_json else parse_text_form(text, location), location)
+    return declare(
+        parse_document(text, str(location)) if is_json else parse_text_form(text, location), location
+    )
 
 
 def parse_text_form(text: str, location: Location) -> Keys:
@@ -76,7 +80,9 @@ def declare(document: Any, location: Location) -> Declaration:
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise SchemaError(f"{location}: feature {index + 1} is malformed: {error!r}") from None
     known = {"findings": tuple(reader.findings), "notes": reader.notes, "categories": reader.categories}
-    return Declaration.parse({"columns": columns}, str(location), location.parent, merlin_file=location, **known)
+    return Declaration.parse(
+        {"columns": columns}, str(location), location.parent, merlin_file=location, **known
+    )
 
 
 def _camel_case(keys: Keys) -> Keys:
@@ -109,7 +115,9 @@ class _Feature:
     @property
     def is_categorical(self) -> bool:
         tagged = "categorical" in self.part("annotation").get("tag", [])
-        return self.keys.get("type") != "BYTES" and (tagged or bool(self.part("intDomain").get("isCategorical")))
+        return self.keys.get("type") != "BYTES" and (
+            tagged or bool(self.part("intDomain").get("isCategorical"))
+        )
 
     def dtypes(self) -> list[str]:
         """Signedness is not recorded, and booleans are declared as integers."""
@@ -152,7 +160,11 @@ class _Reader:
         return keys
 
     def _domain(self, feature: _Feature) -> Keys:
-        domain, number = (feature.part("intDomain"), int) if "intDomain" in feature.keys else (feature.part("floatDomain"), float)
+        domain, number = (
+            (feature.part("intDomain"), int)
+            if "intDomain" in feature.keys
+            else (feature.part("floatDomain"), float)
+        )
         bounds = {side: number(domain[side]) for side in ("min", "max") if side in domain}
         if len(bounds) == 2 and not bounds["min"] <= bounds["max"]:
             self._warn(feature.name, f"Its domain {bounds['min']}..{bounds['max']} is empty, and is ignored.")
@@ -164,7 +176,10 @@ class _Reader:
         first = int(domain.get("min", 0))
         if first == 1:
             first = 0
-            self._warn(name, "Its domain starts at 1, but Merlin's tables have a row 0 and pad with it, so id 0 is admitted.")
+            self._warn(
+                name,
+                "Its domain starts at 1, but Merlin's tables have a row 0 and pad with it, so id 0 is admitted.",
+            )
         by_domain = int(domain.get("max", 0)) + 1 if int(domain.get("max", 0)) else None
         by_cardinality = int((feature.extra.get("embedding_sizes") or {}).get("cardinality") or 0) or None
         # Up to NVTabular 1.3.3 the maximum is the cardinality itself, which is no disagreement.
@@ -215,8 +230,12 @@ class _Reader:
 
     @cached_property
     def _category_files(self) -> dict[str, Location]:
-        folder = self.location.parent.parent if self.location.parent.name == ".merlin" else self.location.parent
-        places = [place / inner for place in (folder, folder.parent) for inner in ("workflow", "workflow_etl", ".")]
+        folder = (
+            self.location.parent.parent if self.location.parent.name == ".merlin" else self.location.parent
+        )
+        places = [
+            place / inner for place in (folder, folder.parent) for inner in ("workflow", "workflow_etl", ".")
+        ]
         found = [place / "categories" for place in places if (place / "categories").is_folder()]
         return {file.name: file for place in reversed(found) for file in place.children()}
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from datacheck.adapters import merlin
+from datacheck.adapters import merlin, pandera, trainers
 from datacheck.errors import SchemaError, UsageError
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.document import parse_document, read_text
@@ -15,12 +15,14 @@ from datacheck.storage import Location, locate
 AUTO = "auto"
 
 
-def read_declaration(given: Any, filesystem: Any = None) -> Declaration:
+def read_declaration(given: Any, filesystem: Any = None, *, row_wise: bool = False) -> Declaration:
     """From a path or a dict, merged with all that it extends, but for `auto`, which depends on the data."""
     if isinstance(given, str | os.PathLike | Location):
         return _read_file(locate(given, filesystem), ())
     if isinstance(given, Mapping):
         return _from_document(dict(given), None, ())
+    if pandera.is_schema(given):
+        return pandera.declare(given, "the pandera schema", row_wise=row_wise)
     raise UsageError(f"A schema is a path, a dict or a datacheck.Schema, not {type(given).__name__}.")
 
 
@@ -36,15 +38,23 @@ def _read_file(location: Location, extended_by: tuple[Location, ...]) -> Declara
             raise UsageError(f"{location} is a folder without a Merlin schema. Name a schema file.")
         return merlin.read(found)
     text = read_text(location)
-    if location.name.endswith((".pbtxt", ".pb")) or (not location.name.endswith((".yaml", ".yml")) and merlin.is_text_form(text)):
+    if location.name.endswith((".pbtxt", ".pb")) or (
+        not location.name.endswith((".yaml", ".yml")) and merlin.is_text_form(text)
+    ):
         return merlin.declare(merlin.parse_text_form(text, location), location)
+    if pandera.is_yaml(text):
+        return pandera.declare_yaml(text, str(location))
     return _from_document(parse_document(text, str(location)), location, extended_by)
 
 
-def _from_document(document: Any, location: Location | None, extended_by: tuple[Location, ...]) -> Declaration:
+def _from_document(
+    document: Any, location: Location | None, extended_by: tuple[Location, ...]
+) -> Declaration:
     source = str(location or "the schema")
     if merlin.is_json_form(document):
         return merlin.declare(document, location or locate("schema.json"))
+    if trainers.recognises(document):
+        document = {"model": {"config": location or document}}
     declaration = Declaration.parse(document, source, location.parent if location else None)
     if (extended := declaration.settings.get("extends")) in (None, AUTO):
         return declaration

@@ -81,6 +81,19 @@ def flatten(array: pa.Array, path: Sequence[int] = ()) -> Column:
         offsets.append(bounds)
 
 
+def to_arrow(column: Column, shape: Shape) -> pa.Array:
+    """The inverse of `flatten`, with every list a large list."""
+    nulls = [None if valid is None else ~valid for valid in column.valid]
+    array = column.values
+    if isinstance(array, np.ndarray):
+        array = pa.array(array, mask=nulls[-1]).cast(shape.type)
+    for offsets, null in zip(column.offsets[::-1], nulls[:-1][::-1], strict=True):
+        array = pa.LargeListArray.from_arrays(
+            offsets.astype(np.int64), array, mask=None if null is None else pa.array(null)
+        )
+    return array
+
+
 def unwrap(array: pa.Array) -> pa.Array:
     if isinstance(array, pa.ExtensionArray):
         return unwrap(array.storage)

@@ -64,7 +64,9 @@ def read_unique_file(location: Location) -> UniqueFile:
             with open_source(part) as source:
                 footers.append(pq.read_metadata(source.for_pyarrow()))
         pandas = json.loads((footers[0].metadata or {}).get(b"pandas", "{}"))
-        start = next((index["start"] for index in pandas.get("index_columns", []) if isinstance(index, dict)), 0)
+        start = next(
+            (index["start"] for index in pandas.get("index_columns", []) if isinstance(index, dict)), 0
+        )
         return UniqueFile(sum(footer.num_rows for footer in footers), start, _unshifted_start(location))
     except (OSError, pa.ArrowException, ValueError, KeyError) as error:
         raise SchemaError(f"{location} cannot be read as a vocabulary file of Categorify: {error}") from None

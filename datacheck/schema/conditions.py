@@ -17,7 +17,9 @@ from datacheck.errors import did_you_mean
 
 # The fewest and the most arguments.
 FUNCTIONS = {
-    **dict.fromkeys(("ABS", "CEIL", "FLOOR", "SQRT", "EXP", "LN", "LENGTH", "LOWER", "UPPER", "TRIM"), (1, 1)),
+    **dict.fromkeys(
+        ("ABS", "CEIL", "FLOOR", "SQRT", "EXP", "LN", "LENGTH", "LOWER", "UPPER", "TRIM"), (1, 1)
+    ),
     **dict.fromkeys(("ARRAY_LENGTH", "ARRAY_SUM", "ARRAY_LOWER", "ARRAY_UPPER"), (1, 1)),
     **dict.fromkeys(("ARRAY_CONTAINS", "STARTS_WITH", "ENDS_WITH", "POW", "MOD", "NULLIF"), (2, 2)),
     **dict.fromkeys(("COALESCE", "LEAST", "GREATEST"), (1, 99)),
@@ -73,7 +75,9 @@ class _Parser:
         for match in _TOKEN.finditer(sql.strip()):
             self.tokens.append((match.lastgroup or "", match[match.lastgroup or 0]))
             if len(self.tokens) > limits.CONDITION_TOKENS:
-                raise ValueError(f"it is longer than the limit of {limits.CONDITION_TOKENS:,} words and signs")
+                raise ValueError(
+                    f"it is longer than the limit of {limits.CONDITION_TOKENS:,} words and signs"
+                )
         self.tokens.reverse()
 
     def accept(self, *choices: str) -> str | None:
@@ -90,7 +94,9 @@ class _Parser:
         raise self.unexpected(" or ".join(choices))
 
     def unexpected(self, wanted: str) -> ValueError:
-        return ValueError(f"expected {wanted}, found {repr(self.tokens[-1][1]) if self.tokens else 'the end'}")
+        return ValueError(
+            f"expected {wanted}, found {repr(self.tokens[-1][1]) if self.tokens else 'the end'}"
+        )
 
     def text(self) -> str:
         if self.tokens and self.tokens[-1][0] == "text":
@@ -175,8 +181,12 @@ class _Parser:
             value, _, target, _ = self.disjunction(), self.expect("AS"), self.expect(*CASTS), self.expect(")")
             return Node("CAST", (value,), CASTS[target])
         if function not in FUNCTIONS:
-            advice = did_you_mean(function, FUNCTIONS) or f" The functions are {', '.join(sorted(FUNCTIONS))}."
-            raise ValueError(f"{function} is not supported: a check sees one row, with no aggregates or windows.{advice}")
+            advice = (
+                did_you_mean(function, FUNCTIONS) or f" The functions are {', '.join(sorted(FUNCTIONS))}."
+            )
+            raise ValueError(
+                f"{function} is not supported: a check sees one row, with no aggregates or windows.{advice}"
+            )
         arguments = self.arguments()
         fewest, most = FUNCTIONS[function]
         if not fewest <= len(arguments) <= most:

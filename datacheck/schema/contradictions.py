@@ -18,7 +18,11 @@ _BELONGS_TO = {"first": "size", "column": "file", "start_index": "categorify", "
 def in_vocabulary(spec: VocabularySpec) -> Problems:
     kinds = [kind for kind in VOCABULARY_KINDS if getattr(spec, kind) is not None]
     if len(kinds) != 1:
-        yield "", f"give exactly one of {', '.join(VOCABULARY_KINDS)}" + (f", not {' and '.join(kinds)}." if kinds else ".")
+        yield (
+            "",
+            f"give exactly one of {', '.join(VOCABULARY_KINDS)}"
+            + (f", not {' and '.join(kinds)}." if kinds else "."),
+        )
     for option, kind in _BELONGS_TO.items():
         if getattr(spec, option) is not None and kind not in kinds:
             yield option, f"it goes only with `{kind}`."
@@ -45,7 +49,9 @@ def in_warn(names: Collection[str] | None, checks: Collection[str] = ()) -> Prob
 
 def in_column(name: str, spec: ColumnSpec) -> Problems:
     if spec.vocabulary:
-        yield from ((f"vocabulary.{key}".rstrip("."), problem) for key, problem in in_vocabulary(spec.vocabulary))
+        yield from (
+            (f"vocabulary.{key}".rstrip("."), problem) for key, problem in in_vocabulary(spec.vocabulary)
+        )
     yield from in_warn(spec.warn)
     for key, bounds in [("", spec), ("share", spec.share), ("mean", spec.mean)]:
         yield from in_range(key, bounds)

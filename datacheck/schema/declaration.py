@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -33,6 +33,15 @@ class Capacity:
     placement: Literal["by_key", "by_slot"]  # a key lives on GPU key % GPUs, or on its column's index % GPUs
 
 
+@dataclass(frozen=True)
+class ForeignCheck:
+    """Another library's row-wise check, run as it is on each batch."""
+
+    columns: tuple[str, ...]
+    passes: Callable[[Any], Any]  # from a pyarrow table of those columns to a NumPy bool for each row
+    description: str
+
+
 @dataclass(frozen=True, eq=False)
 class Declaration:
     source: str  # names it in messages
@@ -42,9 +51,12 @@ class Declaration:
 
     # What an adapter knows beyond the keys of a schema.
     findings: tuple[Finding, ...] = ()
-    notes: Mapping[tuple[str, str], str] = field(default_factory=dict)  # (column or "*", reason): added to hints
+    notes: Mapping[tuple[str, str], str] = field(
+        default_factory=dict
+    )  # (column or "*", reason): added to hints
     categories: Mapping[str, Categories] = field(default_factory=dict)
     capacities: tuple[Capacity, ...] = ()
+    foreign_checks: Mapping[str, ForeignCheck] = field(default_factory=dict)
     merlin_file: Location | None = None
 
     vocabularies: Vocabularies = field(default_factory=Vocabularies, repr=False)
@@ -60,7 +72,12 @@ class Declaration:
         if named := settings.get("vocabularies"):
             settings["vocabularies"] = {str(name): _anchored(keys, folder) for name, keys in named.items()}
         entries = [
-            (str(name), {**keys, "vocabulary": _anchored(keys["vocabulary"], folder)} if "vocabulary" in (keys or ()) else keys)
+            (
+                str(name),
+                {**keys, "vocabulary": _anchored(keys["vocabulary"], folder)}
+                if "vocabulary" in (keys or ())
+                else keys,
+            )
             for name, keys in (document.get("columns") or {}).items()
         ]
         entries.sort(key=lambda entry: not is_pattern(entry[0]))
@@ -83,15 +100,22 @@ class Declaration:
         self._refuse("", contradictions.in_warn(spec.warn, self.checks))
         self._refuse("", contradictions.in_range("rows", spec.rows))
         for name, vocabulary in (spec.vocabularies or {}).items():
-            self._refuse(f"vocabularies.{name}", contradictions.in_vocabulary(vocabulary) if vocabulary else ())
+            self._refuse(
+                f"vocabularies.{name}", contradictions.in_vocabulary(vocabulary) if vocabulary else ()
+            )
         for name, sql in self.checks.items():
             try:
                 parse_condition(sql)
             except ValueError as error:
                 self._refuse(f"checks.{name}", [("", str(error))])
         for index, (name, keys) in enumerate(self.entries):
-            if keys is None and not any(matches(key, name) or matches(name, key) for key, _ in self.entries[:index]):
-                self._refuse(f"columns.{name}", [("", "null unsets a column, but nothing declares it. Write {} to declare it.")])
+            if keys is None and not any(
+                matches(key, name) or matches(name, key) for key, _ in self.entries[:index]
+            ):
+                self._refuse(
+                    f"columns.{name}",
+                    [("", "null unsets a column, but nothing declares it. Write {} to declare it.")],
+                )
         for name in self.standalone_keys:
             self.column(name)
         return self
@@ -141,7 +165,10 @@ class Declaration:
         if isinstance(name := keys.get("vocabulary"), str):
             named = _without_nulls(self.settings.get("vocabularies") or {})
             if name not in named:
-                self._refuse(f"columns.{key}", [("vocabulary", f"{name!r} is not under `vocabularies`.{did_you_mean(name, named)}")])
+                self._refuse(
+                    f"columns.{key}",
+                    [("vocabulary", f"{name!r} is not under `vocabularies`.{did_you_mean(name, named)}")],
+                )
             return _merged(earlier, keys) | {"vocabulary": named[name]}
         return _merged(earlier, keys)
 
@@ -204,26 +231,45 @@ def matches(key: str, name: str) -> bool:
 def _anchored(vocabulary: Any, folder: Location) -> Any:
     if not isinstance(vocabulary, dict):
         return vocabulary
-    paths = {key: vocabulary[key] for key in ("file", "categorify") if isinstance(vocabulary.get(key), str | os.PathLike)}
+    paths = {
+        key: vocabulary[key]
+        for key in ("file", "categorify")
+        if isinstance(vocabulary.get(key), str | os.PathLike)
+    }
     return vocabulary | {key: folder.refer_to(os.fspath(path)) for key, path in paths.items()}
 
 
 def _merged(earlier: Keys, later: Keys) -> Keys:
     """Key by key. A vocabulary of another kind replaces the earlier one, as the two cannot be combined."""
-    kinds = [{kind for kind in contradictions.VOCABULARY_KINDS if not isinstance(keys.get(kind), dict | None)} for keys in (earlier, later)]
+    kinds = [
+        {kind for kind in contradictions.VOCABULARY_KINDS if not isinstance(keys.get(kind), dict | None)}
+        for keys in (earlier, later)
+    ]
     if all(kinds) and kinds[0] != kinds[1]:
         return later
-    both = {key: _merged(earlier[key], keys) for key, keys in later.items() if isinstance(keys, dict) and isinstance(earlier.get(key), dict)}
+    both = {
+        key: _merged(earlier[key], keys)
+        for key, keys in later.items()
+        if isinstance(keys, dict) and isinstance(earlier.get(key), dict)
+    }
     return earlier | later | both
 
 
 def _without_nulls(keys: Keys) -> Keys:
-    return {key: _without_nulls(value) if isinstance(value, dict) else value for key, value in keys.items() if value is not None}
+    return {
+        key: _without_nulls(value) if isinstance(value, dict) else value
+        for key, value in keys.items()
+        if value is not None
+    }
 
 
 def _unsetting(inherited: Keys, keys: Keys) -> Keys:
     """`keys`, with a null for whatever would otherwise be inherited."""
-    inner = {key: _unsetting(inherited[key], value) for key, value in keys.items() if isinstance(value, dict) and isinstance(inherited.get(key), dict)}
+    inner = {
+        key: _unsetting(inherited[key], value)
+        for key, value in keys.items()
+        if isinstance(value, dict) and isinstance(inherited.get(key), dict)
+    }
     return dict.fromkeys(inherited) | keys | inner
 
 

@@ -45,7 +45,9 @@ def parse_document(text: str, source: str) -> Any:
 
 
 _TOO_DEEP = f"it nests deeper than the limit of {limits.DECLARATION_DEPTH} levels"
-_TOO_LARGE = f"it expands past the limit of {limits.DECLARATION_NODES:,} values; give a long vocabulary as a `file`"
+_TOO_LARGE = (
+    f"it expands past the limit of {limits.DECLARATION_NODES:,} values; give a long vocabulary as a `file`"
+)
 
 
 def check_size(document: Any, source: str) -> Any:
@@ -103,7 +105,9 @@ class _Builder:
             raise _mistake(event, _TOO_DEEP)
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise _mistake(event, f"*{event.anchor} names no finished anchor (quote a pattern that starts with *)")
+                raise _mistake(
+                    event, f"*{event.anchor} names no finished anchor (quote a pattern that starts with *)"
+                )
             value, nodes = self._anchors[event.anchor]
             self._count(event, nodes)
             return value

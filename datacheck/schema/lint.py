@@ -81,14 +81,22 @@ def holds_ids(dtype: str, vocabulary: Vocabulary) -> bool:
 
 def too_narrow(name: str, what: str, dtype: str, vocabulary: Vocabulary) -> Finding:
     held, ids = exact_integers(dtype), vocabulary.ids or range(0)
-    message = f"{what} holds {held.start}..{held.stop - 1} exactly, but the ids run {ids.start}..{ids.stop - 1}."
+    message = (
+        f"{what} holds {held.start}..{held.stop - 1} exactly, but the ids run {ids.start}..{ids.stop - 1}."
+    )
     return Finding.error("dtype_too_narrow", message, column=name)
 
 
 def _refuse_bad_replacements(source: str, name: str, spec: ColumnSpec, vocabulary: Vocabulary | None) -> None:
     for reason, replacement in spec.repair or ():
-        if replacement is not None and reason != "too_long" and (fault := _fault_of(replacement, spec, vocabulary)):
-            raise SchemaError(f"{source}: columns.{name}.repair.{reason}: the replacement {replacement!r} {fault}.")
+        if (
+            replacement is not None
+            and reason != "too_long"
+            and (fault := _fault_of(replacement, spec, vocabulary))
+        ):
+            raise SchemaError(
+                f"{source}: columns.{name}.repair.{reason}: the replacement {replacement!r} {fault}."
+            )
 
 
 def _fault_of(value: Any, spec: ColumnSpec, vocabulary: Vocabulary | None) -> str | None:

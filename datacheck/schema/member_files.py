@@ -16,7 +16,9 @@ from datacheck.storage import Location, open_source
 
 
 def is_text_file(location: Location) -> bool:
-    return not location.name.lower().endswith((".parquet", ".parq", ".pq", ".npy")) and not location.is_folder()
+    return (
+        not location.name.lower().endswith((".parquet", ".parq", ".pq", ".npy")) and not location.is_folder()
+    )
 
 
 def read_members(location: Location, column: str | None) -> pa.ChunkedArray:
@@ -44,19 +46,25 @@ def _refuse_past_limits(members: int, size: int) -> None:
 def _read_text(location: Location) -> pa.ChunkedArray:
     text = location.read(limits.VOCABULARY_BYTES).decode("utf-8-sig")
     _refuse_past_limits(text.count("\n"), 0)
-    lines = pc.split_pattern(pa.array([text.replace("\r\n", "\n").replace("\r", "\n")], pa.large_string()), "\n").flatten()
+    lines = pc.split_pattern(
+        pa.array([text.replace("\r\n", "\n").replace("\r", "\n")], pa.large_string()), "\n"
+    ).flatten()
     return pa.chunked_array([lines.filter(pc.not_equal(pc.utf8_trim(lines, " \t"), ""))])
 
 
 def _read_npy(location: Location) -> pa.ChunkedArray:
     file = io.BytesIO(location.read(limits.VOCABULARY_BYTES))
     version = np.lib.format.read_magic(file)
-    read_header = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    read_header = (
+        np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
+    )
     shape, _, dtype = read_header(file)
     if len(shape) != 1:
         raise ValueError(f"its shape is {shape}, and one dimension is needed")
     if dtype.hasobject:
-        raise ValueError("it holds pickled objects, which are never loaded; save it with dtype=str or an integer type")
+        raise ValueError(
+            "it holds pickled objects, which are never loaded; save it with dtype=str or an integer type"
+        )
     _refuse_past_limits(shape[0], shape[0] * dtype.itemsize)
     members = np.frombuffer(file.getbuffer(), dtype, shape[0], file.tell())
     return pa.chunked_array(pa.table({"members": members.astype(dtype.newbyteorder("="), copy=False)})[0])
@@ -76,7 +84,9 @@ def _read_parquet(location: Location, column: str | None) -> pa.ChunkedArray:
             groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
             stored = [group.column(leaf) for group in groups for leaf in range(group.num_columns)]
             members += sum(group.num_rows for group in groups)
-            _refuse_past_limits(members, sum(c.total_uncompressed_size for c in stored if c.path_in_schema == name))
+            _refuse_past_limits(
+                members, sum(c.total_uncompressed_size for c in stored if c.path_in_schema == name)
+            )
             for batch in file.iter_batches(1 << 18, columns=[name]):
                 chunk = batch[0].dictionary_decode() if pa.types.is_dictionary(batch[0].type) else batch[0]
                 _refuse_past_limits(members, size := size + chunk.nbytes)

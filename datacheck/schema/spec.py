@@ -37,9 +37,7 @@ OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
 
 
 class Spec(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -47,7 +45,10 @@ class Spec(BaseModel):
         if isinstance(given, dict):
             for key in given:
                 if key not in cls.model_fields:
-                    advice = did_you_mean(str(key), cls.model_fields) or f" The keys are {', '.join(cls.model_fields)}."
+                    advice = (
+                        did_you_mean(str(key), cls.model_fields)
+                        or f" The keys are {', '.join(cls.model_fields)}."
+                    )
                     raise ValueError(f"unknown key {key!r}.{advice}")
         return given
 
@@ -111,7 +112,9 @@ class RepairSpec(Spec):
 
 class ColumnSpec(Spec):
     vocabulary: VocabularySpec | None = key("A vocabulary, or the name of one under `vocabularies`.")
-    allow: OneOrMore[Member] | None = key("Values outside the vocabulary that are never looked up.", single=True)
+    allow: OneOrMore[Member] | None = key(
+        "Values outside the vocabulary that are never looked up.", single=True
+    )
     dtype: OneOrMore[Dtype] | None = key("The stored value type, or the accepted ones.", single=True)
     expected_dtype: OneOrMore[Dtype] | None = key("As `dtype`, but another type only warns.", single=True)
     cast_to: Dtype | None = key("The type that the trainer narrows to.")
@@ -140,7 +143,9 @@ class SchemaSpec(Spec):
     """A datacheck schema."""
 
     version: Literal[1] | None = None
-    extends: File | None = key("`auto` for the Merlin schema beside the data, or the path of any declaration.")
+    extends: File | None = key(
+        "`auto` for the Merlin schema beside the data, or the path of any declaration."
+    )
     vocabularies: dict[str, VocabularySpec | None] | None = None
     columns: dict[str, ColumnSpec | None] | None = key("By name, or by a pattern with *, ? or [...].")
     checks: dict[str, str | None] | None = key("Row-wise SQL conditions, by name.")

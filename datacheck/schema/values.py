@@ -20,7 +20,13 @@ DTYPES = (
     *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
     *("float16", "float32", "float64", "bool", "string", "binary"),
 )
-_DTYPE_ALIASES = {"half": "float16", "halffloat": "float16", "double": "float64", "boolean": "bool", "str": "string"}
+_DTYPE_ALIASES = {
+    "half": "float16",
+    "halffloat": "float16",
+    "double": "float64",
+    "boolean": "bool",
+    "str": "string",
+}
 _PERCENT = r"\s*(\d+\.?\d*|\.\d+)\s*%\s*"
 
 
@@ -90,7 +96,9 @@ class Budget:
                 value = int(value) if value.isdecimal() else float(value)
             return cls(rows=count(value))
         except ValueError:
-            raise ValueError(f"expected a number of rows such as 100, or a share such as 0.1%, not {value!r}") from None
+            raise ValueError(
+                f"expected a number of rows such as 100, or a share such as 0.1%, not {value!r}"
+            ) from None
 
     def allowance(self, rows: int) -> int:
         return self.rows if self.share is None else math.floor(self.share * rows)

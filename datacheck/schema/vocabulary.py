@@ -103,7 +103,9 @@ def _load(spec: VocabularySpec) -> Vocabulary:
     if spec.categorify is not None:
         unique = read_unique_file(spec.categorify)
         if unique.start and (spec.start_index or spec.num_buckets):
-            raise SchemaError(f"{spec.categorify} gives its own first id: drop `start_index` and `num_buckets`.")
+            raise SchemaError(
+                f"{spec.categorify} gives its own first id: drop `start_index` and `num_buckets`."
+            )
         ids, categories = unique.ids(spec.categorify, spec.start_index or 0, spec.num_buckets or 0)
         return Vocabulary(ids, file=spec.categorify, categories=categories)
     if spec.file is not None:
@@ -147,7 +149,9 @@ def _from_lines(lines: pa.ChunkedArray, file: Location) -> Vocabulary:
     spells_integer = pc.match_substring_regex(numbers, r"^-?\d+$")
     if not pc.all(spells_integer).as_py():
         odd = lines[pc.index(spells_integer, False).as_py()].as_py()
-        return Vocabulary(lines=lines, file=file, not_integers=f"the line {odd!r:.60} of {file} is no integer")
+        return Vocabulary(
+            lines=lines, file=file, not_integers=f"the line {odd!r:.60} of {file} is no integer"
+        )
     try:
         integers = numbers.cast(pa.int64() if pc.any(pc.starts_with(numbers, "-")).as_py() else pa.uint64())
     except pa.ArrowInvalid:

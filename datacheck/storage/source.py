@@ -6,7 +6,7 @@ import io
 import os
 import stat
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Self
 
@@ -36,8 +36,8 @@ class Source(ABC):
     def close(self) -> None: ...
 
     @contextmanager
-    def fetching(self, ranges: Sequence[Range]) -> Iterator[Source]:
-        """The same file, for a caller that is about to read these ranges."""
+    def fetching(self, ranges: Callable[[], Sequence[Range]]) -> Iterator[Source]:
+        """The same file, for a caller that is about to read these ranges. A local file needs no notice."""
         yield self
 
     def read(self, offset: int, length: int) -> bytes:
@@ -88,7 +88,9 @@ class _LocalSource(Source):
     def read_into(self, offset: int, buffer: memoryview) -> int:
         filled = 0
         try:
-            while filled < len(buffer) and (count := os.preadv(self._descriptor, [buffer[filled:]], offset + filled)):
+            while filled < len(buffer) and (
+                count := os.preadv(self._descriptor, [buffer[filled:]], offset + filled)
+            ):
                 filled += count
         except OSError:
             with storage_errors("read", self.location):

@@ -42,7 +42,9 @@ def storage_errors(action: str, what: object) -> Iterator[None]:
         raise
     except Exception as error:
         number = getattr(error, "errno", None)
-        cause = os.strerror(number) if isinstance(number, int) else without_credentials(str(error) or repr(error))
+        cause = (
+            os.strerror(number) if isinstance(number, int) else without_credentials(str(error) or repr(error))
+        )
         refused = isinstance(error, PermissionError | FileNotFoundError) or _REFUSAL.search(cause)
         kind = UsageError if refused or number in _PERMANENT_ERRNOS else RetryableError
         raise kind(f"Cannot {action} {what}: {cause}") from None

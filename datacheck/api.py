@@ -1,0 +1,191 @@
+"""The Python calls for files and frames."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Executor
+from typing import Any, TypeVar
+
+from datacheck.adapters.reading import extends_auto, read_declaration
+from datacheck.dataset.discovery import discover
+from datacheck.dataset.frames import as_frame
+from datacheck.errors import UsageError
+from datacheck.output.folder import PRIVATE
+from datacheck.report.report import Report
+from datacheck.scan.contracts import contract_in_memory, contracts_for_files
+from datacheck.scan.engine import Device
+from datacheck.scan.frames import validate_table
+from datacheck.scan.options import Options, Progress
+from datacheck.scan.run import validate_files
+from datacheck.scan.splitting import split_frame
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.document import to_yaml
+from datacheck.schema.values import Budget
+from datacheck.storage import Pathlike, locate
+
+F = TypeVar("F")
+
+
+class Schema:
+    """A declaration, read and checked once. It also keeps its vocabularies once they are loaded.
+
+    `source` is a path, a URL or a dict: of our schema, or of any declaration that `datacheck import` reads.
+    It may also be a pandera schema. A check of pandera's that has no counterpart here is refused, unless
+    `row_wise` asks to run it as it is.
+    """
+
+    def __init__(
+        self,
+        source: Schema | Pathlike | Mapping[str, Any] | Any,
+        *,
+        filesystem: Any = None,
+        row_wise: bool = False,
+    ) -> None:
+        self._declaration: Declaration = declaration_of(source, filesystem, row_wise=row_wise)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same declaration as one dict, with what it extends merged in."""
+        return self._declaration.to_dict()
+
+    def to_yaml(self) -> str:
+        return to_yaml(self.to_dict())
+
+    def to_pandera(self) -> Any:
+        """A pandera schema for Polars frames that flags the same rows."""
+        from datacheck.integrations.pandera import to_pandera
+
+        return to_pandera(self._declaration)
+
+    def __repr__(self) -> str:
+        return f"<Schema from {self._declaration.source}>"
+
+
+def declaration_of(schema: Any, filesystem: Any = None, *, row_wise: bool = False) -> Declaration:
+    if isinstance(schema, Schema):
+        return schema._declaration
+    declaration = read_declaration(schema, filesystem, row_wise=row_wise)
+    return declaration if extends_auto(declaration) else declaration.checked()
+
+
+def validate(
+    data: Any,
+    schema: Schema | Pathlike | Mapping[str, Any] | Any = None,
+    *,
+    model: Any = None,
+    out: Pathlike | None = None,
+    clean: Pathlike | None = None,
+    max_bad: int | str | None = None,
+    device: Device = "auto",
+    fail_fast: bool = False,
+    threads: int | None = None,
+    profile: bool = False,
+    resume: bool = False,
+    state: Pathlike | None = None,
+    executor: Executor | None = None,
+    filesystem: Any = None,
+    gpu_memory: int | None = None,
+    screen: bool = True,
+    progress: Callable[[Progress], None] | None = None,
+    cancel: threading.Event | None = None,
+) -> Report:
+    """Scan data against its declaration. Bad data is reported, not raised.
+
+    Args:
+        data: A folder, file, glob or URL, or a list of them; or a pyarrow, Polars, pandas or cuDF frame.
+        schema: The declaration. Without it, the Merlin schema beside the data.
+        model: The trainer's own configuration, which the data must satisfy too.
+        out: A folder for the report and the quarantined rows. Without it nothing is written.
+        clean: A folder for a copy without the bad rows. It needs `out`, where those rows go.
+        max_bad: The bad rows to tolerate: a count, or a share such as "0.1%". It overrides the schema's.
+        device: "cpu", "gpu" or "auto".
+        fail_fast: Stop once the run must fail.
+        threads: All cores unless given.
+        profile: Also measure extremes, distinct ids and distributions.
+        resume: Keep each file's result, and reuse those that still hold.
+        state: Where to keep them; under `out` unless given.
+        executor: Spread the files over this executor's workers, or those of a Dask client.
+        filesystem: A pyarrow or fsspec file system for `data`, and for any other argument that is a URL.
+        gpu_memory: The most bytes to use on each GPU.
+        screen: False decodes every page. Only the time differs.
+        progress: Called now and then with an object that has `share`, `rows` and `bad`.
+        cancel: Set it, from another thread, to end the run with a `RetryableError`.
+
+    Raises:
+        UsageError: The run cannot start as asked. `SchemaError` is one of these.
+        RetryableError: Storage, disk, device or cluster trouble.
+    """
+    started = time.perf_counter()
+    out_folder, clean_folder, state_folder = (
+        None if given is None else locate(given, filesystem) for given in (out, clean, state)
+    )
+    if clean_folder and not out_folder:
+        raise UsageError("`clean` needs `out`, where the rows that are left out are kept.")
+    if state_folder and not resume:
+        raise UsageError("--state is used only with --resume.")
+    if resume and not state_folder:
+        if not out_folder:
+            raise UsageError("`resume` needs `out` or `state`, where results are kept.")
+        state_folder = out_folder / PRIVATE / "state"
+    options = Options(
+        out=out_folder,
+        clean=clean_folder,
+        state=state_folder,
+        max_bad=_budget(max_bad),
+        fail_fast=fail_fast,
+        device=device,
+        gpu_memory=gpu_memory,
+        threads=threads,
+        profile=profile,
+        screen=screen,
+        executor=executor,
+        progress=progress,
+        cancel=cancel,
+    )
+    declaration = None if schema is None else declaration_of(schema, filesystem)
+
+    if (frame := as_frame(data)) is None:
+        dataset = discover(data if isinstance(data, list | tuple) else [data], filesystem)
+        contracts, findings = contracts_for_files(dataset, declaration, model, filesystem)
+        return validate_files(dataset, contracts, findings, options, started)
+    if clean or resume or executor:
+        raise UsageError(
+            "`clean`, `resume` and `executor` are for files. For a frame's good rows, use `split`."
+        )
+    contract = contract_in_memory(declaration, model, frame.columns, filesystem)
+    return validate_table(
+        frame.to_arrow(contract.declarations, all_columns=out is not None), contract, options, started
+    )
+
+
+def split(
+    frame: F,
+    schema: Schema | Pathlike | Mapping[str, Any] | Any,
+    *,
+    model: Any = None,
+    max_bad: int | str | None = None,
+    device: Device = "auto",
+    threads: int | None = None,
+) -> tuple[F, F, Report]:
+    """Part a frame into its good rows and its bad ones, both in the frame's own type.
+
+    The bad rows gain the columns of quarantine. A repaired row is in both, its original among the bad.
+    Bad rows never raise. `ValidationFailed` is raised only if a declared column could not be checked at all.
+    """
+    started = time.perf_counter()
+    if (view := as_frame(frame)) is None:
+        raise UsageError(
+            f"`split` takes a pyarrow, Polars, pandas or cuDF frame, not {type(frame).__name__}."
+        )
+    contract = contract_in_memory(None if schema is None else declaration_of(schema), model, view.columns)
+    return split_frame(
+        view, contract, Options(max_bad=_budget(max_bad), device=device, threads=threads), started
+    )
+
+
+def _budget(max_bad: int | str | None) -> Budget | None:
+    try:
+        return None if max_bad is None else Budget.parse(max_bad)
+    except ValueError as error:
+        raise UsageError(f"--max-bad: {error}.") from None

@@ -1,0 +1,64 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from datacheck._version import __version__
+from datacheck.cli import validate
+from datacheck.errors import DatacheckError, RetryableError
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(validate.validate)
+app.command()(validate.demo)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"datacheck {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Check ids, sequence lengths and offsets against their vocabularies before training.
+
+    Exit status: 0 passed or tolerated, 1 failed, 2 could not run, 3 could not finish (trying again may help).
+    """
+
+
+def _interrupt(number: int, frame: object) -> None:
+    raise RetryableError(f"Interrupted by {signal.Signals(number).name}. Earlier output is as it was.")
+
+
+def main() -> None:
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, _interrupt)
+    try:
+        app(prog_name="datacheck")
+    except DatacheckError as error:
+        _fail(str(error), error.exit_status)
+    except MemoryError:
+        _fail("Out of memory. Try fewer threads.", RetryableError.exit_status)
+    except Exception:
+        # Python's own status would be 1, which says that the data is at fault.
+        sys.excepthook(*sys.exc_info())
+        _fail("This is a fault in datacheck, and no verdict on the data.", DatacheckError.exit_status)
+
+
+def _fail(message: str, status: int) -> None:
+    from datacheck.report.terminal import printable
+
+    for line in message.split("\n"):
+        print(f"datacheck: {printable(line, 2000)}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,95 @@
+"""`datacheck validate` and `datacheck demo`."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from typing import Annotated, Literal
+
+from typer import Argument, Exit, Option
+
+Data = Annotated[
+    list[str], Argument(metavar="DATA...", help="Folders, files, globs or URLs of Parquet data.")
+]
+Model = Annotated[str | None, Option(metavar="FILE", help="The trainer's own configuration.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, and only that, on standard output.")]
+
+
+def validate(
+    data: Data,
+    schema: Annotated[
+        str | None,
+        Option(metavar="FILE", help="The declaration. [default: the Merlin schema beside the data]"),
+    ] = None,
+    model: Model = None,
+    out: Annotated[
+        str, Option(metavar="DIR", help="For the report and the quarantined rows.")
+    ] = "datacheck-out",
+    clean: Annotated[str | None, Option(metavar="DIR", help="Write a copy without the bad rows.")] = None,
+    max_bad: Annotated[str | None, Option(metavar="100|0.1%", help="The bad rows to tolerate.")] = None,
+    fail_fast: Annotated[bool, Option("--fail-fast", help="Stop once the run must fail.")] = False,
+    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where the checks run.")] = "auto",
+    threads: Annotated[int | None, Option(metavar="N", help="[default: all cores]")] = None,
+    profile: Annotated[
+        bool, Option("--profile", help="Add extremes, distinct ids and distributions.")
+    ] = False,
+    resume: Annotated[bool, Option("--resume", help="Scan only the files that are new or changed.")] = False,
+    state: Annotated[str | None, Option(metavar="DIR", help="For --resume. [default: under --out]")] = None,
+    scheduler: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Spread the files over a Dask cluster.")
+    ] = None,
+    gpu_memory: Annotated[
+        int | None, Option(metavar="MIB", min=1, help="The most to use on each GPU.")
+    ] = None,
+    no_screen: Annotated[
+        bool, Option("--no-screen", help="Decode every page. Only the time differs.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Scan data against its declaration, and set the bad rows aside."""
+    from datacheck import api
+    from datacheck.cli.console import progress_display, show
+
+    with ExitStack() as stack:
+        executor = None
+        if scheduler:
+            from datacheck.integrations.dask import connect
+
+            executor = stack.enter_context(connect(scheduler))
+        report = api.validate(
+            data,
+            schema,
+            model=model,
+            out=out,
+            clean=clean,
+            max_bad=max_bad,
+            device=device,
+            fail_fast=fail_fast,
+            threads=threads,
+            profile=profile,
+            resume=resume,
+            state=state,
+            executor=executor,
+            gpu_memory=gpu_memory and gpu_memory << 20,
+            screen=not no_screen,
+            progress=stack.enter_context(progress_display()),
+        )
+    if as_json:
+        print(report.to_json(), end="")
+    else:
+        from datacheck.report.terminal import summary
+
+        show(summary(report.to_dict()))
+    raise Exit(0 if report.ok else 1)
+
+
+def demo(
+    folder: Annotated[str, Argument(metavar="[DIR]", help="Where to write it.")] = "datacheck-demo",
+) -> None:
+    """Write a small faulty data set and validate it."""
+    import shlex
+
+    from datacheck.demo import write_demo
+
+    data, schema, out = write_demo(folder)
+    print(f"$ {shlex.join(['datacheck', 'validate', data, '--schema', schema, '--out', out])}\n")
+    validate([data], schema=schema, out=out)

@@ -1,0 +1,1 @@
+"""Finding the files of a data set, their partitions and their side files."""

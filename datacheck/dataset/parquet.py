@@ -1,0 +1,169 @@
+"""One Parquet file, opened for decoding in bounded batches."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck import limits
+from datacheck.backends.arrow import is_list, plain
+from datacheck.backends.base import Indices
+from datacheck.errors import RetryableError
+from datacheck.storage import Source
+from datacheck.storage.source import Range
+from datacheck.storage.trouble import storage_errors
+
+BATCH_BYTES = 32 * limits.MIB
+_MOST_BATCH_ROWS = 1 << 18  # a bad row costs memory of its own, however narrow it is
+
+
+class Unreadable(Exception):
+    """The file is damaged, which is a finding and not an error of the run."""
+
+
+@contextmanager
+def decoding(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise RetryableError(f"Out of memory while decoding {source.location}. Try fewer threads.") from None
+    except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
+        if getattr(error, "errno", None):  # the disk's fault, not the file's
+            with storage_errors("read", source.location):
+                raise
+        raise Unreadable(" ".join(str(error).split())[:300]) from None
+
+
+class ParquetPart:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        with decoding(source):
+            reader = self._reader(source, None)
+            self.footer: pq.FileMetaData = reader.metadata
+            self.schema: pa.Schema = reader.schema_arrow
+            self.names: list[str] = self.schema.names
+            # The file's own total can contradict its row groups, and it is those that readers return.
+            self.group_rows: list[int] = [
+                self.footer.row_group(g).num_rows for g in range(self.footer.num_row_groups)
+            ]
+        if min(self.group_rows, default=0) < 0:
+            raise Unreadable("a row group has a negative number of rows")
+        self.rows = sum(self.group_rows)
+
+    @cached_property
+    def leaves(self) -> list[range]:
+        return leaves_of(self.schema)
+
+    @contextmanager
+    def fetching(self, group: int, fields: Iterable[int]) -> Iterator[ParquetPart]:
+        """The same file, for a caller that is about to read these top-level fields of a row group."""
+        with self.source.fetching(lambda: self._ranges(group, fields)) as source:
+            view = copy.copy(self)
+            view.source = source
+            yield view
+
+    def _ranges(self, group: int, fields: Iterable[int]) -> list[Range]:
+        with decoding(self.source):
+            row_group = self.footer.row_group(group)
+            chunks = [row_group.column(leaf) for field in fields for leaf in self.leaves[field]]
+            starts = [
+                min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
+                for chunk in chunks
+            ]
+            return [(start, chunk.total_compressed_size) for start, chunk in zip(starts, chunks, strict=True)]
+
+    def batch_rows(self, group: int) -> int:
+        """Taken from all columns, so that batches end at the same rows whichever are decoded."""
+        with decoding(self.source):
+            row_group = self.footer.row_group(group)
+            chunks = map(row_group.column, range(row_group.num_columns))
+            size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
+        return int(min(max(1, self.group_rows[group] * BATCH_BYTES // max(size, 1)), _MOST_BATCH_ROWS))
+
+    def batches(
+        self, group: int, fields: Iterable[int], *, threads: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Decode these top-level fields, given in ascending order."""
+        fields, rows = list(fields), 0
+        leaves = [leaf for field in fields for leaf in self.leaves[field]]
+        with self.fetching(group, fields) as file, decoding(file.source):
+            reader = self._reader(file.source, self.footer)
+            for batch in reader.iter_batches(self.batch_rows(group), [group], leaves, threads):
+                if (rows := rows + batch.num_rows) > self.group_rows[group]:
+                    break
+                yield batch
+        if rows != self.group_rows[group]:
+            raise Unreadable(
+                f"row group {group} holds {rows:,} rows, but the footer says {self.group_rows[group]:,}"
+            )
+
+    @staticmethod
+    def _reader(source: Source, footer: pq.FileMetaData | None) -> pq.ParquetReader:
+        reader = pq.ParquetReader()
+        reader.open(
+            source.for_pyarrow(),
+            metadata=footer,
+            buffer_size=1 << 18,  # without it a whole column chunk is read at once
+            pre_buffer=False,
+            page_checksum_verification=True,
+            arrow_extensions_enabled=True,
+        )
+        return reader
+
+
+class RowPicker:
+    """Takes rows, in ascending order, from batches that are decoded only when first needed."""
+
+    def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
+        self._batches = batches
+        self._batch: pa.RecordBatch | None = None
+        self._end = 0
+
+    def take(self, rows: Indices) -> pa.RecordBatch:
+        pieces = []
+        while len(rows):
+            while self._batch is None or rows[0] >= self._end:
+                self._batch = next(self._batches)
+                self._end += self._batch.num_rows
+            here = int(np.searchsorted(rows, self._end))
+            pieces.append(take_rows(self._batch, rows[:here] - (self._end - self._batch.num_rows)))
+            rows = rows[here:]
+        return pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
+
+
+def take_rows(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
+    """These rows, whatever the columns' types."""
+    try:
+        return batch.take(rows)
+    except pa.ArrowNotImplementedError:  # some layouts have no `take`; every layout can be sliced
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        return pa.concat_batches([batch.slice(run[0] if len(run) else 0, len(run)) for run in runs])
+
+
+def leaves_of(schema: pa.Schema) -> list[range]:
+    """For each top-level field, the indices of the Parquet columns that store it."""
+
+    def count(type: pa.DataType) -> int:
+        type = plain(type)
+        nested = is_list(type) or pa.types.is_struct(type)
+        return sum(count(type.field(index).type) for index in range(type.num_fields)) if nested else 1
+
+    leaves: list[range] = []
+    for type in schema.types:
+        start = leaves[-1].stop if leaves else 0
+        leaves.append(range(start, start + count(type)))
+    return leaves
+
+
+def identity(source: Source) -> str:
+    """Changes when the file does: its size, its times or ETag, and its footer."""
+    tail = source.read(max(0, source.size - 8), 8)
+    length = min(int.from_bytes(tail[:4], "little") + 8, source.size, 64 * limits.MIB)
+    return f"{source.stamp}-{hashlib.sha256(source.read(source.size - length, length)).hexdigest()}"

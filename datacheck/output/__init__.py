@@ -1,0 +1,1 @@
+"""What a run writes: quarantine, the clean copy, and the folders that publish them."""

@@ -1,0 +1,111 @@
+"""The quarantine: each bad row whole, with where it came from and why it is here."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck import limits
+from datacheck.backends.base import Array, Indices
+from datacheck.storage import Location, open_source
+from datacheck.storage.trouble import storage_errors
+
+FOLDER = "quarantine"
+FILE, ROW, VIOLATIONS, REPAIRED = ADDED_COLUMNS = "_file", "_row", "_violations", "_repaired"
+VIOLATION = pa.struct(
+    {"column": pa.string(), "rule": pa.string(), "position": pa.int64(), "value": pa.string()}
+)
+
+_ROW_GROUP_BYTES = 16 * limits.MIB
+
+
+def file_name(part_name: str) -> str:
+    """Partition columns are stored in the rows, so the folders must not look like partitions as well."""
+    return part_name.replace("=", "-").removesuffix(".parquet") + ".parquet"
+
+
+def free_name(name: str, taken: list[str]) -> str:
+    """The name under which an input's column is kept: one that clashes with ours gains underscores."""
+    if name in ADDED_COLUMNS:
+        while name in taken:
+            name += "_"
+    return name
+
+
+def annotate(
+    rows: pa.RecordBatch, file: str | None, numbers: Indices, violations: pa.Array, repaired: Array | None
+) -> pa.RecordBatch:
+    names = rows.schema.names
+    fields = [field.with_name(free_name(field.name, names)) for field in rows.schema]
+    added = {
+        FILE: pa.repeat(pa.scalar(file, pa.string()), len(numbers)),
+        ROW: pa.array(numbers),
+        VIOLATIONS: violations,
+    }
+    if repaired is not None:
+        added[REPAIRED] = pa.array(repaired)
+    schema = pa.schema(fields + [pa.field(name, array.type) for name, array in added.items()])
+    return pa.record_batch([*rows.columns, *added.values()], schema=schema)
+
+
+class QuarantineWriter:
+    """The file appears on a clean exit, and only if there were rows."""
+
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._stack = ExitStack()
+        self._writer: pq.ParquetWriter | None = None
+        self._pending: list[pa.RecordBatch] = []
+        self._pending_bytes = 0
+
+    def write(self, rows: pa.RecordBatch) -> None:
+        self._pending.append(rows)
+        self._pending_bytes += rows.get_total_buffer_size()
+        if self._pending_bytes > _ROW_GROUP_BYTES:
+            with storage_errors("write", self._location):
+                self._flush()
+
+    def _flush(self) -> None:
+        table = pa.Table.from_batches(self._pending)
+        self._pending, self._pending_bytes = [], 0
+        if self._writer is None:
+            sink = self._stack.enter_context(self._location.writing())
+            repeating = [FILE, *(f"{VIOLATIONS}.list.element.{name}" for name in ("column", "rule"))]
+            self._writer = pq.ParquetWriter(
+                sink, table.schema, use_dictionary=repeating, data_page_version="1.0"
+            )
+            self._stack.enter_context(self._writer)
+        self._writer.write_table(table)
+
+    def __enter__(self) -> QuarantineWriter:
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        if failure[0]:
+            with suppress(OSError):  # the first failure is the one to report
+                self._stack.__exit__(*failure)
+            return
+        with storage_errors("write", self._location), self._stack:
+            if self._pending:
+                self._flush()
+
+
+def read_verdicts(location: Location) -> Iterator[tuple[Indices, Array]]:
+    """The numbers of a file's quarantined rows, and whether each was repaired, in batches."""
+    with open_source(location) as source, storage_errors("read", location):
+        file = pq.ParquetFile(source.for_pyarrow(), pre_buffer=False)
+        for batch in file.iter_batches(columns=[ROW, REPAIRED], use_threads=False):
+            repaired = (
+                np.asarray(batch[REPAIRED]) if REPAIRED in batch.schema.names else np.zeros(len(batch), bool)
+            )
+            yield batch[ROW].to_numpy(), repaired
+
+
+def stored_rows(location: Location) -> int:
+    with open_source(location) as source, storage_errors("read", location):
+        return int(pq.read_metadata(source.for_pyarrow()).num_rows)

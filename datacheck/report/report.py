@@ -1,0 +1,87 @@
+"""The result of a run."""
+
+from __future__ import annotations
+
+import copy
+import json
+from typing import TYPE_CHECKING, Any, Literal
+
+from datacheck import limits
+from datacheck.errors import UsageError, ValidationFailed
+from datacheck.storage import Location, Pathlike, locate
+
+if TYPE_CHECKING:
+    import polars as pl
+
+FORMAT = 1
+JSON_FILE, HTML_FILE = "report.json", "report.html"
+
+
+class Report:
+    """What `report.json` holds, with a way to the quarantined rows."""
+
+    def __init__(self, document: dict[str, Any], out: Location | None = None) -> None:
+        self._document = document
+        self._out = out
+
+    @classmethod
+    def load(cls, out: Pathlike, *, filesystem: Any = None) -> Report:
+        """The report of a finished run, from its output folder or its `report.json`."""
+        given = locate(out, filesystem)
+        file = given if given.is_file() else given / JSON_FILE
+        if not file.is_file():
+            raise UsageError(f"{given} holds no {JSON_FILE}, so no run has ended there.")
+        try:
+            document = json.loads(file.read(limits.SIDE_FILE_BYTES))
+            version, _ = (
+                int(document["version"]),
+                [document[key] for key in ("status", "rows", "violations", "run")],
+            )
+        except (ValueError, LookupError, TypeError) as error:
+            raise UsageError(f"{file} is not a report of datacheck: {error!r}") from None
+        if version > FORMAT:
+            raise UsageError(f"{file} is in format {version}, which needs a later datacheck.")
+        return cls(document, file.parent)
+
+    @property
+    def status(self) -> Literal["passed", "tolerated", "failed"]:
+        status: Literal["passed", "tolerated", "failed"] = self._document["status"]
+        return status
+
+    @property
+    def ok(self) -> bool:
+        """Whether the run passed, or had only bad rows that it could tolerate."""
+        return self.status != "failed"
+
+    def raise_if_failed(self) -> None:
+        if not self.ok:
+            raise ValidationFailed(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return copy.deepcopy(self._document)
+
+    def to_json(self) -> str:
+        return json.dumps(self._document, indent=1, allow_nan=False) + "\n"
+
+    def to_html(self) -> str:
+        """One self-contained page."""
+        from datacheck.report.html import render_page
+
+        return render_page(self._document)
+
+    def quarantine(self) -> pl.LazyFrame:
+        """The quarantined rows of all files, in the order of file and row."""
+        if self._out is None:
+            raise UsageError("This run had no `out`, so it kept counts and examples but no rows.")
+        from datacheck.report.rows import scan_quarantine
+
+        return scan_quarantine(self._out)
+
+    def __str__(self) -> str:
+        from datacheck.report.terminal import summary
+
+        return summary(self._document).plain
+
+    def __repr__(self) -> str:
+        rows = self._document["rows"]
+        return f"<Report {self.status}: {rows['bad']:,} bad of {rows['total']:,} rows>"

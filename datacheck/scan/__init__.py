@@ -1,0 +1,1 @@
+"""Plan, run and merge: the one way from a declaration and data to a result."""

@@ -1,0 +1,79 @@
+"""All that one DATA is held to: its schema and, if there is one, its trainer's own declaration."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from datacheck.findings import NOT_SCANNED, Finding, Severity
+from datacheck.schema import lint
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.vocabulary import Vocabulary, file_fingerprint
+
+
+@dataclass(frozen=True, eq=False)
+class Contract:
+    schema: Declaration
+    trainer: Declaration | None = None
+
+    @property
+    def declarations(self) -> tuple[Declaration, ...]:
+        return (self.schema, self.trainer) if self.trainer else (self.schema,)
+
+    def lint(self) -> Iterator[Finding]:
+        for declaration in self.declarations:
+            yield from lint.lint(declaration)
+        if self.trainer:
+            yield from lint.disagreements_with_trainer(self.schema, self.trainer)
+
+    def severity(self, declaration: Declaration, column: str, reason: str) -> Severity:
+        """The schema's top-level `warn` covers the trainer's rules too; a column's covers only its own."""
+        own = spec.warn if reason != "check" and (spec := declaration.column(column)) else None
+        warned = {*(self.schema.spec.warn or ()), *(declaration.spec.warn or ()), *(own or ())}
+        return "warning" if reason in warned or (reason == "check" and column in warned) else "error"
+
+    def excused(self, finding: Finding) -> Finding:
+        if finding.code in NOT_SCANNED:
+            return finding
+        spec = self.schema.column(finding.column) if finding.column else None
+        warned = {*(self.schema.spec.warn or ()), *((spec.warn or ()) if spec else ())}
+        return replace(finding, severity="warning") if finding.code in warned else finding
+
+    def notes(self, column: str, reason: str) -> list[str]:
+        keys = (column, reason), ("*", reason)
+        return [each.notes[key] for each in self.declarations for key in keys if key in each.notes]
+
+    def vocabularies(self) -> Iterator[tuple[str, Vocabulary]]:
+        for declaration in self.declarations:
+            for name in (*declaration.names, *declaration.standalone_keys):
+                if vocabulary := declaration.vocabulary_of(name):
+                    yield name, vocabulary
+
+    def fingerprints(self) -> dict[str, dict[str, object]]:
+        """For each column, what its ids mean: a refitted Categorify can keep the size and change the rest."""
+        found: dict[str, dict[str, object]] = {}
+        digests: dict[object, str] = {}
+        for name, vocabulary in self.vocabularies():
+            if name not in found:
+                found[name] = {"size": vocabulary.size, "fingerprint": vocabulary.fingerprint}
+                if (categories := self.schema.categories_of(name)) and (file := categories.file):
+                    digests[file] = digests.get(file) or file_fingerprint(file)
+                    found[name] |= {"category_file": file.name, "category_fingerprint": digests[file]}
+        return found
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with whatever could change a file's result."""
+        keys = [{**each.to_dict(), "max_bad": None, "rows": None} for each in self.declarations]
+        members = [
+            (vocabulary.fingerprint, vocabulary.strings and vocabulary.strings.fingerprint)
+            for _, vocabulary in self.vocabularies()
+        ]
+        encoded = [[(name, each.categories_of(name)) for name in each.names] for each in self.declarations]
+        capacities = [(each.capacities, each.foreign_checks) for each in self.declarations]
+        return hashlib.sha256(
+            json.dumps([keys, members, encoded, capacities], default=repr).encode()
+        ).hexdigest()

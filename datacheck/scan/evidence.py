@@ -1,0 +1,76 @@
+"""Gathering, while a batch is at hand, the signs that later tell one cause from another."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
+
+from datacheck import rules
+from datacheck.backends import cpu
+from datacheck.backends.base import Array, Column, Indices, Marks
+from datacheck.scan.explain import lengths_at
+from datacheck.scan.result import Evidence
+
+
+def gather(marks: Marks, columns: Mapping[str, Column]) -> Evidence:
+    rule = marks.rule
+    if isinstance(rule, rules.Within | rules.Finite | rules.Whole):
+        # Marks name only each row's first offender.
+        items = marks.items if marks.count == len(marks.items) else cpu.offenders(rule, columns)
+        return _of_values(rule, columns[rule.column], items)
+    if isinstance(rule, rules.Length) and rule.depth == 0:
+        lengths, rows = np.unique(lengths_at(columns[rule.column], 0, marks.rows), return_counts=True)
+        counted = Counter(dict(zip(lengths.tolist(), rows.tolist(), strict=True)))
+        return Evidence(_span(lengths), (rule.low, rule.high), lengths=counted)
+    if isinstance(rule, rules.OffsetsRule):
+        return _of_offsets(rule, columns, marks.rows)
+    return Evidence()
+
+
+def _span(numbers: Array) -> tuple[float, float] | None:
+    return (numbers.min().item(), numbers.max().item()) if len(numbers) else None
+
+
+def _count(**signs: Array) -> Counter[str]:
+    return +Counter({sign: int(np.count_nonzero(shown)) for sign, shown in signs.items()})
+
+
+def _of_values(rule: rules.Rule, column: Column, items: Indices) -> Evidence:
+    values = column.values[items]
+    if values.dtype.kind == "f":
+        signs = _count(nan=np.isnan(values), minus_infinity=np.isneginf(values), infinite=np.isinf(values))
+        values = values[np.isfinite(values)]
+    else:
+        signs = _count(
+            smallest_integer=np.isin(values, [-(2**31), -(2**63)]) if values.dtype.kind == "i" else ()
+        )
+    signs += _count(negative=values < 0)
+    if not isinstance(rule, rules.Within):
+        return Evidence(signs=signs)
+    if column.depth:
+        # Offenders at the end of a list fill it from some place on, without a gap.
+        lists = cpu.ancestors(column, items, column.depth, column.depth - 1)
+        rank = np.arange(len(items))
+        before, after = rank - np.searchsorted(lists, lists), np.searchsorted(lists, lists, "right") - rank
+        offsets = column.offsets[-1]
+        signs += _count(at_start=items - before == offsets[lists], at_end=items + after == offsets[lists + 1])
+    is_bounded = np.isfinite([float(rule.low), float(rule.high)]).all() and rule.low <= rule.high
+    return Evidence(_span(values), (rule.low, rule.high) if is_bounded and not rule.members else None, signs)
+
+
+def _of_offsets(rule: rules.OffsetsRule, columns: Mapping[str, Column], rows: Indices) -> Evidence:
+    column, lengths = columns[rule.column], lengths_at(columns[rule.other], 0, rows)
+    items, bounds = cpu.elements_of(column.offsets[0], rows)
+    if not len(items):
+        return Evidence()
+    offsets, filled = column.values[items], bounds[1:] > bounds[:-1]
+    last = offsets.take(bounds[1:] - 1, mode="clip")
+    # Without a closing offset the last is short of the length; with one it equals it, and closes an empty bag.
+    other_convention = filled & (last < lengths if rule.include_last else last == lengths)
+    return Evidence(
+        signs=_count(
+            other_convention=other_convention, lengths=filled & (cpu.sum_lists(offsets, bounds) == lengths)
+        )
+    )

@@ -1,0 +1,176 @@
+"""Repairs: replace a faulty value with a stated one, or cut a long list along with all that is tied to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from datacheck import rules
+from datacheck.backends import cpu
+from datacheck.backends.arrow import Shape, flatten, is_list, split_lists, unwrap
+from datacheck.backends.base import Array, Column, Indices
+from datacheck.errors import SchemaError
+from datacheck.scan import judge
+from datacheck.scan.plan import Plan
+
+Change = Callable[[pa.Array], pa.Array]
+
+
+class Repairer:
+    """Repairs rows that hold all of a plan's top-level fields. The same rows always get the same repair."""
+
+    def __init__(self, plan: Plan, unstored: Sequence[str] = ()) -> None:
+        self._plan = plan
+        self._remedies: list[tuple[rules.Rule, Any]] = []
+        for rule in plan.rules:
+            spec = plan.contract.schema.column(rule.column) if rule.reason != "check" else None
+            remedy = getattr(spec.repair, rule.reason, None) if spec else None
+            applies = (
+                rule.severity == "error"
+                and rule.column not in unstored
+                and not (rule.reason == "too_long" and rule.depth)
+            )
+            if remedy is not None and applies:
+                self._remedies.append((rule, remedy))
+        self._remedies.sort(key=lambda pair: (pair[0].reason == "too_long", pair[0].depth))
+
+    def __bool__(self) -> bool:
+        return bool(self._remedies)
+
+    @property
+    def fields(self) -> list[int]:
+        """The top-level fields that mending may change."""
+        names = {rule.column for rule, _ in self._remedies}
+        for rule in (rule for rule, _ in self._remedies if isinstance(rule, rules.Length)):
+            lists, ties = self._tied_to(rule.column)
+            names.update(lists, (tie.column for tie in ties))
+        return sorted({self._plan.shapes[name].field for name in names})
+
+    def mend(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        for rule, remedy in self._remedies:
+            if len(items := cpu.offenders(rule, self._columns(rows, rule.reads))):
+                if isinstance(rule, rules.Length):
+                    rows = self._cut(rows, rule, keep_last=remedy == "keep_last")
+                else:
+                    rows = self._edit(
+                        rows, rule, rule.column, rule.depth, partial(_replace, items=items, value=remedy)
+                    )
+        return rows
+
+    def succeeds(self, rows: pa.RecordBatch) -> Array:
+        """For each bad row, whether it obeys every rule once mended."""
+        plan, mended = self._plan, self.mend(rows)
+        columns = self._columns(mended, [name for rule in plan.rules for name in rule.reads])
+        good = np.ones(rows.num_rows, bool)
+        good[judge.condemned(judge.locate(plan, plan.rules, columns, cpu.CpuBackend()))] = False
+        return good
+
+    def _columns(self, rows: pa.RecordBatch, names: Sequence[str]) -> dict[str, Column]:
+        shapes = (self._plan.shapes[name] for name in set(names))
+        return {shape.name: flatten(rows.column(shape.field), shape.path) for shape in shapes}
+
+    def _edit(
+        self, rows: pa.RecordBatch, rule: rules.Rule, name: str, depth: int, change: Change
+    ) -> pa.RecordBatch:
+        shape: Shape = self._plan.shapes[name]
+        try:
+            edited = _edited(rows.column(shape.field), shape.path, depth, change)
+        except (pa.ArrowException, OverflowError) as error:
+            where = f"{self._plan.contract.schema.source}: columns.{rule.column}.repair.{rule.reason}"
+            raise SchemaError(f"{where}: it does not fit {rows.field(shape.field).type}: {error}") from None
+        return rows.set_column(shape.field, rows.field(shape.field), edited)
+
+    def _cut(self, rows: pa.RecordBatch, rule: rules.Length, *, keep_last: bool) -> pa.RecordBatch:
+        lists, ties = self._tied_to(rule.column)
+        columns = self._columns(rows, [*lists, *(tie.column for tie in ties)])
+        lengths = np.diff(columns[rule.column].offsets[0])
+        excess = np.maximum(lengths - rule.high, 0).astype(np.int64)
+        # A cut would hide a broken tie, so such a row stays as it is, and bad.
+        negative = [r for r in self._plan.rules if r.reason == "negative_length" and r.column in columns]
+        for marks in cpu.CpuBackend().locate([*ties, *negative], columns):
+            excess[marks.rows] = 0
+        skip, keep = excess * keep_last, lengths - excess
+        for name in lists:
+            rows = self._edit(rows, rule, name, 0, partial(_cut_lists, cut=excess > 0, skip=skip, keep=keep))
+        for tie in ties:
+            if isinstance(tie, rules.SumsToLength | rules.OffsetsStart):
+                column = columns[tie.column]
+                numbers = _after_cut(column, isinstance(tie, rules.OffsetsStart), excess > 0, skip, keep)
+                rows = self._edit(
+                    rows, rule, tie.column, column.depth, partial(_with_numbers, numbers=numbers)
+                )
+        return rows
+
+    def _tied_to(self, name: str) -> tuple[set[str], list[rules.PairRule]]:
+        """The lists that must be as long as this one, and every rule that involves their lengths."""
+        pairs = [rule for rule in self._plan.rules if isinstance(rule, rules.PairRule)]
+        parallel = [set(rule.reads) for rule in pairs if isinstance(rule, rules.SameLength)]
+        lists = {name}
+        while joining := [pair for pair in parallel if len(pair & lists) == 1]:
+            lists.update(*joining)
+        return lists, [rule for rule in pairs if rule.other in lists]
+
+
+def _edited(array: pa.Array, path: Sequence[int], depth: int, change: Change) -> pa.Array:
+    """The array, in its own type, with `change` applied to the items at this depth."""
+    plain = unwrap(array)
+    if path and pa.types.is_struct(plain.type):
+        children = [plain.field(index) for index in range(plain.type.num_fields)]
+        children[path[0]] = _edited(pc.struct_field(plain, [path[0]]), path[1:], depth, change)
+        edited = pa.StructArray.from_arrays(children, fields=list(plain.type), mask=plain.is_null())
+    elif depth:
+        offsets, items = split_lists(plain)
+        edited = _lists_like(plain, offsets, _edited(items, path, depth - 1, change))
+    else:
+        edited = change(plain)
+    return (edited.dictionary_encode() if pa.types.is_dictionary(array.type) else edited).cast(array.type)
+
+
+def _lists_like(lists: pa.Array, offsets: Array, items: pa.Array) -> pa.Array:
+    offsets, nulls = offsets.astype(np.int64), lists.is_null() if lists.null_count else None
+    if isinstance(lists, pa.ListViewArray | pa.LargeListViewArray):
+        return type(lists).from_arrays(offsets[:-1], np.diff(offsets), items, type=lists.type, mask=nulls)
+    return pa.LargeListArray.from_arrays(offsets, items, mask=nulls)
+
+
+def _replace(array: pa.Array, items: Indices, value: Any) -> pa.Array:
+    if is_list(array.type) != isinstance(value, list):
+        raise pa.ArrowInvalid(f"{value!r} cannot stand for a {array.type}")
+    replacement = pa.array([value], array.type) if is_list(array.type) else pa.array([value]).cast(array.type)
+    sources = np.arange(len(array))
+    sources[items] = len(array)
+    return pa.concat_arrays([array, replacement]).take(sources)
+
+
+def _cut_lists(lists: pa.Array, cut: Array, skip: Indices, keep: Indices) -> pa.Array:
+    offsets, items = split_lists(lists)
+    cut = cut & np.asarray(lists.is_valid())
+    lengths = np.where(cut, keep, np.diff(offsets))
+    bounds = np.append(0, np.cumsum(lengths))
+    kept = np.arange(bounds[-1]) + np.repeat(offsets[:-1] + skip * cut - bounds[:-1], lengths)
+    return _lists_like(lists, bounds, items.take(kept))
+
+
+def _after_cut(column: Column, is_offsets: bool, cut: Array, skip: Indices, keep: Indices) -> Array:
+    """A column of lengths or offsets, restated for what is kept of the list that it describes."""
+    numbers = column.values.astype(np.int64)
+    if not column.depth:
+        return np.where(cut, keep.astype(column.values.dtype), column.values)
+    counts = np.diff(column.offsets[0])
+    cut, skip, keep = (np.repeat(per_row, counts) for per_row in (cut, skip, keep))
+    if is_offsets:
+        numbers = np.clip(numbers - skip, 0, keep)
+    else:
+        totals = np.append(0, np.cumsum(numbers))
+        ends = totals[1:] - np.repeat(totals[column.offsets[0][:-1]], counts) - skip
+        numbers = np.clip(ends, 0, keep) - np.clip(ends - numbers, 0, keep)
+    return np.where(cut, numbers.astype(column.values.dtype), column.values)
+
+
+def _with_numbers(array: pa.Array, numbers: Array) -> pa.Array:
+    return pa.array(numbers, array.type, mask=np.asarray(array.is_null()))
