@@ -1,4 +1,4 @@
-"""The host build of the page screen, from backends/kernels/host/. It is absent where there was no compiler."""
+"""The host build of the page screen, from backends/kernels/host/. Absent where there was no compiler."""
 
 from collections.abc import Callable, Sequence
 
@@ -45,6 +45,9 @@ def screen_group(
 
     The views given to the callbacks last only for the call.
     """
+
+def shortest_bounds(footer: bytearray, leaves: int) -> list[int] | None:
+    """For each leaf, the bytes in its shortest minimum or maximum, up to 8. None for a malformed footer."""
 
 def unsnappy(stored: bytes, size: int, portable: bool) -> bytes | None: ...
 def crc32(content: bytes, portable: bool) -> int: ...

@@ -4,6 +4,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "host/footer.h"
 #include "host/group.h"
 
 using namespace datacheck;
@@ -78,6 +79,7 @@ ColumnPlan plan_of(u32 leaf, const Choices& choices) {
 
 extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   constexpr size_t preamble = sizeof(u16) + 2 * sizeof(Choices);
+  FooterWalk(Span{data, data + size}, 2).run();
   if (size < preamble) return 0;
   ColumnPlan plans[2];
   std::vector<Chunk> chunks;

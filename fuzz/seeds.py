@@ -56,6 +56,7 @@ def page_seeds(rng):
             preamble += struct.pack("<8B2H", kinds[i], nestings[i], codec, 0, *rules, chunk.num_values, size)
             chunks += file.getvalue()[start : start + size]
         yield preamble + chunks
+    yield file.getvalue()[-8 - pq.read_metadata(file).serialized_size : -8]
 
 
 def _field(name, type, is_list, nullable):

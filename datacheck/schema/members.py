@@ -24,7 +24,7 @@ def _blocks(array: NDArray[np.uint64]) -> Iterator[NDArray[np.uint64]]:
 
 def scramble(keys: NDArray[Any]) -> NDArray[np.uint64]:
     """Spread integers over 64 bits, one to one. The kernels compute the same function."""
-    bits = keys.astype(np.uint64)
+    bits: NDArray[np.uint64] = keys.astype(np.uint64)
     for block in _blocks(bits):
         block ^= block >> _HALF
         block *= np.uint64(_GOLDEN)
@@ -64,7 +64,7 @@ class OrderedHashes:
     def find(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
         """For each hash, a slot that holds it if any does."""
         hashes = np.minimum(hashes, self.slots[-1])
-        at = (hashes >> np.uint64(self.shift)).view(np.int64)
+        at: NDArray[np.int64] = (hashes >> np.uint64(self.shift)).view(np.int64)
         walking = np.flatnonzero(self.slots[at] < hashes)
         while len(walking):
             at[walking] += 1

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datacheck.screen.footer import check_chunks
 from datacheck.screen.plan import PARTNER_DECODED, ColumnPlan, Layout, NotScreened, without_partner
 
 # In the order of `Codec` in kernels/host/pages.h.
 CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "ZSTD": 2}
+
+MALFORMED_FOOTER = "malformed footer"
 
 # pyarrow cannot hold a longer list array, and the kernels count in 32 bits.
 MAX_ENTRIES = 2**31 - 2
@@ -32,23 +35,35 @@ class Chunk(NamedTuple):
 
 
 def find_chunks(
-    layout: Layout, footer: pq.FileMetaData, group: int, file_size: int, skip: Collection[str]
+    layout: Layout,
+    footer: pq.FileMetaData,
+    group: int,
+    file_size: int,
+    skip: Collection[str],
+    bounds: Sequence[int] = (),
 ) -> tuple[dict[str, Chunk], dict[str, str]]:
-    """The chunks to screen, and why the other columns are left. Those in `skip` are in neither."""
+    """The chunks to screen, and why the other columns are left. Those in `skip` are in neither.
+
+    `bounds` are the footer's `shortest_bounds`, which only the extension can find.
+    """
     chunks = {}
     left = {name: reason for name, reason in layout.left.items() if name not in skip}
     row_group = footer.row_group(group)
     rows = row_group.num_rows
     early_arrow = bool(_EARLY_ARROW.search(footer.created_by or ""))
-    for name, column in layout.columns.items():
-        if name in skip:
-            continue
+    wanted = [column for name, column in layout.columns.items() if name not in skip]
+    try:
+        if wanted:
+            check_chunks(footer, group, [column.leaf for column in wanted], file_size)
+    except (pa.ArrowException, OSError):
+        return {}, left | {column.name: MALFORMED_FOOTER for column in wanted}
+    for column in wanted:
         try:
-            chunks[name] = _locate(column, row_group.column(column.leaf), rows, file_size, early_arrow)
+            if bounds and bounds[column.leaf] < (4 if column.kind.endswith("32") else 8):
+                raise NotScreened(MALFORMED_FOOTER)
+            chunks[column.name] = _locate(column, row_group.column(column.leaf), rows, file_size, early_arrow)
         except NotScreened as reason:
-            left[name] = str(reason)
-        except (pa.ArrowException, OSError):
-            left[name] = "malformed footer"
+            left[column.name] = str(reason)
     if len(chunks) < len(layout.columns):
         for name in without_partner((layout.columns[name] for name in chunks), chunks):
             del chunks[name]
@@ -74,7 +89,7 @@ def _locate(
         not (0 <= start < end <= file_size and 0 < rows <= entries)
         or chunk.physical_type != column.physical_type
     ):
-        raise NotScreened("malformed footer")
+        raise NotScreened(MALFORMED_FOOTER)
     if entries > MAX_ENTRIES:
         raise NotScreened("chunk too large")
     return Chunk(start, end, entries, rows, codec)

@@ -11,12 +11,9 @@ import pyarrow.parquet as pq
 
 from datacheck.screen.base import Bytes, Outcome, Screen, Target
 from datacheck.screen.chunks import find_chunks
+from datacheck.screen.extension import native
+from datacheck.screen.footer import shortest_bounds
 from datacheck.screen.plan import KINDS, VERDICTS, ColumnPlan, Layout, plan_layout
-
-try:
-    import datacheck._native as _native
-except ImportError:
-    _native = None  # type: ignore[assignment]
 
 # In the order of `Side` and `LinkKind` in kernels/host/plan.h.
 _SIDES = (None, "left", "right")
@@ -25,7 +22,7 @@ _LINK_KINDS = ("same_length", "sum", "offsets")
 
 def host_screen() -> Screen | None:
     """None where the package was installed without a compiler."""
-    return None if _native is None else HostScreen()
+    return None if native is None else HostScreen()
 
 
 @dataclass(frozen=True)
@@ -45,8 +42,10 @@ class HostFileScreen:
         self._columns = {name: _native_column(column, layout) for name, column in layout.columns.items()}
 
     def screen(self, file: Bytes, footer: pq.FileMetaData, group: int, skip: Collection[str]) -> Outcome:
-        chunks, left = find_chunks(self._layout, footer, group, file.size, skip)
-        results = _native.screen_group(
+        chunks, left = find_chunks(
+            self._layout, footer, group, file.size, skip, shortest_bounds(file, footer)
+        )
+        results = native.screen_group(
             [self._columns[name] for name in chunks],
             list(chunks.values()),
             file.read_into,
@@ -69,8 +68,9 @@ class _ThreadState(threading.local):
     """Kept from one row group to the next, and freed with its thread."""
 
     def __init__(self) -> None:
-        self.buffers = _native and _native.Buffers()
         self._zstd = pa.Codec("zstd")
+        if native is not None:
+            self.buffers = native.Buffers()
 
     def expand_zstd(self, stored: memoryview, size: int) -> memoryview | None:
         """With the very codec that would decode the page, so that both refuse the same streams."""
@@ -83,10 +83,10 @@ class _ThreadState(threading.local):
 _thread = _ThreadState()
 
 
-def _native_column(column: ColumnPlan, layout: Layout) -> _native.Column:
-    values, padding = column.values, column.padding
+def _native_column(column: ColumnPlan, layout: Layout) -> native.Column:
+    values, pad = column.values, column.padding
     table = None if values.members is None else values.members.table
-    return _native.Column(
+    return native.Column(
         leaf=column.leaf,
         kind=KINDS.index(column.kind),
         nesting=(column.is_list, column.optional_rows, column.optional_elements),
@@ -97,7 +97,7 @@ def _native_column(column: ColumnPlan, layout: Layout) -> _native.Column:
         accepts_nan=values.accepts_nan,
         allow=[column.bits(value) for value in values.allow],
         members=None if table is None else (table.slots, table.shift),
-        padding=padding and (column.bits(padding.value), _SIDES.index(padding.side), padding.least_ids),
+        padding=(column.bits(pad.value), _SIDES.index(pad.side), pad.least_ids) if pad else None,
         links=[
             (
                 layout.columns[link.other].leaf,

@@ -151,14 +151,15 @@ class Column:
 
 
 def parquet_file(rows, *columns, created_by="handmade", lie=None):
-    """One row group. `lie` replaces fields of every chunk's metadata."""
+    """One row group. `lie` replaces fields of the last chunk's metadata."""
     content, chunks = b"PAR1", []
     for column in columns:
         pages = b"".join(column.pages)
         metadata = {1: PHYSICAL[column.dtype], 2: [PLAIN], 3: [column.name], 4: CODECS[column.codec]}
         metadata |= {5: Long(column.entries), 6: Long(len(pages)), 7: Long(len(pages)), 9: Long(len(content))}
-        chunks.append({2: Long(0), 3: metadata | (lie or {})})
+        chunks.append({2: Long(0), 3: metadata})
         content += pages
+    metadata |= lie or {}
     schema = [{4: "schema", 5: len(columns)}, *(node for column in columns for node in column.schema())]
     group = {1: chunks, 2: Long(len(content)), 3: Long(rows)}
     footer = thrift({1: 2, 2: schema, 3: Long(rows), 4: [group], 6: created_by})[1]

@@ -25,7 +25,8 @@ class InMemory:
     def read_into(self, offset, buffer):
         part = self.content[offset : offset + len(buffer)]
         buffer[: len(part)] = part
-        self.reads.append((offset, len(buffer)))
+        if offset + len(buffer) < self.size:  # not the footer
+            self.reads.append((offset, len(buffer)))
         return len(part)
 
 

@@ -37,6 +37,17 @@ def test_changed_bytes(codec, version):
     assert outcomes == {True, False}
 
 
+class CutAfterFirstRead(InMemory):
+    def __init__(self, content, cut):
+        super().__init__(content)
+        self.cut = cut
+
+    def read_into(self, offset, buffer):
+        count = super().read_into(offset, buffer)
+        self.content = self.content[: self.cut]
+        return count
+
+
 def test_a_file_cut_short_after_its_footer_was_read():
     content = by_pyarrow(TABLE, max_rows_per_page=9)
     group = opened(content).metadata.row_group(0)
@@ -45,9 +56,8 @@ def test_a_file_cut_short_after_its_footer_was_read():
         for leaf, name in enumerate(TABLE.column_names)
     }
     for size in [*range(0, max(ends.values()), 37), *ends.values(), *(end - 1 for end in ends.values())]:
-        file = InMemory(content)
-        file.content = content[:size]
         for screen in SCREENS:
+            file = CutAfterFirstRead(content, size)
             cleared = screened(content, RULES, screen=screen, file=file).cleared
             assert cleared.keys() == {name for name, end in ends.items() if end <= size}
 
@@ -55,6 +65,8 @@ def test_a_file_cut_short_after_its_footer_was_read():
 def test_trouble_with_storage_is_raised():
     class Failing(InMemory):
         def read_into(self, offset, buffer):
+            if offset + len(buffer) == self.size:
+                return super().read_into(offset, buffer)
             raise RetryableError("the store is down")
 
     content = by_pyarrow(TABLE)
@@ -160,6 +172,22 @@ def test_one_index_too_large_at_any_place(width):
 def test_a_footer_that_lies_about_the_chunk(lie):
     outcome, _ = assert_never_wrong(parquet_file(1, flat().add_v1(1, ONE), lie=lie))
     assert outcome.left["a"].startswith("malformed")
+
+
+@pytest.mark.parametrize(
+    "lie",
+    [
+        {4: 33},  # no such codec
+        {16: {3: [Long(1)] * 3}},  # a histogram for too many levels
+        {12: {1: "four", 2: "four"}},  # bounds too short for int64
+    ],
+)
+def test_metadata_on_which_pyarrows_accessors_would_abort(lie):
+    sound, damaged = Column("sound").add_v1(1, ONE), flat().add_v1(1, ONE)
+    content = parquet_file(1, sound, damaged, lie=lie)
+    outcome, clean = assert_never_wrong(content)
+    assert (outcome.left["a"], clean) == ("malformed footer", {"sound": 1})
+    assert screened(content, skip={"a"}).cleared == clean
 
 
 def test_a_wrong_checksum():

@@ -8,6 +8,7 @@
 
 #include <stdexcept>
 
+#include "footer.h"
 #include "group.h"
 
 namespace nb = nanobind;
@@ -117,6 +118,13 @@ Span span_of(const nb::bytes& bytes) {
   return Span{start, start + bytes.size()};
 }
 
+std::optional<std::vector<u32>> shortest_bounds(nb::bytearray footer, u32 leaves) {
+  const u8* start = static_cast<const u8*>(footer.data());
+  FooterWalk walk(Span{start, start + footer.size()}, leaves);
+  if (!walk.run()) return std::nullopt;
+  return walk.shortest_bounds;
+}
+
 std::optional<nb::bytes> unsnappy_bytes(nb::bytes stored, u32 size, bool portable) {
   std::vector<u8> output(size);
   if (!unsnappy(isa_for(portable), span_of(stored), output.data(), size)) return std::nullopt;
@@ -136,6 +144,7 @@ NB_MODULE(_native, module) {
            "padding"_a.none(), "links"_a);
   module.def("screen_group", screen_group, "columns"_a, "chunks"_a, "read_into"_a, "expand_zstd"_a,
              "buffers"_a, "read_size"_a, "waiting_rows"_a, "portable"_a);
+  module.def("shortest_bounds", shortest_bounds, "footer"_a, "leaves"_a);
   module.def("unsnappy", unsnappy_bytes, "stored"_a, "size"_a, "portable"_a);
   module.def(
       "crc32", [](nb::bytes bytes, bool portable) { return checksum(isa_for(portable), span_of(bytes)); },
