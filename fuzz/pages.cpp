@@ -27,10 +27,18 @@ class Memory final : public Input {
     return size;
   }
 
-  const u8* expand_zstd(Span, u32) override { return nullptr; }
+  // zstd itself is not under test, so every stream stands for zeros.
+  const u8* expand_zstd(Span stored, u32 size) override {
+    if (size > 1 << 20) return nullptr;
+    const std::vector<u8> read(stored.at, stored.end);
+    u8* zeros = zeros_.fresh(size);
+    std::memset(zeros, 0, size);
+    return zeros;
+  }
 
  private:
   Span file_;
+  Buffer<u8> zeros_;
 };
 
 // The set of 0 to 63, laid out as schema/members.py does it.
@@ -88,7 +96,7 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
     const u64 start = leaf ? chunks[0].end : preamble;
     plans[leaf] = plan_of(leaf, choices);
     chunks.push_back(Chunk{&plans[leaf], start, start + choices.bytes, greater<u32>(1, choices.entries),
-                           load<u16>(data), Codec(choices.codec & 1)});
+                           load<u16>(data), Codec(choices.codec % 3)});
   }
 
   Memory file(Span{data, data + size});

@@ -21,7 +21,7 @@ def snappy_seeds(rng):
 
 def page_seeds(rng):
     for link, codec, version, dictionary, nullable in itertools.product(
-        LINKS, (0, 1), ("1.0", "2.0"), (False, True), (False, True)
+        LINKS, (0, 1, 2), ("1.0", "2.0"), (False, True), (False, True)
     ):
         lengths = rng.integers(0, rng.choice([3, 12, 90]), rng.choice([3, 30])).tolist()
         ids = [np.sort(rng.integers(0, 60, length))[::-1].tolist() for length in lengths]
@@ -39,7 +39,7 @@ def page_seeds(rng):
         pq.write_table(
             pa.table([ids, described], pa.schema(fields)),
             file,
-            compression=("none", "snappy")[codec],
+            compression=("none", "snappy", "zstd")[codec],
             data_page_version=version,
             use_dictionary=dictionary,
             max_rows_per_page=rng.choice([7, 100]),

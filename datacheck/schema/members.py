@@ -32,7 +32,7 @@ def scramble(keys: NDArray[Any]) -> NDArray[np.uint64]:
 
 
 def _unscramble(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    bits = hashes * np.uint64(pow(_GOLDEN, -1, 2**64))
+    bits: NDArray[np.uint64] = hashes * np.uint64(pow(_GOLDEN, -1, 2**64))
     return bits ^ (bits >> _HALF)
 
 

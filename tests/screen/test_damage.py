@@ -190,6 +190,21 @@ def test_metadata_on_which_pyarrows_accessors_would_abort(lie):
     assert screened(content, skip={"a"}).cleared == clean
 
 
+def test_zstd_pages_that_are_sound_only_when_joined():
+    def column_of(*pages):
+        column = flat()
+        for stored, size in pages:
+            column.add_v1(size // 8, stored, lie={2: size})
+        column.codec = "zstd"
+        return parquet_file(4, column)
+
+    one, two, three = (pa.compress(ONE * count, "zstd", asbytes=True) for count in (1, 2, 3))
+    assert assert_exact(column_of((one, 8), (one + two, 24))) == {"a": 4}
+    assert assert_exact(column_of((one, 24), (three, 8))) == {}
+    assert assert_exact(column_of((two + two[:6], 16), (two[6:], 16))) == {}
+    assert assert_exact(column_of((one, 8), (one + one, 8), (one, 16))) == {}
+
+
 def test_a_wrong_checksum():
     crc = zlib.crc32(ONE) % 2**31 ^ 1
     outcome, clean = assert_never_wrong(parquet_file(1, flat().add_v1(1, ONE, lie={4: crc})))

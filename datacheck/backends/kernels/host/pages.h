@@ -3,11 +3,13 @@
 
 #include <cstring>
 #include <utility>
+#include <vector>
 
 #include "buffer.h"
 #include "checksum.h"
 #include "plan.h"
 #include "unsnappy.h"
+#include "zstd_frame.h"
 
 namespace datacheck {
 
@@ -27,6 +29,7 @@ class Input {
 struct PageBuffers {
   Buffer<u8> window;
   Buffer<u8> expanded;
+  std::vector<u8> frames;
 };
 
 class Window {
@@ -38,6 +41,11 @@ class Window {
   const u8* bytes(u64 offset, u64 size, u64 horizon) {
     if (offset < start_ || offset + size > end_) refill(offset, size, horizon);
     return offset + size <= end_ ? buffer_.data() + (offset - start_) : nullptr;
+  }
+
+  // What the window holds of `offset` to `end`, where it has just given the bytes before `offset`.
+  Span held(u64 offset, u64 end) const {
+    return Span{buffer_.data() + (offset - start_), buffer_.data() + (lesser(end, end_) - start_)};
   }
 
  private:
@@ -71,7 +79,7 @@ struct Page {
 class PageReader {
  public:
   PageReader(Isa isa, Input& input, PageBuffers& buffers, u64 read_size)
-      : isa_(isa), input_(input), window_(input, buffers.window, read_size), expanded_(buffers.expanded) {}
+      : isa_(isa), input_(input), window_(input, buffers.window, read_size), buffers_(buffers) {}
 
   // Read the chunk's page at `offset`, and move that past it.
   Verdict read(const Chunk& chunk, u64 horizon, u64& offset, Page& page) {
@@ -91,29 +99,72 @@ class PageReader {
     if (header.has_crc && checksum(isa_, body) != header.crc) return Verdict::checksum;
     page.raw = body.at;
     page.rest = Span{body.at + header.raw_bytes(), body.end};
-    const Codec codec = header.is_compressed ? chunk.codec : Codec::none;
-    return expand(codec, page.rest, header.expanded_bytes - header.raw_bytes()) ? Verdict::clear
-                                                                                : Verdict::malformed;
+    const u32 expanded_size = header.expanded_bytes - header.raw_bytes();
+    if (chunk.codec == Codec::none || !header.is_compressed || !page.rest.size())
+      return page.rest.size() == expanded_size ? Verdict::clear : Verdict::malformed;
+    const u8* expanded = chunk.codec == Codec::snappy ? expand_snappy(page.rest, expanded_size)
+                                                      : expand_zstd(chunk, offset, page.rest, expanded_size);
+    if (!expanded) return Verdict::malformed;
+    page.rest = Span{expanded, expanded + expanded_size};
+    return Verdict::clear;
   }
 
  private:
-  bool expand(Codec codec, Span& bytes, u32 size) {
-    if (codec == Codec::none || !bytes.size()) return bytes.size() == size;
-    const u8* expanded = nullptr;
-    if (codec == Codec::zstd) {
-      expanded = input_.expand_zstd(bytes, size);
-    } else if (size / 22 <= bytes.size()) {  // at best, three bytes of snappy stand for 64
-      u8* output = expanded_.fresh(size);
-      if (unsnappy(isa_, bytes, output, size)) expanded = output;
-    }
-    if (expanded) bytes = Span{expanded, expanded + size};
-    return expanded;
+  const u8* expand_snappy(Span stored, u32 size) {
+    if (size / 22 > stored.size()) return nullptr;  // at best, three bytes stand for 64
+    u8* output = buffers_.expanded.fresh(size);
+    return unsnappy(isa_, stored, output, size) ? output : nullptr;
   }
+
+  // A call takes the GIL and a new zstd context, so small pages from `next` on are expanded along with this
+  // one.
+  const u8* expand_zstd(const Chunk& chunk, u64 next, Span stored, u32 size) {
+    if (ahead_.chunk != &chunk || ahead_.last < next || ahead_.bytes.size() < size) {
+      ahead_ = Ahead{&chunk, next, {}};
+      const u32 total =
+          size < batch_bytes && is_one_zstd_frame(stored, size) ? join_frames(stored, size) : size;
+      const u8* expanded = input_.expand_zstd(stored, total);
+      if (!expanded) return nullptr;
+      ahead_.bytes = Span{expanded, expanded + total};
+    }
+    ahead_.bytes.at += size;
+    return ahead_.bytes.at - size;
+  }
+
+  // Append the frames of as many following pages as the window holds and a batch takes. Returns the total
+  // size.
+  u32 join_frames(Span& stored, u32 total) {
+    std::vector<u8>& frames = buffers_.frames;
+    frames.assign(stored.at, stored.end);
+    Span rest = window_.held(ahead_.last, ahead_.chunk->end);
+    for (PageHeader header; parse_page_header(rest, header) == Verdict::clear;) {
+      const u64 page_bytes = u64(header.header_bytes) + header.stored_bytes;
+      const u32 size = header.expanded_bytes - header.raw_bytes();
+      if (page_bytes > rest.size() || !header.is_compressed || total + size > batch_bytes) break;
+      const Span frame{rest.at + header.header_bytes + header.raw_bytes(), rest.at + page_bytes};
+      if (!is_one_zstd_frame(frame, size)) break;
+      frames.insert(frames.end(), frame.at, frame.end);
+      total += size;
+      rest.at = frame.end;
+      ahead_.last += page_bytes;
+    }
+    stored = Span{frames.data(), frames.data() + frames.size()};
+    return total;
+  }
+
+  static constexpr u32 batch_bytes = 1 << 19;
+
+  // What is left of the last batch, which held the chunk's pages up to the offset `last`.
+  struct Ahead {
+    const Chunk* chunk;
+    u64 last;
+    Span bytes;
+  } ahead_{};
 
   Isa isa_;
   Input& input_;
   Window window_;
-  Buffer<u8>& expanded_;
+  PageBuffers& buffers_;
 };
 
 }  // namespace datacheck
