@@ -44,7 +44,8 @@ def offenders(rule: rules.Rule, columns: Columns) -> Indices:
 
 
 def _marked(bad: Array, valid: Array | None) -> Indices:
-    return np.flatnonzero(bad if valid is None else bad & valid)
+    items = np.flatnonzero(bad)
+    return items if valid is None else items[valid[items]]
 
 
 @offenders.register
@@ -75,9 +76,7 @@ def _is_whole(values: Array) -> Array:
 def _(rule: rules.Within, columns: Columns) -> Indices:
     column = columns[rule.column]
     values = column.values
-    if rule.members is None and _all_between(values, rule.low, rule.high):
-        return _NONE
-    bad = (values < rule.low) | (values > rule.high)
+    bad = _outside(values, rule.low, rule.high)
     if rule.members is not None:
         with np.errstate(invalid="ignore"):
             keys = values.astype(np.int64 if rule.low < 0 else np.uint64, copy=False)
@@ -91,13 +90,11 @@ def _(rule: rules.Within, columns: Columns) -> Indices:
     return items
 
 
-def _all_between(values: Array, low: float, high: float) -> bool:
-    if not len(values):
-        return True
+def _outside(values: Array, low: float, high: float) -> Array:
     if low == 0 <= high and values.dtype.kind != "f":
         # Seen as unsigned, a negative id is huge, so one pass checks both ends.
-        return bool(values.view(f"u{values.itemsize}").max() <= high)
-    return bool(low <= values.min() and values.max() <= high)
+        return values.view(f"u{values.itemsize}") > high
+    return (values < low) | (values > high)
 
 
 @offenders.register
@@ -143,7 +140,6 @@ def _(rule: rules.PaddingSide, columns: Columns) -> Indices:
     column = columns[rule.column]
     offsets, valid = column.offsets[-1], column.valid[-1]
     padding = is_padding(column, rule.padding)
-    real = ~padding if valid is None else ~padding & valid
 
     # Misplaced padding has a neighbour on its outer side that is not padding, which is quick to rule out.
     turns = np.zeros(len(padding) + 1, bool)
@@ -154,7 +150,8 @@ def _(rule: rules.PaddingSide, columns: Columns) -> Indices:
         return _NONE
 
     items, bounds = elements_of(offsets, suspects)
-    reals_before = np.append(0, np.cumsum(real[items]))
+    real = ~padding[items] if valid is None else ~padding[items] & valid[items]
+    reals_before = np.append(0, np.cumsum(real))
     at_edge = reals_before[bounds[1:] if rule.side == "right" else bounds[:-1]]
     misplaced: Indices = items[padding[items] & (reals_before[:-1] != np.repeat(at_edge, np.diff(bounds)))]
     return misplaced

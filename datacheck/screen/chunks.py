@@ -40,11 +40,11 @@ def find_chunks(
     group: int,
     file_size: int,
     skip: Collection[str],
-    bounds: Sequence[int] = (),
+    bounds: Sequence[int],
 ) -> tuple[dict[str, Chunk], dict[str, str]]:
     """The chunks to screen, and why the other columns are left. Those in `skip` are in neither.
 
-    `bounds` are the footer's `shortest_bounds`, which only the extension can find.
+    `bounds` are the footer's `shortest_bounds`.
     """
     chunks = {}
     left = {name: reason for name, reason in layout.left.items() if name not in skip}
@@ -59,7 +59,7 @@ def find_chunks(
         return {}, left | {column.name: MALFORMED_FOOTER for column in wanted}
     for column in wanted:
         try:
-            if bounds and bounds[column.leaf] < (4 if column.kind.endswith("32") else 8):
+            if bounds[column.leaf] < (4 if column.kind.endswith("32") else 8):
                 raise NotScreened(MALFORMED_FOOTER)
             chunks[column.name] = _locate(column, row_group.column(column.leaf), rows, file_size, early_arrow)
         except NotScreened as reason:
