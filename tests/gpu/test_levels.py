@@ -1,53 +1,27 @@
-"""Lists from pages put together by hand, with levels and page breaks that no writer would choose."""
+"""Lists from handmade pages, with faults where a warp's step or a page ends and the next begins."""
 
-import struct
 from itertools import pairwise
-from types import SimpleNamespace
 
 import numpy as np
-import pyarrow as pa
 import pytest
 
 from datacheck import rules
 from datacheck.screen.gpu import gpu_screen
-from tests.gpu import files
-from tests.gpu.batches import rule
+from tests.screen.handmade import Column, packed, parquet_file
+from tests.screen.oracle import rule, screened
 
 NULL_ROW, EMPTY_ROW, NULL_ELEMENT, VALUE = range(4)
 
 
-def field(number):
-    """The next i32 field of a Thrift struct, below 2^13."""
-    return bytes([0x15, 2 * number & 127 | 128, 2 * number >> 7])
-
-
-def page(entries):
-    """A v1 page of (repetition, definition) pairs, each in a run of its own."""
-    body = b""
-    for levels in zip(*entries, strict=True):
-        body += struct.pack("<I", 2 * len(levels)) + bytes(byte for level in levels for byte in (2, level))
-    body += bytes(4 * sum(definition == VALUE for _, definition in entries))
-    data_header = field(len(entries)) + field(0) + field(3) + field(3)
-    return field(0) + field(len(body)) * 2 + b"\x2c" + data_header + b"\0\0" + body
-
-
 def verdict(backend, entries, breaks, longest=100):
-    content = b"".join(page(entries[start:stop]) for start, stop in pairwise([0, *breaks, len(entries)]))
-    chunk = SimpleNamespace(
-        compression="UNCOMPRESSED",
-        physical_type="INT32",
-        dictionary_page_offset=None,
-        data_page_offset=0,
-        total_compressed_size=len(content),
-        num_values=len(entries),
-    )
-    group = SimpleNamespace(num_rows=sum(not repeats for repeats, _ in entries), column=lambda leaf: chunk)
-    footer = SimpleNamespace(created_by="", row_group=lambda index: group)
-    sample = files.write(pa.table({"x": pa.array([[1]], pa.list_(pa.int32()))}))
-    prepared, _ = files.prepare(
-        gpu_screen(backend), sample, {"x": [rule(rules.Length, "x", 0, high=longest)]}
-    )
-    outcome = prepared.screen(files.InMemory(content), footer, 0, ())
+    """`entries` are pairs of a repetition and a definition level."""
+    column = Column("x", is_list=True, optional_rows=True, optional_elements=True)
+    for start, stop in pairwise([0, *breaks, len(entries)]):
+        repetitions, definitions = map(list, zip(*entries[start:stop], strict=True))
+        values = column.plain([1] * definitions.count(VALUE))
+        column.add_v1(stop - start, values, levels=[packed(repetitions, 1), packed(definitions, 2)])
+    content = parquet_file(sum(not repeats for repeats, _ in entries), column)
+    outcome = screened(content, [rule(rules.Length, "x", 0, high=longest)], screen=gpu_screen(backend))
     return (outcome.left | outcome.cleared)["x"]
 
 

@@ -2,6 +2,7 @@
 
 import io
 from concurrent.futures import ThreadPoolExecutor
+from random import Random
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,11 @@ from datacheck.screen.host import host_screen
 from tests.gpu import files
 from tests.gpu.batches import rule
 from tests.gpu.files import FAULTS, RULES, InMemory, assert_rightly_cleared, screened, write
+from tests.screen import handmade
+from tests.screen.test_codecs import any_elements
+from tests.support import need_module
+
+need_module("datacheck._native")
 
 MIB = 1 << 20
 LINKED = {"dwell", "length", "offsets"}
@@ -59,7 +65,7 @@ def test_changed_bytes_are_never_wrongly_cleared(screen, seed):
     options |= {"write_page_checksum": seed == 4, "write_statistics": False, "write_batch_size": 16}
     content = write(files.clean_rows(random, 40), **options)
     prepared, footer = files.prepare(screen, content)
-    on_host = host_screen() and files.prepare(host_screen(), content)[0]
+    on_host = files.prepare(host_screen(), content)[0]
     chunks = [footer.row_group(0).column(leaf) for leaf in range(footer.num_columns)]
     refused = 0
     for _ in range(25):
@@ -73,8 +79,7 @@ def test_changed_bytes_are_never_wrongly_cleared(screen, seed):
                 changed[at] ^= int(random.choice([1, 2, 4, 8, 16, 128, 255]))
         outcome = prepared.screen(InMemory(changed), footer, 0, ())
         assert_rightly_cleared(outcome, changed)
-        if on_host:
-            assert on_host.screen(InMemory(changed), footer, 0, ()).cleared.items() <= outcome.cleared.items()
+        assert on_host.screen(InMemory(changed), footer, 0, ()).cleared.items() <= outcome.cleared.items()
         refused += len(outcome.left)
     assert refused > 50
 
@@ -110,6 +115,27 @@ def test_snappy_gives_back_every_byte(screen, pattern):
         known = files.IntegerSet(members)
         declared = {"x": [rule(rules.Within, "x", 0, known.low, known.high, (), known)]}
         assert screened(screen, content, declared).left == left
+
+
+def test_snappy_of_every_form_is_expanded_or_refused_as_pyarrow_does(screen):
+    random, verdicts = Random(0), set()
+    for turn in range(80):
+        stream, content = any_elements(random)
+        size = len(content) + 4
+        stream = bytearray(handmade.varint(size) + stream + b"\x0cmore")
+        if turn % 2:
+            stream[random.randrange(len(stream))] ^= 1 << random.randrange(8)
+        column = handmade.Column("x", "uint32").add_v1(size // 4, bytes(stream), lie={2: size})
+        column.codec = "snappy"
+        file = handmade.parquet_file(size // 4, column)
+        try:
+            known = files.IntegerSet(pq.read_table(io.BytesIO(file))["x"].to_numpy())
+            declared, left = [rule(rules.Within, "x", 0, known.low, known.high, (), known)], {}
+        except (OSError, pa.ArrowInvalid):
+            declared, left = [], {"x": "malformed page"}
+        assert screened(screen, file, {"x": declared}).left == left
+        verdicts.add(bool(left))
+    assert verdicts == {True, False}
 
 
 def test_a_wrong_checksum_is_named(screen):
@@ -155,9 +181,22 @@ def test_storage_trouble_passes_through_and_harms_nothing(screen):
     assert not prepared.screen(InMemory(content), footer, 0, ()).left
 
 
+def test_a_device_that_does_nothing_clears_nothing(emulated_gpu, monkeypatch):
+    screen = gpu_screen(open_backend())
+    monkeypatch.setattr(emulated_gpu.machine, "launch", lambda *args: None)
+    with pytest.raises(RetryableError, match="self-test"):
+        screened(screen, write(pa.table({"id": [1000]})))
+
+
+def test_without_the_extension_everything_is_decoded(screen, monkeypatch):
+    monkeypatch.setattr("datacheck.screen.gpu.native", None)
+    assert screened(screen, write(pa.table({"id": [1]}))).left == {"id": "installed without a compiler"}
+
+
 def test_all_the_pages_of_a_row_group_share_their_launches(emulated_gpu):
-    content = write(pa.table({"id": np.arange(2000) % 1000}), data_page_size=1, write_batch_size=50)
+    content = write(pa.table({"id": np.arange(2000) % 1000}), data_page_size=1, write_batch_size=200)
     screen, calls = gpu_screen(open_backend()), emulated_gpu.machine.calls
+    screened(screen, content)
     calls.clear()
     assert screened(screen, content).cleared == {"id": 2000}
     assert calls["launches", 0] == 4

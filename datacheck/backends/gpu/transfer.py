@@ -121,11 +121,14 @@ class Budget:
                 if self._decided(size):
                     break
                 self._changed.wait()
-            del self._idle[:1]  # The new one replaces one that proved too small.
+            # Leave a margin, as batches vary. One that proved too small is replaced, for its uses too.
+            wanted, pinned = size + size // 4, pinned + pinned // 4
+            if self._idle:
+                wanted, pinned = max(wanted, self._idle[0].size), max(pinned, len(self._idle[0].host))
+                del self._idle[0]
             self._make_room(size)
-            # Batches vary a little, so leave a margin for the next.
-            size = min(size + size // 4, self._spare())
-            work = Workspace(self._cuda, size, pinned + pinned // 4)
+            size = min(wanted, self._spare())
+            work = Workspace(self._cuda, size, pinned)
             self._lent += size
             return work
 

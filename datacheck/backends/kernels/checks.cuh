@@ -25,12 +25,12 @@ struct Check {
   enum class Ignores : u64 { nan, not_finite, not_integer };
 
   Of kind;
-  i64 depth;       // of the items that it marks
-  i64 column;      // the first of its levels
-  i64 other;       // the same, for the other column of a pair
-  i64 bottom;      // the depth of the column's values
-  i64 tally;       // which run of tallies is its own, or -1
-  i64 low, high;   // bounds on a length
+  i64 depth;      // of the items that it marks
+  i64 column;     // the first of its levels
+  i64 other;      // the same, for the other column of a pair
+  i64 bottom;     // the depth of the column's values
+  i64 tally;      // which run of tallies is its own, or -1
+  i64 low, high;  // bounds on a length
   u64 include_last;
   Ignores ignores;
   u64 allow_at;    // where `test.allow` lies, in words from the first check
@@ -53,7 +53,8 @@ template <class Visit> __device__ __forceinline__ auto with_stored(Type type, Vi
   }
 }
 
-template <class T> __device__ __forceinline__ bool breaks(const ValueTest& test, Check::Ignores ignores, T value) {
+template <class T>
+__device__ __forceinline__ bool breaks(const ValueTest& test, Check::Ignores ignores, T value) {
   if (test.accepts(value)) return false;
   if constexpr (is_float<T>) {
     const bool finite = value - value == 0;
@@ -74,9 +75,11 @@ struct Integer {
   }
 };
 
-__device__ inline Integer natural(i64 number) { return {false, u64(number)}; }
+__device__ inline Integer natural(u64 number) { return {false, number}; }
+__device__ inline Integer signed_integer(i64 number) { return {number < 0, u64(number)}; }
 
-// One check, applied to one batch. A rule that asks about a whole innermost list first gathers a tally for each.
+// One check, applied to one batch. A rule that asks about a whole innermost list first gathers a tally for
+// each.
 struct Applied {
   static constexpr u64 abstain = 1ull << 63;  // in a tally
 
@@ -90,22 +93,24 @@ struct Applied {
 
   __device__ bool is_padding(i64 element) const {
     return values().present(element) && with_stored(values().type, [&](auto zero) {
-      return check.test.within(comparable(values().get<decltype(zero)>(element)));
-    });
+             return check.test.within(comparable(values().get<decltype(zero)>(element)));
+           });
   }
 
   __device__ Integer integer(i64 element) const {
     const Level& level = values();
     if (!level.has(element)) return natural(0);
-    const bool is_signed = level.type < Type::u8;
-    u64 bits;
     switch (level.type) {
-      case Type::i8: case Type::u8: bits = is_signed ? u64(level.get<i8>(element)) : level.get<u8>(element); break;
-      case Type::i16: case Type::u16: bits = is_signed ? u64(level.get<i16>(element)) : level.get<u16>(element); break;
-      case Type::i32: case Type::u32: bits = is_signed ? u64(level.get<i32>(element)) : level.get<u32>(element); break;
-      default: bits = level.get<u64>(element);
+      case Type::i8: return signed_integer(level.get<i8>(element));
+      case Type::i16: return signed_integer(level.get<i16>(element));
+      case Type::i32: return signed_integer(level.get<i32>(element));
+      case Type::i64: return signed_integer(level.get<i64>(element));
+      case Type::u8: return natural(level.get<u8>(element));
+      case Type::u16: return natural(level.get<u16>(element));
+      case Type::u32: return natural(level.get<u32>(element));
+      case Type::u64: return natural(level.get<u64>(element));
+      default: return natural(0);
     }
-    return {is_signed && i64(bits) < 0, bits};
   }
 
   __device__ Integer other_length(i64 row) const { return natural(theirs->elements(row).size()); }
@@ -151,33 +156,32 @@ struct Applied {
   __device__ bool marks(i64 item, ListCursor& cursor) const {
     const Level& level = ours[check.depth];
     switch (check.kind) {
-      case Check::Of::not_null:
-        return !level.present(item);
+      case Check::Of::not_null: return !level.present(item);
       case Check::Of::length: {
         const i64 length = level.elements(item).size();
         return (length < check.low || length > check.high) && level.present(item);
       }
-      case Check::Of::enough_ids:
-        return i64(tallies[item]) < check.low && level.present(item);
+      case Check::Of::enough_ids: return i64(tallies[item]) < check.low && level.present(item);
       case Check::Of::left_padding:
       case Check::Of::right_padding:
         if (!is_padding(item)) return false;
         cursor.seek(lists(), item);
         return outwardness(item) < tallies[cursor.list];
-      case Check::Of::same_length:
-        return lengths_differ(item);
+      case Check::Of::same_length: return lengths_differ(item);
       case Check::Of::sums_to_length: {
         const Integer sum = check.bottom ? natural(tallies[item]) : integer(item);
         return !sum.negative && !(sum == other_length(item)) && comparable_row(item);
       }
       case Check::Of::offsets_start: {
         const Range offsets = level.elements(item);
-        return !((offsets.size() ? integer(offsets.start) : other_length(item)) == natural(0)) && comparable_row(item);
+        return !((offsets.size() ? integer(offsets.start) : other_length(item)) == natural(0)) &&
+               comparable_row(item);
       }
       case Check::Of::offsets_end: {
         const Range offsets = level.elements(item);
         const Integer last = integer(offsets.stop - 1), length = other_length(item);
-        return offsets.size() && (check.include_last ? !(last == length) : length < last) && comparable_row(item);
+        return offsets.size() && (check.include_last ? !(last == length) : length < last) &&
+               comparable_row(item);
       }
       case Check::Of::offsets_order:
         if (!item || !(integer(item) < integer(item - 1))) return false;
@@ -187,10 +191,10 @@ struct Applied {
         cursor.seek(lists(), item);
         const bool last = item + 1 == cursor.elements.stop;
         if (last && check.include_last) return false;
-        return integer(item) == (last ? other_length(cursor.list) : integer(item + 1)) && comparable_row(cursor.list);
+        return integer(item) == (last ? other_length(cursor.list) : integer(item + 1)) &&
+               comparable_row(cursor.list);
       }
-      default:
-        return false;
+      default: return false;
     }
   }
 };

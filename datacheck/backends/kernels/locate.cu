@@ -1,5 +1,5 @@
-// The kernels of the GPU backend. One launch runs a whole table of checks: a row of the grid takes a check, and
-// its threads share that check's items evenly, however these are spread over lists.
+// The kernels of the GPU backend. One launch runs a whole table of checks: a row of the grid takes a check,
+// and its threads share that check's items evenly, however these are spread over lists.
 #include "checks.cuh"
 
 namespace datacheck {
@@ -16,7 +16,9 @@ struct Job {
   i64 marks_at;   // `capacity` records, or with `row_stride` the complement of each row's first marked item
   i64 capacity, row_stride;
 
-  template <class T> __device__ T* at(i64 place) { return reinterpret_cast<T*>(reinterpret_cast<u8*>(this) + place); }
+  template <class T> __device__ T* at(i64 place) {
+    return reinterpret_cast<T*>(reinterpret_cast<u8*>(this) + place);
+  }
 
   __device__ Applied applied(i64 index) {
     const Check& check = at<Check>(checks_at)[index];
@@ -46,10 +48,10 @@ __device__ inline void note(Job& job, i64 check, const Applied& rule, i64 item) 
 __device__ inline i64 thread_place() { return i64(blockIdx.x) * block_threads + threadIdx.x; }
 __device__ inline i64 thread_count() { return i64(gridDim.x) * block_threads; }
 
-// Whether a thread's share of the aligned 16-byte vectors is sure to pass. This is the loop that memory bounds.
-// Inlined, it would spill registers.
-template <class T>
-__device__ __noinline__ bool all_in_range(const uint4* vectors, i64 count, const ValueTest& test, const u64* allow) {
+// Whether a thread's share of the aligned 16-byte vectors is sure to pass. This is the loop that memory
+// bounds. Inlined, it would spill registers.
+template <class T> __device__ __noinline__ bool all_in_range(const uint4* vectors, i64 count,
+                                                             const ValueTest& test, const u64* allow) {
   using Number = decltype(comparable(T()));
   const Number low = parameter<Number>(test.low), high = parameter<Number>(test.high);
   // Padding is too common to leave to the slow path.
@@ -141,7 +143,8 @@ extern "C" __global__ void __launch_bounds__(datacheck::block_threads) gather_ta
     const Applied rule = job->applied(index);
     if (!rule.tallies) continue;
     const i64 count = rule.values().count;
-    // A thread's runs all go to one tally for as long as they lie in one list, so a huge list costs few atomics.
+    // A thread's runs all go to one tally for as long as they lie in one list, so a huge list costs few
+    // atomics.
     ListCursor cursor;
     u64 gathered = 0;
     for (i64 start = thread_place() * run_items; start < count; start += thread_count() * run_items) {
@@ -153,7 +156,8 @@ extern "C" __global__ void __launch_bounds__(datacheck::block_threads) gather_ta
           cursor.seek(rule.lists(), element);
         }
         const u64 part = rule.part(element, cursor.list);
-        gathered = rule.keeps_greatest() || part == Applied::abstain ? greater(gathered, part) : gathered + part;
+        gathered =
+            rule.keeps_greatest() || part == Applied::abstain ? greater(gathered, part) : gathered + part;
       }
     }
     add_to_tally(rule, cursor.list, gathered);
@@ -165,8 +169,10 @@ extern "C" __global__ void __launch_bounds__(datacheck::block_threads, 4) mark_i
   for (i64 index = blockIdx.y; index < job->check_count; index += gridDim.y) {
     const Applied rule = job->applied(index);
     const u64 marked = rule.check.kind != Check::Of::values
-        ? mark_structure(*job, index, rule)
-        : with_stored(rule.values().type, [&](auto zero) { return mark_values<decltype(zero)>(*job, index, rule); });
+                           ? mark_structure(*job, index, rule)
+                           : with_stored(rule.values().type, [&](auto zero) {
+                               return mark_values<decltype(zero)>(*job, index, rule);
+                             });
     if (marked) atomicAdd(job->at<u64>(job->counts_at) + 1 + index, marked);
   }
 }

@@ -29,6 +29,7 @@ struct Chunk {
 
   // Written by the kernels.
   u64 verdict, items, page_count, torn_rows;
+  u64 pages_wanted, bytes_wanted;  // 0 unless the chunk's only trouble so far is too little room
 
   u64 stored_at, stored_bytes;
   u64 entries, rows;
@@ -58,7 +59,7 @@ struct Chunk {
   }
 };
 
-static_assert(sizeof(Chunk) == 248, "screen/gpu/load.py reserves this much for a chunk");
+static_assert(sizeof(Chunk) == 264, "screen/gpu/load.py reserves this much for a chunk");
 
 __device__ inline Span rest_of(const u8* base, const Page& page) {
   return {base + page.rest_at, base + page.rest_at + page.rest_bytes};

@@ -10,40 +10,54 @@ namespace datacheck {
 
 constexpr u32 block_warps = 4;  // also in screen/gpu/run.py
 
-// Nothing is read of a page that this has not found to lie inside its chunk, nor written outside the chunk's room.
+// Nothing is read of a page that this has not found to lie inside its chunk, nor written outside the chunk's
+// room.
 __device__ inline Verdict follow_headers(u8* base, Chunk& chunk) {
   const u64 end = chunk.stored_at + chunk.stored_bytes;
-  for (u64 at = chunk.stored_at, entries = 0, expanded = 0; entries < chunk.entries; ++chunk.page_count) {
-    if (chunk.page_count == chunk.page_room) return Verdict::too_large;
+  u64 pages = 0, expanded = 0;
+  for (u64 at = chunk.stored_at, entries = 0; entries < chunk.entries; ++pages) {
     Page page{};
     const PageHeader& header = page.header;
-    if (Verdict found = parse_page_header(Span{base + at, base + end}, page.header); found != Verdict::clear) return found;
+    if (Verdict found = parse_page_header(Span{base + at, base + end}, page.header); found != Verdict::clear)
+      return found;
     page.body_at = at + header.header_bytes;
     if (header.stored_bytes > end - page.body_at) return Verdict::malformed;
     at = page.body_at + header.stored_bytes;
 
     if (header.type != PageType::dictionary) entries += header.entries;
-    else if (chunk.page_count) return Verdict::malformed;
+    else if (pages) return Verdict::malformed;
     if (entries > chunk.entries) return Verdict::malformed;
 
     page.rest_at = page.body_at + header.raw_bytes();
     page.rest_bytes = header.expanded_bytes - header.raw_bytes();
     if (chunk.codec != Chunk::Codec::none && header.is_compressed && page.rest_at < at) {
-      if (page.rest_bytes > chunk.expanded_room - expanded) return Verdict::malformed;
       page.packed_at = page.rest_at;
       page.packed_bytes = at - page.rest_at;
+      // At best, three bytes of snappy stand for 64.
+      if (chunk.codec == Chunk::Codec::snappy && page.rest_bytes / 22 > page.packed_bytes)
+        return Verdict::malformed;
       page.rest_at = chunk.expanded_at + expanded;
       expanded += page.rest_bytes;
     } else if (header.stored_bytes != header.expanded_bytes) {
       return Verdict::malformed;
     }
-    chunk.page(base, chunk.page_count) = page;
+    if (pages < chunk.page_room) chunk.page(base, pages) = page;
   }
+  if (pages > chunk.page_room || expanded > chunk.expanded_room) {
+    chunk.pages_wanted = pages;
+    chunk.bytes_wanted = expanded;
+    return Verdict::too_large;
+  }
+  chunk.page_count = pages;
   return Verdict::clear;
 }
 
-template <class T> struct Stored { using type = T; };
-template <> struct Stored<float> { using type = Float32; };
+template <class T> struct Stored {
+  using type = T;
+};
+template <> struct Stored<float> {
+  using type = Float32;
+};
 
 __device__ inline Verdict inspect_plain(u8* base, const Chunk& chunk, Span values, u32 count) {
   if (values.size() / chunk.value_size() < count) return Verdict::malformed;
@@ -52,29 +66,34 @@ __device__ inline Verdict inspect_plain(u8* base, const Chunk& chunk, Span value
   const bool refused = with_type(Kind(chunk.kind), [&](auto zero) {
     using T = typename Stored<decltype(zero)>::type;
     bool any = false;
-    for (u64 i = lane(); i < count; i += warp_size) any |= !test.accepts(comparable(load<T>(values.at + i * sizeof(T))));
+    for (u64 i = lane(); i < count; i += warp_size)
+      any |= !test.accepts(comparable(load<T>(values.at + i * sizeof(T))));
     return any;
   });
   return __any_sync(all_lanes, refused) ? Verdict::value : Verdict::clear;
 }
 
 // `scratch` is the warp's share of shared memory.
-__device__ inline Verdict inspect(u8* base, const Chunk& chunk, const Page& page, u32* scratch, u32& rows, u32& items) {
+__device__ inline Verdict inspect(u8* base, const Chunk& chunk, const Page& page, u32* scratch, u32& rows,
+                                  u32& items) {
   const PageHeader& header = page.header;
   const u8* body = base + page.body_at;
-  if (header.has_crc && warp_crc32(Span{body, body + header.stored_bytes}, scratch) != header.crc) return Verdict::checksum;
+  if (header.has_crc && warp_crc32(Span{body, body + header.stored_bytes}, scratch) != header.crc)
+    return Verdict::checksum;
   if (page.packed_bytes && chunk.codec == Chunk::Codec::snappy) {
     const Span packed{base + page.packed_at, base + page.packed_at + page.packed_bytes};
     if (!warp_expand_snappy(packed, base + page.rest_at, page.rest_bytes, reinterpret_cast<u8*>(scratch)))
       return Verdict::malformed;
   }
   // The dictionary is checked once, in place of every row that uses it.
-  if (header.type == PageType::dictionary) return inspect_plain(base, chunk, rest_of(base, page), header.entries);
+  if (header.type == PageType::dictionary)
+    return inspect_plain(base, chunk, rest_of(base, page), header.entries);
 
   Sections sections;
   Census census;
   u32 repetitions[4] = {chunk.is_list ? 0 : header.entries, 0, 0, 0};
-  if (Verdict found = split_page(header, chunk.nesting(), body, rest_of(base, page), sections); found != Verdict::clear)
+  if (Verdict found = split_page(header, chunk.nesting(), body, rest_of(base, page), sections);
+      found != Verdict::clear)
     return found;
   if (!take_census(sections.definitions, chunk.nesting(), header.entries, census) ||
       !count_levels(sections.repetitions, repetitions))
@@ -84,7 +103,8 @@ __device__ inline Verdict inspect(u8* base, const Chunk& chunk, const Page& page
   if (header.type == PageType::data_v2 &&
       (header.nulls != header.entries - census.values || (chunk.is_list && header.rows != rows)))
     return Verdict::malformed;
-  if ((census.null_rows && !chunk.accepts_null_rows) || (census.null_elements && !chunk.accepts_null_elements))
+  if ((census.null_rows && !chunk.accepts_null_rows) ||
+      (census.null_elements && !chunk.accepts_null_elements))
     return Verdict::null;
 
   if (!header.has_indices()) return inspect_plain(base, chunk, sections.values, census.values);
@@ -162,7 +182,8 @@ __device__ inline bool lay_out(u8* base, const Chunk& chunk, u64 index) {
     if (items >> lane() & 1) {
       const bool is_value = present >> lane() & 1, is_read = is_value && leaves.data;
       set<u8>(leaves.valid, item + rank_in(items), is_value);
-      if (value_size == 4) set(leaves.data, item + rank_in(items), is_read ? load<u32>(values + 4 * source) : 0);
+      if (value_size == 4)
+        set(leaves.data, item + rank_in(items), is_read ? load<u32>(values + 4 * source) : 0);
       else set(leaves.data, item + rank_in(items), is_read ? load<u64>(values + 8 * source) : 0);
     }
     row += count_ones(starts);
@@ -184,7 +205,8 @@ template <class Visit> __device__ __forceinline__ void each_page(Chunk* chunks, 
   for (i64 chunk = blockIdx.y; chunk < count; chunk += gridDim.y) {
     if (Verdict(chunks[chunk].verdict) != Verdict::clear) continue;
     const u64 first = blockIdx.x * block_warps + threadIdx.x / warp_size;
-    for (u64 page = first; page < chunks[chunk].page_count; page += gridDim.x * block_warps) visit(chunks[chunk], page);
+    for (u64 page = first; page < chunks[chunk].page_count; page += gridDim.x * block_warps)
+      visit(chunks[chunk], page);
   }
 }
 
@@ -196,7 +218,8 @@ extern "C" __global__ void find_pages(datacheck::u8* base, datacheck::Chunk* chu
   if (index < count) chunks[index].verdict = u64(follow_headers(base, chunks[index]));
 }
 
-extern "C" __global__ void inspect_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count) {
+extern "C" __global__ void inspect_pages(datacheck::u8* base, datacheck::Chunk* chunks,
+                                         datacheck::i64 count) {
   using namespace datacheck;
   __shared__ u32 scratch[block_warps][snappy_stage_bytes / sizeof(u32)];
   each_page(chunks, count, [&](const Chunk& chunk, u64 index) {
@@ -213,10 +236,12 @@ extern "C" __global__ void total_pages(datacheck::u8* base, datacheck::Chunk* ch
   if (index < count && !chunks[index].verdict) chunks[index].verdict = u64(total(base, chunks[index]));
 }
 
-extern "C" __global__ void lay_out_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count) {
+extern "C" __global__ void lay_out_pages(datacheck::u8* base, datacheck::Chunk* chunks,
+                                         datacheck::i64 count) {
   using namespace datacheck;
   each_page(chunks, count, [&](Chunk& chunk, u64 index) {
-    const bool needed = (chunk.is_list || chunk.levels_at) && chunk.page(base, index).header.type != PageType::dictionary;
+    const bool needed =
+        (chunk.is_list || chunk.levels_at) && chunk.page(base, index).header.type != PageType::dictionary;
     if (needed && !lay_out(base, chunk, index)) atomicOr(&chunk.torn_rows, 1ull);
   });
 }

@@ -32,7 +32,8 @@ struct RunDealer {
         used = 0;
       }
       const u32 taken = lesser(count - dealt, run.count - used);
-      if (place - dealt < taken) number = run.bits ? packed_number(run.bits, used + place - dealt, runs.width) : run.value;
+      if (place - dealt < taken)
+        number = run.bits ? packed_number(run.bits, used + place - dealt, runs.width) : run.value;
       used += taken;
       dealt += taken;
     }
@@ -46,7 +47,8 @@ __device__ inline bool warp_all_below(Runs runs, u32 size) {
   for (Run run; runs.next(run);) {
     excess |= run.value >= size;
     if (run.bits && size < 1ull << runs.width)
-      for (u32 i = lane(); i < run.count; i += warp_size) excess |= packed_number(run.bits, i, runs.width) >= size;
+      for (u32 i = lane(); i < run.count; i += warp_size)
+        excess |= packed_number(run.bits, i, runs.width) >= size;
   }
   return !__any_sync(all_lanes, excess || runs.left);
 }
@@ -57,7 +59,8 @@ __device__ inline u32 warp_crc32(Span bytes, u32* table) {
   __syncwarp();
   const u64 size = bytes.size(), start = size * lane() / warp_size, stop = size * (lane() + 1) / warp_size;
   u32 crc = crc_share(crc32(Span{bytes.at + start, bytes.at + stop}, table), size - stop);
-  for (u32 distance = 1; distance < warp_size; distance *= 2) crc ^= __shfl_xor_sync(all_lanes, crc, distance);
+  for (u32 distance = 1; distance < warp_size; distance *= 2)
+    crc ^= __shfl_xor_sync(all_lanes, crc, distance);
   __syncwarp();
   return crc;
 }
@@ -67,8 +70,9 @@ constexpr u32 snappy_stage_bytes = warp_size * longest_snappy_copy;
 
 // True if the input is well formed and fills exactly `size` bytes. The parser vouches for every access.
 //
-// Numbers compress to elements of a few bytes, so waiting for device memory once an element would take all the
-// time. Instead each lane takes one element of a round, and the round is put together in `stage`, in shared memory.
+// Numbers compress to elements of a few bytes, so waiting for device memory once an element would take all
+// the time. Instead each lane takes one element of a round, and the round is put together in `stage`, in
+// shared memory.
 __device__ inline bool warp_expand_snappy(Span input, u8* output, u32 size, u8* stage) {
   SnappyParser parser{input, size};
   if (!parser.open()) return false;
@@ -91,8 +95,9 @@ __device__ inline bool warp_expand_snappy(Span input, u8* output, u32 size, u8* 
     u32 waiting = __ballot_sync(all_lanes, reads_this_round);
     __syncwarp();
     for (; waiting; waiting &= waiting - 1) {
-      // Each of the three is below 2^12, as the copy starts less than 64 bytes before the round.
-      const u64 copy = __shfl_sync(all_lanes, u64(place) << 32 | mine.size << 16 | (mine.distance & 0xFFFF), lowest_one(waiting));
+      // The distance fits, as the copy starts less than 64 bytes before the round.
+      const u64 copy = __shfl_sync(all_lanes, u64(place) << 32 | mine.size << 16 | (mine.distance & 0xFFFF),
+                                   lowest_one(waiting));
       const u32 to = copy >> 32, count = copy >> 16 & 0xFFFF, distance = copy & 0xFFFF;
       for (u32 i = lane(); i < count; i += warp_size) {
         const i32 from = i32(to + (i < distance ? i : i % distance)) - i32(distance);

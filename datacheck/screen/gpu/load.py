@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -16,16 +17,30 @@ from datacheck.screen.chunks import CODECS, Chunk
 from datacheck.screen.gpu.selection import Selection
 from datacheck.screen.plan import ColumnPlan
 
+
+class ChunkResult(NamedTuple):
+    verdict: int
+    items: int
+    page_count: int
+    torn_rows: int
+    pages_wanted: int
+    bytes_wanted: int
+
+
+class Room(NamedTuple):
+    """What a chunk needs on the device besides its stored bytes."""
+
+    pages: int
+    expanded_bytes: int
+
+
 # The start of a `Chunk` and of a `Page`, which is as much as the host reads back.
-CHUNK = np.dtype(
-    {"names": ["verdict", "items", "page_count", "torn_rows"], "formats": ["u8"] * 4, "itemsize": 248}
-)
+CHUNK = np.dtype({"names": ChunkResult._fields, "formats": ["u8"] * 6, "itemsize": 264})
 PAGE = np.dtype(
     {"names": ["packed_at", "packed_bytes", "rest_at", "rest_bytes"], "formats": ["u8"] * 4, "itemsize": 160}
 )
 
 _LARGEST_GAP = 1 << 14  # between chunks that are read as one
-_SHORTEST_HEADER = 13
 
 
 @dataclass
@@ -47,15 +62,14 @@ class Placed:
 
 
 class Load:
-    """Sizes come from the footer, and the kernels refuse a chunk whose pages claim more."""
+    """The kernels refuse a chunk that needs more than its room, and say how much."""
 
     def __init__(
         self,
         device: Device,
         selection: Selection,
         chunks: Mapping[str, Chunk],
-        row_group: pq.RowGroupMetaData,
-        tiny_pages: bool,
+        rooms: Mapping[str, Room],
     ) -> None:
         tests, self._allowed = selection.page_tests(device)
         layout = self.layout = job_layout()
@@ -87,27 +101,19 @@ class Load:
         self._words: list[int] = []
         for (name, chunk), test in zip(chunks.items(), tests, strict=True):
             stored, extent = chunk.end - chunk.start, extent_of[name]
-            room = 0
-            if chunk.codec:
-                claimed = row_group.column(columns[name].leaf).total_uncompressed_size
-                room = max(0, min(claimed, 32 * chunk.entries + (1 << 24)))
-            # Writers put a thousand entries or more in a page, unless told otherwise.
-            pages = chunk.entries + 1 if tiny_pages else 64 + chunk.entries // 512
-            pages = min(pages, stored // _SHORTEST_HEADER + 1)
+            pages, room = rooms[name]
             expanded_at, pages_at = layout.reserve(room), layout.reserve(PAGE.itemsize * pages)
             levels_at = self.job.levels_at + LEVEL_BYTES * first_level[name] if name in first_level else 0
-            self._words += (
-                0,
-                0,
-                0,
-                0,
-                extent.place + chunk.start - extent.start,
-                stored,
-                chunk.entries,
-                chunk.rows,
-            )
+            self._words += [0] * len(ChunkResult._fields)
+            self._words += extent.place + chunk.start - extent.start, stored, chunk.entries, chunk.rows
             self._words += chunk.codec, expanded_at, room, pages_at, pages, levels_at, self._allowed_at, *test
             self.placed[name] = Placed(chunk, extent, pages, pages_at)
+
+    def results(self, work: Workspace) -> list[ChunkResult]:
+        """As last fetched."""
+        return list(
+            map(ChunkResult._make, np.frombuffer(work.host, CHUNK, len(self.placed), self.chunks_at).tolist())
+        )
 
     def write(self, work: Workspace) -> list[int]:
         """Put the tables in the workspace's mirror, and return the job's levels, empty as yet."""
@@ -118,6 +124,12 @@ class Load:
             for data, valid, type in self._levels
             for word in (data and work.address + data, valid and work.address + valid, 0, type)
         ]
+
+
+def likely_room(chunk: Chunk, metadata: pq.ColumnChunkMetaData) -> Room:
+    """Most writers put a thousand entries or more in a page, and state the right expanded size."""
+    stated = max(0, min(metadata.total_uncompressed_size, 32 * chunk.entries + (1 << 24)))
+    return Room(16 + chunk.entries // 512, stated if chunk.codec else 0)
 
 
 @dataclass(frozen=True)

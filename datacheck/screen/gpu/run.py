@@ -12,7 +12,7 @@ from datacheck.backends.gpu.device import Device
 from datacheck.backends.gpu.job import GRID_ROWS
 from datacheck.backends.gpu.transfer import Ring, Workspace
 from datacheck.screen.base import Bytes
-from datacheck.screen.gpu.load import CHUNK, PAGE, Load
+from datacheck.screen.gpu.load import CHUNK, PAGE, Load, Room
 from datacheck.screen.gpu.selection import ROW_RULES
 from datacheck.screen.plan import VERDICTS
 
@@ -21,8 +21,8 @@ _RING_BUFFERS = 3
 _WARP, _BLOCK_WARPS = 32, 4
 
 
-def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, int | str]:
-    """For each chunk, its number of values if it is clear, or else why it is left."""
+def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, int | str | Room]:
+    """For each chunk: its number of values if it is clear, why it is left, or the room that it lacked."""
     job, count = load.job, len(load.placed)
     stream, *ring_streams = (device.stream(number) for number in range(1 + _RING_BUFFERS))
     buffer_size = min(read_size, load.layout.size)
@@ -57,16 +57,18 @@ def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, in
             job.launch(device, work)
         work.fetch(load.chunks_at, job.mirrored, stream)
         stream.synchronize()
-        chunks = np.frombuffer(work.host, CHUNK, count, load.chunks_at).tolist()
+        chunks = load.results(work)
         marked = [load.checks.rules[index] for index in np.flatnonzero(job.counts(work))]
 
     suspects = {rule.column: ROW_RULES[type(rule)] for rule in reversed(marked)}
-    results: dict[str, int | str] = {}
-    for name, (verdict, items, _, torn_rows) in zip(load.placed, chunks, strict=True):
-        if name in broken or torn_rows:
+    results: dict[str, int | str | Room] = {}
+    for name, chunk in zip(load.placed, chunks, strict=True):
+        if name in broken or chunk.torn_rows:
             results[name] = _MALFORMED
+        elif chunk.pages_wanted:
+            results[name] = Room(chunk.pages_wanted, chunk.bytes_wanted)
         else:
-            results[name] = VERDICTS[verdict] if verdict else suspects.get(name, items)
+            results[name] = VERDICTS[chunk.verdict] if chunk.verdict else suspects.get(name, chunk.items)
     return results
 
 
@@ -102,12 +104,11 @@ def _expand_zstd(
 
     # The very codec that would decode the page, so that both refuse the same streams.
     codec = pa.Codec("zstd")
-    chunks = np.frombuffer(work.host, CHUNK, len(load.placed), load.chunks_at).tolist()
-    for (name, placed), (verdict, _, page_count, _) in zip(load.placed.items(), chunks, strict=True):
-        if verdict or name not in table_of:
+    for (name, placed), chunk in zip(load.placed.items(), load.results(work), strict=True):
+        if chunk.verdict or name not in table_of:
             continue
         pages, place = (
-            np.frombuffer(work.host, PAGE, page_count, table_of[name]).tolist(),
+            np.frombuffer(work.host, PAGE, chunk.page_count, table_of[name]).tolist(),
             placed.extent.place,
         )
         for packed_at, packed_bytes, rest_at, rest_bytes in pages:

@@ -1,5 +1,5 @@
-// Enough of CUDA C++ to run the kernels on the host. Warps run in turn, their lanes as fibers that switch only
-// at warp operations, so a missing __syncwarp() shows as a lane reading what another has yet to write.
+// Enough of CUDA C++ to run the kernels on the host. Warps run in turn, their lanes as fibers that switch
+// only at warp operations, so a missing __syncwarp() shows as a lane reading what another has yet to write.
 #pragma once
 
 #include <sanitizer/common_interface_defs.h>
@@ -50,7 +50,9 @@ inline unsigned long long posted[2][lanes];
 inline unsigned turn;
 
 // The builtins save three registers, where swapcontext makes a system call.
-__attribute__((noinline, no_sanitize_address)) inline void jump(Fiber& to) { __builtin_longjmp(to.resume, 1); }
+__attribute__((noinline, no_sanitize_address)) inline void jump(Fiber& to) {
+  __builtin_longjmp(to.resume, 1);
+}
 
 __attribute__((noinline, no_sanitize_address)) inline void hand_over(Fiber& from, Fiber& to) {
   void* frames;

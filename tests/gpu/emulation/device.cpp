@@ -19,8 +19,7 @@ struct Kernel {
   std::function<void(const Word*)> run;
   size_t parameters;
 
-  template <class... Parameters>
-  Kernel(void (*kernel)(Parameters...))
+  template <class... Parameters> Kernel(void (*kernel)(Parameters...))
       : run([=](const Word* words) { call(kernel, words, std::index_sequence_for<Parameters...>()); }),
         parameters(sizeof...(Parameters)) {}
 };

@@ -22,7 +22,7 @@ class CUDARuntimeError(RuntimeError):
 
 
 def kernel_names(code):
-    return re.findall(r'extern "C" __global__ void(?: __launch_bounds__\(.*?\))?\s+(\w+)\(', code)
+    return re.findall(r'extern "C" __global__ void(?:\s+__launch_bounds__\(.*?\))?\s+(\w+)\(', code)
 
 
 def build(compiler):
@@ -37,6 +37,8 @@ def build(compiler):
     with (folder / "kernels.inc").open("a") as listing:
         fcntl.flock(listing, fcntl.LOCK_EX)
         if not program.exists():
+            for stale in folder.glob("device-*"):
+                stale.unlink()
             listing.truncate(0)
             listing.writelines(f'#include "{unit}"\n' for unit in units)
             print(f"Kernel kernels[] = {{{', '.join(names)}}};", file=listing, flush=True)

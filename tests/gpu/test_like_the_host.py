@@ -1,0 +1,43 @@
+"""The host screen's own tests, with the GPU screen shown the files that they compare with decoding."""
+
+import itertools
+
+import pytest
+
+from datacheck.screen.gpu import GpuScreen
+from tests.screen import oracle
+from tests.screen.test_damage import (  # noqa: F401
+    test_a_footer_that_lies_about_the_chunk,
+    test_a_wrong_checksum,
+    test_changed_bytes,
+    test_early_arrow_expands_pages_that_say_they_are_not_compressed,
+    test_malformed_chunks,
+    test_metadata_on_which_pyarrows_accessors_would_abort,
+    test_oddities_that_arrow_reads,
+)
+from tests.screen.test_rules import *  # noqa: F403
+from tests.screen.test_writers import (  # noqa: F401
+    test_clean_columns_are_cleared_and_a_single_fault_is_not,
+    test_files_of_the_parquet_project,
+    test_fixed_size_lists,
+)
+
+EMULATED_ONE_IN = 11  # files of each test, to keep the suite short
+
+
+@pytest.fixture(autouse=True)
+def also_on_the_gpu(gpu, backend, monkeypatch, request):
+    for writer in "polars", "duckdb":
+        if writer in request.node.name:
+            pytest.importorskip(writer)
+    screen, decoded, turns = GpuScreen(backend), oracle.decoded, itertools.count()
+
+    def decoded_and_screened(content, rules=(), group=0):
+        clean = decoded(content, rules, group)
+        if gpu.machine and next(turns) % EMULATED_ONE_IN:
+            return clean
+        on_gpu = oracle.screened(content, rules, screen=screen, group=group).cleared
+        assert oracle.screened(content, rules, group=group).cleared.items() <= on_gpu.items() <= clean.items()
+        return clean
+
+    monkeypatch.setattr(oracle, "decoded", decoded_and_screened)
