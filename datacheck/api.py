@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from datacheck.dataset.frames import as_frame
 from datacheck.errors import UsageError
 from datacheck.output.folder import PRIVATE
 from datacheck.report.report import Report
+from datacheck.report.terminal import printable
 from datacheck.scan.contracts import contract_in_memory, contracts_for_files
 from datacheck.scan.engine import Device
 from datacheck.scan.frames import validate_table
@@ -47,10 +49,16 @@ class Schema:
 
     def to_dict(self) -> dict[str, Any]:
         """The same declaration as one dict, with what it extends merged in."""
+        if left_out := self._declaration.beyond_keys:
+            warnings.warn(f"No keys express these, so they are left out: {'; '.join(left_out)}", stacklevel=2)
         return self._declaration.to_dict()
 
     def to_yaml(self) -> str:
-        return to_yaml(self.to_dict())
+        left_out = (
+            f"# LEFT OUT, as no keys express it: {printable(each)}\n"
+            for each in self._declaration.beyond_keys
+        )
+        return "".join(left_out) + to_yaml(self._declaration.to_dict())
 
     def to_pandera(self) -> Any:
         """A pandera schema for Polars frames that flags the same rows."""

@@ -149,7 +149,7 @@ class EmptyBag(OffsetsRule):
 
 @dataclass(frozen=True)
 class Condition(Rule):
-    """Marks rows where a condition of the schema's `checks` is false. `column` holds its name."""
+    """Marks rows where a condition that the host evaluates is false. For a check, `column` holds its name."""
 
     sql: str
     columns: tuple[str, ...]

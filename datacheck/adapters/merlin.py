@@ -165,7 +165,7 @@ class _Reader:
             if "intDomain" in feature.keys
             else (feature.part("floatDomain"), float)
         )
-        bounds = {side: number(domain[side]) for side in ("min", "max") if side in domain}
+        bounds: Keys = {side: number(domain[side]) for side in ("min", "max") if side in domain}
         if len(bounds) == 2 and not bounds["min"] <= bounds["max"]:
             self._warn(feature.name, f"Its domain {bounds['min']}..{bounds['max']} is empty, and is ignored.")
             return {}
@@ -178,7 +178,8 @@ class _Reader:
             first = 0
             self._warn(
                 name,
-                "Its domain starts at 1, but Merlin's tables have a row 0 and pad with it, so id 0 is admitted.",
+                "Its domain starts at 1, but Merlin's tables have a row 0 and pad with it, "
+                "so id 0 is admitted.",
             )
         by_domain = int(domain.get("max", 0)) + 1 if int(domain.get("max", 0)) else None
         by_cardinality = int((feature.extra.get("embedding_sizes") or {}).get("cardinality") or 0) or None
@@ -186,12 +187,14 @@ class _Reader:
         if by_domain and by_cardinality and by_domain - by_cardinality not in (0, 1):
             self._warn(
                 name,
-                f"Its domain gives a table of {by_domain:,} rows and its cardinality one of {by_cardinality:,}. "
+                f"Its domain gives a table of {by_domain:,} rows and its cardinality one of "
+                f"{by_cardinality:,}. "
                 "Trainers use either, so the smaller holds.",
             )
         if name == f"{domain.get('name')}-count":
             self.notes[name, "out_of_vocabulary"] = (
-                "Groupby gave this count the domain of the column it counts. Unless the model embeds it, unset its vocabulary."
+                "Groupby gave this count the domain of the column it counts. Unless the model embeds it, "
+                "unset its vocabulary."
             )
         by_file = self._categories(feature)
         rows = min(filter(None, (by_domain, by_cardinality)), default=by_file)
@@ -212,7 +215,8 @@ class _Reader:
         self.categories[feature.name] = categories = Categories.since_23_06(file, buckets or 1)
         if unique and unique.start > categories.first:
             cause = (
-                "The likely cause is Categorify's single_table=True, which shifts the ids but not the schema: "
+                "The likely cause is Categorify's single_table=True, "
+                "which shifts the ids but not the schema: "
                 f"the category file numbers this column {unique.start}..{unique.start + unique.rows - 1}."
             )
             self.notes[feature.name, "out_of_vocabulary"] = cause

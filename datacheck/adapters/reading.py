@@ -18,7 +18,7 @@ AUTO = "auto"
 def read_declaration(given: Any, filesystem: Any = None, *, row_wise: bool = False) -> Declaration:
     """From a path or a dict, merged with all that it extends, but for `auto`, which depends on the data."""
     if isinstance(given, str | os.PathLike | Location):
-        return _read_file(locate(given, filesystem), ())
+        return _read_file(locate(given, filesystem), (), row_wise)
     if isinstance(given, Mapping):
         return _from_document(dict(given), None, ())
     if pandera.is_schema(given):
@@ -30,7 +30,7 @@ def extends_auto(declaration: Declaration) -> bool:
     return declaration.settings.get("extends") == AUTO
 
 
-def _read_file(location: Location, extended_by: tuple[Location, ...]) -> Declaration:
+def _read_file(location: Location, extended_by: tuple[Location, ...], row_wise: bool = False) -> Declaration:
     if location.resolved() in extended_by:
         raise SchemaError(f"{location}: extends: the files extend each other in a circle.")
     if location.is_folder():
@@ -43,7 +43,7 @@ def _read_file(location: Location, extended_by: tuple[Location, ...]) -> Declara
     ):
         return merlin.declare(merlin.parse_text_form(text, location), location)
     if pandera.is_yaml(text):
-        return pandera.declare_yaml(text, str(location))
+        return pandera.declare_yaml(text, str(location), row_wise=row_wise)
     return _from_document(parse_document(text, str(location)), location, extended_by)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from datacheck.arrays import to_numpy
 from datacheck.backends.base import Array, Column
 
 
@@ -61,7 +62,8 @@ def number_type(type: pa.DataType) -> np.dtype[np.generic] | None:
     if pa.types.is_boolean(type):
         return np.dtype(np.uint8)
     if pa.types.is_integer(type) or pa.types.is_floating(type):
-        return np.dtype(type.to_pandas_dtype())
+        dtype: np.dtype[np.generic] = np.dtype(type.to_pandas_dtype())
+        return dtype
     return None
 
 
@@ -74,7 +76,7 @@ def flatten(array: pa.Array, path: Sequence[int] = ()) -> Column:
         if path and pa.types.is_struct(array.type):
             array, path = pc.struct_field(array, [path[0]]), path[1:]
             continue
-        valid.append(np.asarray(array.is_valid()) if array.null_count else None)
+        valid.append(to_numpy(array.is_valid()) if array.null_count else None)
         if not is_list(array.type):
             return Column(tuple(offsets), tuple(valid), _values(array))
         bounds, array = split_lists(array)
@@ -111,20 +113,14 @@ def split_lists(lists: pa.Array) -> tuple[Array, pa.Array]:
     if isinstance(lists, pa.MapArray):
         lists = lists.view(pa.list_(lists.type.field(0)))
     if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
-        bounds = lists.offsets.to_numpy()
+        bounds = to_numpy(lists.offsets)
         return (bounds - bounds[0] if bounds[0] else bounds), lists.flatten()
     # Arrow lets a null list cover elements; `flatten` leaves those out.
     bounds = np.zeros(len(lists) + 1, np.int64)
-    np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), out=bounds[1:])
+    np.cumsum(to_numpy(pc.list_value_length(lists)) * to_numpy(lists.is_valid()), out=bounds[1:])
     return bounds, lists.flatten()
 
 
 def _values(array: pa.Array) -> Array:
     dtype = number_type(array.type)
-    if dtype is None:
-        return array
-    if pa.types.is_boolean(array.type):
-        array = array.cast(pa.uint8())
-    if not len(array):
-        return np.empty(0, dtype)
-    return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
+    return array if dtype is None else to_numpy(array).view(dtype)

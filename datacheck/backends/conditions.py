@@ -56,6 +56,7 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "TRIM": lambda text: text.str.strip_chars(),
     "STARTS_WITH": lambda text, start: text.str.starts_with(start),
     "ENDS_WITH": lambda text, end: text.str.ends_with(end),
+    "REGEXP_LIKE": lambda text, pattern: text.str.contains(pattern),
     "ARRAY_LENGTH": lambda items: items.list.len().cast(pl.Int128),
     "ARRAY_SUM": lambda items: items.list.sum(),
     "ARRAY_LOWER": lambda items: items.list.min(),

@@ -29,7 +29,7 @@ class Frame(Protocol):
         """Every column in its place. Without `all_columns`, one that is not declared may hold only nulls."""
 
     def kept(self, keep: Array, rows: pa.Table, changed: Sequence[int]) -> Any:
-        """The rows under `keep`. `rows` has the same from `to_arrow`, with repairs in the `changed` columns."""
+        """The rows under `keep`. `rows` has them from `to_arrow`, repaired in the `changed` columns."""
 
     def rejected(self, reasons: pa.Table) -> Any:
         """The rows that `reasons` numbers, as they were, with its columns added."""
@@ -188,6 +188,7 @@ def _convert(
     names: list[str], rows: int, declarations: Sequence[Declaration], all_columns: bool, column: Any
 ) -> pa.Table:
     """Only what is needed is converted: another column may be large, or hold objects that Arrow cannot."""
+    all_columns = all_columns or any(each.deferred for each in declarations)
     read = _names_read(declarations)
     others = [key for key in read if "." in key or is_pattern(key)]
     arrays = []
@@ -215,8 +216,7 @@ def _names_read(declarations: Sequence[Declaration]) -> set[str]:
         for spec in filter(None, map(declaration.column, declaration.standalone_keys)):
             names.update(
                 filter(
-                    None,
-                    [spec.same_length_as, spec.lengths and spec.lengths.of, spec.offsets and spec.offsets.of],
+                    None, [spec.same_length_as, *(part.of for part in (spec.lengths, spec.offsets) if part)]
                 )
             )
     return names

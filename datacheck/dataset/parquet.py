@@ -13,6 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
+from datacheck.arrays import from_numpy
 from datacheck.backends.arrow import is_list, plain
 from datacheck.backends.base import Indices
 from datacheck.errors import RetryableError
@@ -141,7 +142,7 @@ class RowPicker:
 def take_rows(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
     """These rows, whatever the columns' types."""
     try:
-        return batch.take(rows)
+        return batch.take(from_numpy(rows))
     except pa.ArrowNotImplementedError:  # some layouts have no `take`; every layout can be sliced
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
         return pa.concat_batches([batch.slice(run[0] if len(run) else 0, len(run)) for run in runs])

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 import pyarrow as pa
 
+from datacheck.arrays import text_scalar
 from datacheck.storage import Location
 
 Partition = tuple[tuple[str, str | None], ...]
@@ -36,11 +37,11 @@ def partition_of(path: str) -> Partition:
 def typed(text: str | None, *, as_text: bool) -> pa.Scalar:
     """A folder's name has no type: it is the number that it spells, unless text is declared."""
     if text is None:
-        return pa.scalar(None)
+        return pa.NA
     if not as_text and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
-        return pa.scalar(int(text), pa.int64())
+        return text_scalar(text).cast(pa.int64())
     if not as_text and _FLOAT.fullmatch(text):
-        return pa.scalar(float(text), pa.float64())
+        return text_scalar(text).cast(pa.float64())
     if not as_text and text.lower() in ("true", "false"):
-        return pa.scalar(text.lower() == "true", pa.bool_())
-    return pa.scalar(text, pa.string())
+        return text_scalar(text).cast(pa.bool_())
+    return text_scalar(text)

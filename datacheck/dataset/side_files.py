@@ -1,4 +1,4 @@
-"""`_metadata`, `_metadata.json` and `_file_list.txt`, which trainers believe instead of looking at the parts."""
+"""`_metadata`, `_metadata.json` and `_file_list.txt`, which trainers believe without looking."""
 
 from __future__ import annotations
 

@@ -96,7 +96,7 @@ class OutputFolder:
         self._set_aside(self._marker, {self._marker} if (self.location / self._marker).is_file() else set())
 
     def place(self, each: Callable[[Callable[[str], None], list[str]], object]) -> None:
-        """Move everything but the marker into place. `each` maps a function over names, perhaps on threads."""
+        """Move all but the marker into place. `each` maps a function over names, perhaps on threads."""
         incoming, present = self._manifest.incoming or {}, set(self._visible_files())
         staged = self.staging.files().keys() & incoming.keys() - {self._marker}
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
+from datacheck.arrays import from_numpy, text_scalar, to_numpy
 from datacheck.backends.base import Array, Indices
 from datacheck.storage import Location, open_source
 from datacheck.storage.trouble import storage_errors
@@ -43,12 +44,12 @@ def annotate(
     names = rows.schema.names
     fields = [field.with_name(free_name(field.name, names)) for field in rows.schema]
     added = {
-        FILE: pa.repeat(pa.scalar(file, pa.string()), len(numbers)),
-        ROW: pa.array(numbers),
+        FILE: pa.repeat(text_scalar(file), len(numbers)),
+        ROW: from_numpy(numbers),
         VIOLATIONS: violations,
     }
     if repaired is not None:
-        added[REPAIRED] = pa.array(repaired)
+        added[REPAIRED] = from_numpy(repaired)
     schema = pa.schema(fields + [pa.field(name, array.type) for name, array in added.items()])
     return pa.record_batch([*rows.columns, *added.values()], schema=schema)
 
@@ -101,9 +102,9 @@ def read_verdicts(location: Location) -> Iterator[tuple[Indices, Array]]:
         file = pq.ParquetFile(source.for_pyarrow(), pre_buffer=False)
         for batch in file.iter_batches(columns=[ROW, REPAIRED], use_threads=False):
             repaired = (
-                np.asarray(batch[REPAIRED]) if REPAIRED in batch.schema.names else np.zeros(len(batch), bool)
+                to_numpy(batch[REPAIRED]) if REPAIRED in batch.schema.names else np.zeros(len(batch), bool)
             )
-            yield batch[ROW].to_numpy(), repaired
+            yield to_numpy(batch[ROW]), repaired
 
 
 def stored_rows(location: Location) -> int:

@@ -57,7 +57,7 @@ def rewritten(
         elif content := _metadata(side, copies, posixpath.dirname(name)):
             yield name, content
         else:
-            message = f"The clean copy has no {METADATA}: its parts were written with differing Parquet annotations."
+            message = f"The clean copy has no {METADATA}: its parts' Parquet annotations differ."
             findings.append(Finding.warning("stale_metadata", message, file=name))
 
 

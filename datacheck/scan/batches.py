@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from datacheck.backends.arrow import flatten
 from datacheck.backends.base import Backend, Indices
+from datacheck.measures import Measure
 from datacheck.output.quarantine import annotate
 from datacheck.rules import Rule
 from datacheck.scan import judge
@@ -23,30 +23,29 @@ class BatchScanner:
     plan: Plan
     rules: Collection[Rule]  # those that the screen has not already found to hold
     counted: Collection[str]  # the declared columns whose values are yet to be counted
+    measures: Collection[Measure]  # those that more data could still change
     backend: Backend
     repairer: Repairer | None
     keeps_rows: bool
     file: str | None
 
     def reads(self) -> set[str]:
-        measured = (measure.column for measure in self.plan.measures)
+        measured = (measure.column for measure in self.measures)
         return {*self.counted, *measured, *(name for rule in self.rules for name in rule.reads)}
 
     def scan(
         self, fields: Mapping[int, pa.Array], rows: range, whole_rows: Callable[[Indices], pa.RecordBatch]
     ) -> tuple[Result, pa.RecordBatch | None]:
-        """The result, and the rows to set aside. `whole_rows` gives all fields of some of the batch's rows."""
+        """The result, and the rows to set aside. `whole_rows` gives some of the batch's rows whole."""
         plan = self.plan
-        shapes = (plan.shapes[name] for name in self.reads())
-        columns = {shape.name: flatten(fields[shape.field], shape.path) for shape in shapes}
+        columns = plan.view(fields.__getitem__, self.reads())
         found = judge.locate(plan, self.rules, columns, self.backend)
         condemned, broken = judge.condemned(found), judge.breaches(found, columns)
 
         result = Result(rows=len(rows), bad=len(condemned))
         result.values.update({name: len(columns[name].values) for name in self.counted})
-        result.summaries = {
-            measure.key: measure.take(columns[measure.column], self.backend) for measure in plan.measures
-        }
+        for measure in self.measures:  # several may share a key, such as the columns of one table
+            result.add(Result(summaries={measure.key: measure.take(columns[measure.column], self.backend)}))
         tallies = [breach.tally(plan, self.file, rows.start) for breach in broken]
         result.tallies = {tally.key: tally for tally in tallies}
         if not len(condemned) or not self.keeps_rows:

@@ -87,7 +87,10 @@ class Binding:
             self._wrong_type(f"{self.declaration.source} needs {' or '.join(spec.dtype)}")
         elif self.is_stored and spec.expected_dtype and stored not in spec.expected_dtype:
             expected = [name for name in spec.expected_dtype if name[1:] not in spec.expected_dtype]
-            message = f"It is declared as {' or '.join(expected)} but stored as {stored}. Its values are checked as stored."
+            message = (
+                f"It is declared as {' or '.join(expected)} but stored as {stored}. "
+                "Its values are checked as stored."
+            )
             self.findings.append(Finding.warning("ambiguous_declaration", message, column=self.shape.name))
 
     def _values(self) -> None:

@@ -31,7 +31,7 @@ class Copy:
 
 
 def copy_part(engine: Engine, copy: Copy) -> Finding | None:
-    """A finding if the file turns out to be damaged in an undeclared column, or has changed since the scan."""
+    """A finding if the file proves damaged in an undeclared column, or has changed since the scan."""
     scanned, part = copy.scanned, copy.scanned.part
     engine.threads.check()
     try:

@@ -73,7 +73,7 @@ class Contract:
             for _, vocabulary in self.vocabularies()
         ]
         encoded = [[(name, each.categories_of(name)) for name in each.names] for each in self.declarations]
-        capacities = [(each.capacities, each.foreign_checks) for each in self.declarations]
+        capacities = [(each.capacities, each.foreign_checks, each.deferred) for each in self.declarations]
         return hashlib.sha256(
             json.dumps([keys, members, encoded, capacities], default=repr).encode()
         ).hexdigest()

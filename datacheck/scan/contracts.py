@@ -36,7 +36,8 @@ def contracts_for_files(
             continue
         if uses_merlin and file is None and (given or model is None):
             raise UsageError(
-                f"No Merlin schema lies beside {root.given}{', as `extends: auto` needs' if given else ''}. {_INFER}"
+                f"No Merlin schema lies beside {root.given}{', as `extends: auto` needs' if given else ''}. "
+                f"{_INFER}"
             )
         schema = _over_merlin(given, key)
         parts = [part for part in dataset.parts if not uses_merlin or beside[part.root] == key]
@@ -48,7 +49,10 @@ def contracts_for_files(
         findings += disagreements([contract.schema for contract in by_file.values()])
     elif given and not given.merlin_file:
         for file in dict.fromkeys(filter(None, beside)):
-            message = f"The Merlin schema {file} lies beside the data and is not used. `extends: auto` would build on it."
+            message = (
+                f"The Merlin schema {file} lies beside the data and is not used. `extends: "
+                "auto` would build on it."
+            )
             findings.append(Finding.warning("ambiguous_declaration", message))
     return [by_file[file if uses_merlin else None] for file in beside], findings
 
@@ -77,11 +81,12 @@ def _contract(schema: Declaration, model: Any, facts: Callable[[], Facts], files
     has_trainer = model is not None or bool(schema.spec.model)
     contract = Contract(schema, declare_trainer(model, facts(), filesystem) if has_trainer else None)
     if not any(
-        each.names or each.patterns or each.checks or each.foreign_checks or each.findings or each.spec.rows
+        each.names or each.patterns or each.checks or each.beyond_keys or each.findings or each.spec.rows
         for each in contract.declarations
     ):
         raise UsageError(
-            f"{contract.declarations[-1].source} declares no column, so nothing could be checked. `datacheck infer DATA` drafts a schema."
+            f"{contract.declarations[-1].source} declares no column, so nothing could be checked. "
+            "`datacheck infer DATA` drafts a schema."
         )
     return contract
 

@@ -44,6 +44,7 @@ class Watch:
 
     on_rows: Callable[[Part, int, int, float], None] = lambda part, rows, bad, share_of_file: None
     halt: threading.Event = field(default_factory=threading.Event)  # end each file with what it has so far
+    settled: set[str] = field(default_factory=set)  # the keys of measures that need no more data
 
 
 def choose_backend(device: Device, gpu_memory: int | None = None) -> tuple[Backend, str]:

@@ -67,7 +67,7 @@ def _of_offsets(rule: rules.OffsetsRule, columns: Mapping[str, Column], rows: In
         return Evidence()
     offsets, filled = column.values[items], bounds[1:] > bounds[:-1]
     last = offsets.take(bounds[1:] - 1, mode="clip")
-    # Without a closing offset the last is short of the length; with one it equals it, and closes an empty bag.
+    # A last offset that is no closing one falls short of the length; a closing one equals it.
     other_convention = filled & (last < lengths if rule.include_last else last == lengths)
     return Evidence(
         signs=_count(

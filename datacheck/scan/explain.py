@@ -8,7 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck import rules
-from datacheck.backends.base import Column, Indices, Marks
+from datacheck.arrays import from_numpy
+from datacheck.backends.base import Array, Column, Indices, Marks
 from datacheck.backends.cpu import ancestors, is_padding, sum_lists
 
 NO_POSITION = -1
@@ -65,12 +66,12 @@ def lengths_at(column: Column, depth: int, lists: Indices) -> Indices:
     return lengths
 
 
-def _values_as_text(column: Column, items: Indices, nulls: object = None) -> pa.Array:
+def _values_as_text(column: Column, items: Indices, nulls: Array | None = None) -> pa.Array:
     if not len(column.values):
         return pa.nulls(len(items), pa.string())
     if isinstance(column.values, np.ndarray):
         return _as_text(column.values.take(items, mode="clip"), nulls)
-    values = column.values.take(pa.array(items, mask=nulls))
+    values = column.values.take(from_numpy(items, nulls))
     try:
         return values.cast(pa.string())
     except pa.ArrowInvalid:  # bytes that are no text
@@ -79,5 +80,5 @@ def _values_as_text(column: Column, items: Indices, nulls: object = None) -> pa.
         )
 
 
-def _as_text(numbers: object, nulls: object = None) -> pa.Array:
-    return pa.array(numbers, mask=nulls).cast(pa.string())
+def _as_text(numbers: Array, nulls: Array | None = None) -> pa.Array:
+    return from_numpy(numbers, nulls).cast(pa.string())

@@ -91,12 +91,13 @@ class _Groups:
         if engine.watch.halt.is_set():
             return result, spool
         with self.file.fetching(group, layout.fields) as file:
-            outcome = layout.screen(file.source, file, group)
+            measures = [measure for measure in plan.measures if measure.key not in engine.watch.settled]
+            outcome = layout.screen(file, group, measures)
             suspects = [name for name in plan.columns if name not in outcome.cleared]
             rules = [*(rule for name in suspects for rule in layout.rules_of[name]), *plan.evaluators]
             keeps_rows = engine.job.quarantine is not None
             scanner = BatchScanner(
-                plan, rules, suspects, engine.backend, layout.repairer, keeps_rows, self.part.name
+                plan, rules, suspects, measures, engine.backend, layout.repairer, keeps_rows, self.part.name
             )
             for batch_result, rejected in self._decode(file, group, scanner):
                 result.add(batch_result)
@@ -118,7 +119,7 @@ class _Groups:
         self, file: ParquetPart, group: int, scanner: BatchScanner
     ) -> Iterator[tuple[Result, pa.RecordBatch | None]]:
         layout, rows = self.layout, file.group_rows[group]
-        needed = {layout.plan.shapes[name].field for name in scanner.reads()}
+        needed = {shape.field for shape in layout.plan.stored_for(scanner.reads())}
         if not needed:
             yield Result(rows=rows), None
             return

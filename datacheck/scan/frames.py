@@ -45,7 +45,7 @@ class FrameScan:
         self.repairer = Repairer(plan) or None if splitting else None
         keeps_rows = splitting or options.out is not None
         self._scanner = BatchScanner(
-            plan, plan.rules, plan.columns, self._backend, self.repairer, keeps_rows, None
+            plan, plan.rules, plan.columns, plan.measures, self._backend, self.repairer, keeps_rows, None
         )
         findings = [*contract.lint(), *(plan.findings if len(table) else ())]
         self.verdict = Verdict([contract], options.budget(contract.schema.spec.max_bad), findings)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 from datacheck.dataset.partitions import is_partition
 from datacheck.scan.contract import Contract
@@ -24,7 +25,7 @@ class Context:
 
 
 def hint(tally: Tally, context: Context) -> str | None:
-    """The likeliest cause, where the rows lie, and what the declarations know, such as a trainer's reaction."""
+    """The likeliest cause, where the rows lie, and what the adapters know, such as a trainer's reaction."""
     notes = list(
         dict.fromkeys(
             note for contract in context.contracts for note in contract.notes(tally.column, tally.reason)
@@ -51,7 +52,10 @@ def _constant(tally: Tally) -> int | float | None:
 
 def _cast_nan(tally: Tally, context: Context) -> str | None:
     if _all_show(tally, "smallest_integer"):
-        return "Every bad value is the smallest integer of its type: likely a NaN was cast to an integer. Fill nulls first."
+        return (
+            "Every bad value is the smallest integer of its type: likely a NaN was cast to an integer. "
+            "Fill nulls first."
+        )
     return None
 
 
@@ -65,7 +69,8 @@ def _undeclared_padding(tally: Tally, context: Context) -> str | None:
         1:-1
     ]
     return (
-        f"Every bad value is {padding}, at the {'end' if sides[0] == 'right' else 'start'} of its list: likely undeclared "
+        f"Every bad value is {padding}, at the {'end' if sides[0] == 'right' else 'start'} of its list: "
+        "likely undeclared "
         f"padding. If the trainer never looks it up, declare `{line}`; otherwise give it a row of the table."
     )
 
@@ -81,7 +86,10 @@ def _off_by_one(tally: Tally, context: Context) -> str | None:
             f"or `first: 1` if the ids run from 1 to {id}."
         )
     if id == last + 1:
-        return f"Every bad id is {id}, one past the last: likely off by one. A size of {id - first + 1} would fit."
+        return (
+            f"Every bad id is {id}, one past the last: likely off by one. "
+            f"A size of {id - first + 1} would fit."
+        )
     if id == 0 and first == 1:
         return "Every bad id is 0, in a table that starts at 1: likely ids that count from 0, or padding."
     return None
@@ -96,7 +104,10 @@ def _signed(tally: Tally, context: Context) -> str | None:
         limits is not None and negative == tally.values and -limits[1] - 1 <= span[0] <= -limits[1] / 2
     )
     if (reaches_a_type and negative * 4 >= tally.values) or mirrors_the_table:
-        return f"Negative ids reach down to {int(span[0])}: likely a signed hash, or ids that wrapped in too narrow a type."
+        return (
+            f"Negative ids reach down to {int(span[0])}: likely a signed hash, "
+            "or ids that wrapped in too narrow a type."
+        )
     return None
 
 
@@ -111,12 +122,11 @@ def _single_table(tally: Tally, context: Context) -> str | None:
         and other.evidence.span
         and _is_most(other, context)
     )
-    if (
-        tally.column in encoded
-        and len(spans) > 1
-        and all(a[1] < b[0] for a, b in zip(spans, spans[1:], strict=False))
-    ):  # noqa: RUF007
-        return "The columns' ids follow on from each other: likely Categorify's single_table=True, which shifts the ids but not the schema."
+    if tally.column in encoded and len(spans) > 1 and all(a[1] < b[0] for a, b in pairwise(spans)):
+        return (
+            "The columns' ids follow on from each other: likely Categorify's single_table=True, "
+            "which shifts the ids but not the schema."
+        )
     return None
 
 
@@ -159,7 +169,10 @@ def _longer_limit(tally: Tally, context: Context) -> str | None:
     longest_first = sorted(tally.evidence.lengths.items(), reverse=True)
     for length, rows in longest_first:
         if (may_lose := may_lose - rows) < 0:
-            return f"A limit of {length} would keep 99.9% of the rows; the longest list has {longest_first[0][0]} elements."
+            return (
+                f"A limit of {length} would keep 99.9% of the rows; "
+                f"the longest list has {longest_first[0][0]} elements."
+            )
     return None
 
 
@@ -173,7 +186,10 @@ def _really_lengths(tally: Tally, context: Context) -> str | None:
     if any(other.reason == "offsets_start" for other in broken) and all(
         other.evidence.signs["lengths"] == other.rows for other in broken
     ):
-        return "In every bad row the offsets sum to the number of values: likely they are lengths. Declare `lengths` instead."
+        return (
+            "In every bad row the offsets sum to the number of values: likely they are lengths. "
+            "Declare `lengths` instead."
+        )
     return None
 
 
@@ -181,8 +197,14 @@ def _other_convention(tally: Tally, context: Context) -> str | None:
     if tally.evidence.signs["other_convention"] != tally.rows or 2 * tally.rows <= context.result.rows:
         return None
     if tally.reason == "offsets_end":
-        return "The last offset is always short of the end: likely there is no closing offset. Try `include_last: false`."
-    return "The last offset always equals the number of values: likely it closes the last bag. Try `include_last: true`."
+        return (
+            "The last offset is always short of the end: likely there is no closing offset. "
+            "Try `include_last: false`."
+        )
+    return (
+        "The last offset always equals the number of values: likely it closes the last bag. "
+        "Try `include_last: true`."
+    )
 
 
 def _place(tally: Tally, context: Context) -> str | None:
@@ -197,7 +219,10 @@ def _place(tally: Tally, context: Context) -> str | None:
         prefix = "/".join(folders[:depth]) + "/"
         holds_all_bad = is_partition(folders[depth - 1]) and all(name.startswith(prefix) for name in files)
         if holds_all_bad and not all(name.startswith(prefix) for name in filled):
-            return f"All these rows are in the partition {prefix[:-1]}: likely something went wrong in producing it."
+            return (
+                f"All these rows are in the partition {prefix[:-1]}: "
+                "likely something went wrong in producing it."
+            )
     return None
 
 

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
+from datacheck.arrays import from_numpy, text_scalar
 from datacheck.backends.base import Backend, Column, Indices, Marks
 from datacheck.output.quarantine import VIOLATION
 from datacheck.rules import Rule
@@ -72,9 +73,11 @@ class Breach:
         marks = self.marks
         if len(marks) == 1:
             marks = [Marks(self.rule, marks[0].rows[:most], marks[0].items[:most], 0)]
-        texts = pa.concat_arrays([explain.texts_of(each, self.columns) for each in marks]).take(places)
-        names = (pa.repeat(name, len(places)) for name in (self.rule.column, self.rule.reason))
-        fields = [*names, pa.array(positions, mask=positions == explain.NO_POSITION), texts]
+        texts = pa.concat_arrays([explain.texts_of(each, self.columns) for each in marks]).take(
+            from_numpy(places)
+        )
+        names = (pa.repeat(text_scalar(name), len(places)) for name in (self.rule.column, self.rule.reason))
+        fields = [*names, from_numpy(positions, positions == explain.NO_POSITION), texts]
         return pa.StructArray.from_arrays(fields, fields=list(VIOLATION))
 
     def tally(self, plan: Plan, file: str | None, first_row: int) -> Tally:
@@ -115,6 +118,6 @@ def violation_lists(broken: Sequence[Breach], rows: Indices) -> pa.ListArray:
     entries = pa.concat_arrays([breach.entries() for breach in errors])
     if len(errors) > 1:
         order = np.argsort(owners, kind="stable")
-        owners, entries = owners[order], entries.take(order)
+        owners, entries = owners[order], entries.take(from_numpy(order))
     offsets = np.append(np.searchsorted(owners, rows), len(owners)).astype(np.int32)
-    return pa.ListArray.from_arrays(offsets, entries)
+    return pa.ListArray.from_arrays(from_numpy(offsets), entries)

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
 from datacheck.dataset.parquet import ParquetPart
-from datacheck.rules import Condition, Rule
+from datacheck.measures import Measure
+from datacheck.rules import Rule
 from datacheck.scan.contract import Contract
 from datacheck.scan.plan import plan_for_schema
 from datacheck.scan.repair import Repairer
 from datacheck.screen.base import Outcome, Screen, Target
-from datacheck.storage import Source
 
 _LONGEST_REST = 16
 
@@ -34,18 +34,19 @@ class Layout:
         self.schema = pa.schema([*file.schema, *partition_fields])
         self.plan = plan = plan_for_schema(contract, self.schema, unstored=unstored, profile=profile)
         self.repairer = Repairer(plan, unstored) or None if repair else None
-        self.fields = sorted({plan.shapes[name].field for name in plan.columns} & set(range(self.stored)))
+        self.fields = sorted(
+            {shape.field for shape in plan.stored_for(plan.columns)} & set(range(self.stored))
+        )
 
         self.rules_of: dict[str, list[Rule]] = defaultdict(list)
         for rule in plan.rules:
-            if not isinstance(rule, Condition):
+            if rule not in plan.evaluators:
                 self.rules_of[rule.column].append(rule)
 
         # Why a column is decoded whatever the screen could say.
         self._never: dict[str, str] = {
             name: "read by a check" for rule in plan.evaluators for name in rule.reads
         }
-        self._never |= {measure.column: "measured" for measure in plan.measures}
         targets = []
         for name in plan.columns:
             shape = plan.shapes[name]
@@ -53,7 +54,7 @@ class Layout:
                 self._never[name] = "partition column"
             elif screen is None:
                 self._never[name] = "no screen"
-            elif shape.path or len(file.leaves[shape.field]) != 1:
+            elif shape.path or name in plan.keyed or len(file.leaves[shape.field]) != 1:
                 self._never[name] = "struct"
             else:
                 type = file.schema.field(shape.field).type
@@ -63,14 +64,14 @@ class Layout:
             str, tuple[int, int]
         ] = {}  # column: row groups left to sit out, and how many it was
 
-    def screen(self, source: Source, file: ParquetPart, group: int) -> Outcome:
+    def screen(self, file: ParquetPart, group: int, measures: Iterable[Measure]) -> Outcome:
         """What is cleared, and why each other declared column is not."""
-        skipped = dict(self._never)
+        skipped = self._never | {measure.column: "measured" for measure in measures}
         for name, (remaining, rest) in list(self._rests.items()):
             if remaining:
                 self._rests[name] = remaining - 1, rest
                 skipped.setdefault(name, "recently dirty")
-        outcome = self._screen.screen(source, file.footer, group, skipped) if self._screen else Outcome()
+        outcome = self._screen.screen(file.source, file.footer, group, skipped) if self._screen else Outcome()
         for name in outcome.cleared.keys() & list(self._rests):
             self._rests.pop(name, None)
         return Outcome(outcome.cleared, skipped | outcome.left)

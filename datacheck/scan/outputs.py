@@ -86,7 +86,7 @@ class Outputs:
             incoming[self.clean] = self._copied
 
         self.threads.check()
-        # Both markers go before either folder changes, so a clean copy is never whole beside another run's report.
+        # Both markers go first, so that a clean copy is never whole beside another run's report.
         for folder, files in incoming.items():
             folder.begin(files)
         if self.clean and not report.ok:

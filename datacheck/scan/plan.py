@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from datacheck.backends.arrow import Shape, shapes_of, to_arrow
+from datacheck.backends.arrow import Shape, flatten, shapes_of, to_arrow
 from datacheck.backends.base import Column, Indices
 from datacheck.findings import Finding
 from datacheck.measures import Measure, measures_for
 from datacheck.rules import Condition, Length, Rule, Within
 from datacheck.scan.binding import Binding, describe, missing
 from datacheck.scan.contract import Contract
+from datacheck.scan.keyed import KeyedStore
 from datacheck.schema.conditions import parse_condition
 from datacheck.schema.declaration import Declaration, ForeignCheck, matches
 from datacheck.schema.lint import lint_column
@@ -33,12 +34,13 @@ class Evaluator(Protocol):
 @dataclass(eq=False)
 class Plan:
     contract: Contract
-    shapes: Mapping[str, Shape]  # every column that is there
+    shapes: dict[str, Shape]  # every column that is there
     columns: list[str] = field(default_factory=list)  # the declared ones among them
     declared: dict[Rule, str] = field(default_factory=dict)  # each rule, and what it declares in words
     evaluators: dict[Rule, Evaluator] = field(default_factory=dict)  # for the `Condition` rules
     measures: list[Measure] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
+    keyed: dict[str, KeyedStore] = field(default_factory=dict)  # for each column that is one key of a store
     types: dict[str, str] = field(
         default_factory=dict
     )  # of the declared columns; empty where nothing is stored
@@ -46,6 +48,20 @@ class Plan:
     @property
     def rules(self) -> Collection[Rule]:
         return self.declared.keys()
+
+    def stored_for(self, names: Iterable[str]) -> list[Shape]:
+        """The stored columns that these are, or are unpacked from."""
+        stored = {
+            source for name in names for source in (self.keyed[name].reads if name in self.keyed else [name])
+        }
+        return [self.shapes[name] for name in stored]
+
+    def view(self, field: Callable[[int], pa.Array], names: Collection[str]) -> dict[str, Column]:
+        """These columns of a batch, given its top-level fields by index."""
+        columns = {shape.name: flatten(field(shape.field), shape.path) for shape in self.stored_for(names)}
+        for store in {self.keyed[name] for name in names if name in self.keyed}:
+            columns |= store.unpack(columns)
+        return columns
 
 
 def make_plan(
@@ -55,7 +71,14 @@ def make_plan(
     shapes = list(shapes)
     repeated = {name for name, times in Counter(shape.name for shape in shapes).items() if times > 1}
     plan = Plan(contract, {shape.name: shape for shape in shapes})
-    for declaration in contract.declarations:
+    for name in contract.schema.names:
+        if (spec := contract.schema.column(name)) and spec.keyed and name in plan.shapes:
+            _bind_keyed(plan, KeyedStore(name, spec.keyed))
+    deferred = [
+        each.declare(shapes) for declaration in contract.declarations for each in declaration.deferred
+    ]
+    plan.findings += [finding for declaration in deferred for finding in declaration.findings]
+    for declaration in (*contract.declarations, *deferred):
         for name in _declared_columns(plan, declaration):
             _bind_column(plan, declaration, name, name not in unstored)
         for name, sql in declaration.checks.items():
@@ -100,6 +123,8 @@ def _declared_columns(plan: Plan, declaration: Declaration) -> list[str]:
 def _bind_column(plan: Plan, declaration: Declaration, name: str, is_stored: bool) -> None:
     spec, shape = declaration.column(name), plan.shapes[name]
     assert spec is not None
+    if name in plan.keyed:  # the nulls of a store are reported once, on the stored columns
+        spec = spec.model_copy(update={"nullable": True, "nullable_elements": True})
     binding = Binding(plan.contract, declaration, spec, shape, plan.shapes, is_stored).bind()
     plan.declared |= binding.declared
     plan.findings += binding.findings
@@ -107,6 +132,21 @@ def _bind_column(plan: Plan, declaration: Declaration, name: str, is_stored: boo
     plan.types[name] = describe(shape) if has_type else ""
     if sum(matches(pattern, name) for pattern in declaration.patterns) > 1 and name not in declaration.names:
         plan.findings += lint_column(declaration, name, spec)  # only now is it known that they meet
+
+
+def _bind_keyed(plan: Plan, store: KeyedStore) -> None:
+    if not store.fits(plan.shapes):
+        message = f"`keyed` needs lists of integers, and of strings for `names`, in {', '.join(store.reads)}."
+        plan.findings.append(Finding.error("wrong_type", message, column=store.values))
+        return
+    for shape in store.shapes(plan.shapes[store.values]):
+        plan.shapes[shape.name], plan.keyed[shape.name] = shape, store
+    words = "each key once, and as many bags for each" + ", by lengths and by offsets" * bool(
+        store.spec.lengths and store.spec.offsets
+    )
+    severity = plan.contract.severity(plan.contract.schema, store.bags, "length_mismatch")
+    rule = Condition(store.bags, "length_mismatch", severity, 0, words, store.reads)
+    plan.declared[rule], plan.evaluators[rule] = words, store
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from datacheck import rules
 from datacheck.backends import cpu
-from datacheck.backends.arrow import Shape, flatten, is_list, split_lists, unwrap
+from datacheck.backends.arrow import Shape, is_list, split_lists, unwrap
 from datacheck.backends.base import Array, Column, Indices
 from datacheck.errors import SchemaError
 from datacheck.scan import judge
@@ -30,12 +30,9 @@ class Repairer:
         for rule in plan.rules:
             spec = plan.contract.schema.column(rule.column) if rule.reason != "check" else None
             remedy = getattr(spec.repair, rule.reason, None) if spec else None
-            applies = (
-                rule.severity == "error"
-                and rule.column not in unstored
-                and not (rule.reason == "too_long" and rule.depth)
-            )
-            if remedy is not None and applies:
+            is_stored = rule.column not in unstored and rule.column not in plan.keyed
+            is_inner_cut = rule.reason == "too_long" and rule.depth > 0
+            if remedy is not None and rule.severity == "error" and is_stored and not is_inner_cut:
                 self._remedies.append((rule, remedy))
         self._remedies.sort(key=lambda pair: (pair[0].reason == "too_long", pair[0].depth))
 
@@ -71,8 +68,7 @@ class Repairer:
         return good
 
     def _columns(self, rows: pa.RecordBatch, names: Sequence[str]) -> dict[str, Column]:
-        shapes = (self._plan.shapes[name] for name in set(names))
-        return {shape.name: flatten(rows.column(shape.field), shape.path) for shape in shapes}
+        return self._plan.view(rows.column, names)
 
     def _edit(
         self, rows: pa.RecordBatch, rule: rules.Rule, name: str, depth: int, change: Change

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
+from datacheck import measures
 from datacheck.dataset.discovery import Dataset, Part
 from datacheck.dataset.parquet import ParquetPart, Unreadable
 from datacheck.dataset.side_files import check_side_files
@@ -107,6 +108,8 @@ class _Run:
                     self._on_rows(part, scanned.result.rows, scanned.result.bad, 1.0)
                 if self.totals.add(part, scanned) and self._options.fail_fast:
                     halt.set()
+                if not self._options.state:  # a saved result must stand alone
+                    self._watch.settled |= measures.settled(self.totals.result.summaries)
 
         verdict.complete = not halt.is_set()
         verdict.add(self.totals.findings())

@@ -23,6 +23,7 @@ FUNCTIONS = {
     **dict.fromkeys(("ARRAY_LENGTH", "ARRAY_SUM", "ARRAY_LOWER", "ARRAY_UPPER"), (1, 1)),
     **dict.fromkeys(("ARRAY_CONTAINS", "STARTS_WITH", "ENDS_WITH", "POW", "MOD", "NULLIF"), (2, 2)),
     **dict.fromkeys(("COALESCE", "LEAST", "GREATEST"), (1, 99)),
+    "REGEXP_LIKE": (2, 2),
     "ROUND": (1, 2),
 }
 CASTS = {"INT": "int", "INTEGER": "int", "BIGINT": "int", "DOUBLE": "float", "FLOAT": "float"}

@@ -58,7 +58,13 @@ def in_column(name: str, spec: ColumnSpec) -> Problems:
     for level in spec.length or ():
         yield from in_range("length", level)
 
-    required = {"padding": ["id"], "lengths": ["of"], "offsets": ["of", "include_last"], "share": ["of"]}
+    required = {
+        "padding": ["id"],
+        "lengths": ["of"],
+        "offsets": ["of", "include_last"],
+        "share": ["of"],
+        "keyed": ["keys"],
+    }
     for key, inner_keys in required.items():
         for inner in inner_keys:
             if (part := getattr(spec, key)) and getattr(part, inner) is None:
@@ -67,6 +73,10 @@ def in_column(name: str, spec: ColumnSpec) -> Problems:
         if gate and gate.min is None and gate.max is None:
             yield key, "give a min, a max or both."
 
+    if spec.keyed and not (spec.keyed.lengths or spec.keyed.offsets):
+        yield "keyed", "name the column of `lengths`, of `offsets`, or both."
+    if spec.keyed and not 0 < len(set(spec.keyed.keys or ())) == len(spec.keyed.keys or ()):
+        yield "keyed.keys", "list at least one key, and each once."
     if spec.lengths and spec.offsets:
         yield "", "a column holds lengths or offsets, not both."
     for key, part in ("lengths", spec.lengths), ("offsets", spec.offsets):

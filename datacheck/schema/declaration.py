@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from datacheck.errors import SchemaError, did_you_mean
 from datacheck.findings import Finding
@@ -42,6 +42,16 @@ class ForeignCheck:
     description: str
 
 
+class Deferred(Protocol):
+    """What can be declared only once the columns are known. Its repr changes whenever its meaning does."""
+
+    @property
+    def description(self) -> str: ...
+
+    def declare(self, shapes: Sequence[Any]) -> Declaration:
+        """For the `Shape`s of one layout. The result's `findings` are that layout's."""
+
+
 @dataclass(frozen=True, eq=False)
 class Declaration:
     source: str  # names it in messages
@@ -57,6 +67,7 @@ class Declaration:
     categories: Mapping[str, Categories] = field(default_factory=dict)
     capacities: tuple[Capacity, ...] = ()
     foreign_checks: Mapping[str, ForeignCheck] = field(default_factory=dict)
+    deferred: tuple[Deferred, ...] = ()
     merlin_file: Location | None = None
 
     vocabularies: Vocabularies = field(default_factory=Vocabularies, repr=False)
@@ -80,6 +91,7 @@ class Declaration:
             )
             for name, keys in (document.get("columns") or {}).items()
         ]
+        entries = [implied for entry in entries for implied in _implied_by_keyed(*entry)] + entries
         entries.sort(key=lambda entry: not is_pattern(entry[0]))
         return cls(source, settings, tuple(entries), folder, **known)
 
@@ -192,6 +204,11 @@ class Declaration:
         vocabulary = self.vocabulary_of(name)
         return (vocabulary.categories if vocabulary else None) or self.categories.get(name)
 
+    @property
+    def beyond_keys(self) -> list[str]:
+        """What it demands that `to_dict` has no keys for."""
+        return [*(each.description for each in self.deferred), *self.foreign_checks]
+
     def to_dict(self) -> Keys:
         """One layer that declares the same, with paths made absolute."""
         settings = _without_nulls(self.settings)
@@ -212,7 +229,7 @@ class Declaration:
                     keys["share"] = keys["share"] | {"of": list(self.categories[name].unseen)}
             elif inherited is not None:
                 columns[name] = None
-        first = {key: settings[key] for key in ("extends", "vocabularies") if key in settings}
+        first: Keys = {key: settings[key] for key in ("extends", "vocabularies") if key in settings}
         return dict(_as_plain_data({"version": 1, **first, "columns": columns} | settings))
 
     def _refuse(self, at: str, problems: Iterable[tuple[str, str]]) -> None:
@@ -226,6 +243,18 @@ def is_pattern(key: str) -> bool:
 
 def matches(key: str, name: str) -> bool:
     return key == name or (is_pattern(key) and fnmatchcase(name, key))
+
+
+def _implied_by_keyed(name: str, keys: Keys | None) -> list[tuple[str, Keys]]:
+    """The columns that describe a stored KeyedJaggedTensor are declared along with it."""
+    keyed = (keys or {}).get("keyed") or {}
+    implied: dict[str, Keys] = {
+        "lengths": {"lengths": {"of": name}},
+        "offsets": {"offsets": {"of": name, "include_last": True}},
+    }
+    return [
+        (str(keyed[key]), implied.get(key, {})) for key in ("lengths", "offsets", "names") if keyed.get(key)
+    ]
 
 
 def _anchored(vocabulary: Any, folder: Location) -> Any:

@@ -32,7 +32,10 @@ def lint_column(declaration: Declaration, name: str, spec: ColumnSpec) -> Iterat
         return
     if repeated := vocabulary.repeated:
         where = vocabulary.file.name if vocabulary.file else "its vocabulary"
-        message = f"{where} lists {', '.join(map(repr, repeated))} more than once, so its size is not its number of members."
+        message = (
+            f"{where} lists {', '.join(map(repr, repeated))} more than once, "
+            "so its size is not its number of members."
+        )
         yield Finding.error("duplicate_member", message, column=name)
     if spec.padding and spec.padding.id not in vocabulary and spec.padding.id not in (spec.allow or ()):
         message = (
@@ -137,12 +140,16 @@ def disagreements_with_trainer(data: Declaration, trainer: Declaration) -> Itera
         ours, theirs = data.vocabulary_of(name), trainer.vocabulary_of(name)
         if ours and theirs and ours.fingerprint != theirs.fingerprint:
             message = (
-                f"{data.source} has {ours.size:,} ids ({ours}), but {trainer.source} has {theirs.size:,} rows "
+                f"{data.source} has {ours.size:,} ids ({ours}), "
+                f"but {trainer.source} has {theirs.size:,} rows "
                 f"({theirs}). The data is held to both."
             )
             yield Finding.warning("ambiguous_declaration", message, column=name)
         if theirs and (spec := data.column(name)) and spec.padding:
             allowed = (spec.allow or ()) + ((own.allow or ()) if (own := trainer.column(name)) else ())
             if spec.padding.id not in theirs and spec.padding.id not in allowed:
-                message = f"The padding id {spec.padding.id!r} is no row of the table in {trainer.source} ({theirs})."
+                message = (
+                    f"The padding id {spec.padding.id!r} is no row of the table in {trainer.source} "
+                    f"({theirs})."
+                )
                 yield Finding.error("padding_outside_vocabulary", message, column=name)

@@ -94,6 +94,13 @@ class OffsetsSpec(Spec):
     allow_empty: bool | None = key("Whether a bag may be empty; true unless given.")
 
 
+class KeyedSpec(Spec):
+    keys: tuple[str, ...] | None = key("In stored order. Each becomes the column `<this column>.<key>`.")
+    lengths: str | None = key("The column of bag lengths.")
+    offsets: str | None = key("The column of bag offsets, with the closing one.")
+    names: str | None = key("A column with each row's own keys, if their order may vary.")
+
+
 class ShareSpec(Spec):
     of: OneOrMore[Member] | None = key("The values to count, or `unseen`.", single=True)
     min: Share | None = None
@@ -128,6 +135,7 @@ class ColumnSpec(Spec):
     same_length_as: str | None = None
     lengths: LengthsSpec | None = key("This column is, or sums to, the length of another.")
     offsets: OffsetsSpec | None = key("This column holds offsets into another.")
+    keyed: KeyedSpec | None = key("Each row holds the ids of a whole KeyedJaggedTensor.")
     share: ShareSpec | None = None
     mean: NumberRange | None = None
     repair: RepairSpec | None = key("Applies only with --clean or split.")
@@ -179,7 +187,8 @@ def _in_words(mistake: Any) -> str:
         words = "this key is required"
     elif mistake["type"] == "literal_error":
         expected = mistake["ctx"]["expected"]
-        words = f"expected {expected}, not {given}.{did_you_mean(str(mistake['input']), expected.split(chr(39))[1::2])}"
+        advice = did_you_mean(str(mistake["input"]), expected.split("'")[1::2])
+        words = f"expected {expected}, not {given}.{advice}"
     else:
         words = f"{mistake['msg'].replace('Input should be', 'expected').split(',')[0]}, not {given}"
     return words if words.endswith((".", "?")) else f"{words}."

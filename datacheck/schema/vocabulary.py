@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from datacheck.arrays import to_numpy
 from datacheck.errors import SchemaError
 from datacheck.schema.categorify import Categories, parts_of, read_unique_file
 from datacheck.schema.member_files import is_text_file, read_members
@@ -131,7 +132,7 @@ def _from_file(file: Location, members: pa.ChunkedArray) -> Vocabulary:
         except pa.ArrowInvalid as error:
             raise SchemaError(f"{file} holds floats that are no ids: {error}") from None
     if pa.types.is_integer(members.type):
-        return _from_integers(np.concatenate([np.from_dlpack(chunk) for chunk in members.chunks]), file)
+        return _from_integers(np.concatenate([to_numpy(chunk) for chunk in members.chunks]), file)
     if "string" in str(members.type) or "binary" in str(members.type):
         return Vocabulary(lines=members, file=file)
     raise SchemaError(f"{file} holds {members.type}, and members must be integers or strings.")

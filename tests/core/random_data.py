@@ -1,0 +1,111 @@
+"""Seeded tables with a schema to match, in which every rule is sometimes broken and usually not."""
+
+import math
+import random
+from itertools import accumulate
+
+import numpy as np
+import pyarrow as pa
+
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+FLOATS = ["float16", "float32", "float64"]
+
+
+def random_case(seed):
+    """A table, its columns' declarations, and the struct code of each narrow float column."""
+    rng = random.Random(seed)
+    count, rate = rng.choice([1, 7, 60]), rng.choice([0.0, 0.01, 0.1])
+
+    def faulty():
+        return rng.random() < rate
+
+    def maybe(**keys):
+        return {key: value for key, value in keys.items() if rng.random() < 0.5}
+
+    def cell(good, bad):
+        return rng.choice([*bad, None]) if faulty() else rng.choice(good)
+
+    def lists(sizes, good, bad):
+        return [None if faulty() else [cell(good, bad) for _ in range(size + faulty())] for size in sizes]
+
+    def list_of(name):
+        return rng.choice([pa.list_, pa.large_list])(
+            pa.type_for_alias(name) if isinstance(name, str) else name
+        )
+
+    def extremes(name):
+        if name in FLOATS:
+            return [math.nan, math.inf, -math.inf, 2.5, -1.0, 2048.0]
+        return [int(np.iinfo(name).min), int(np.iinfo(name).max), int(np.iinfo(name).max) // 2 + 1]
+
+    id_type, list_type, offset_type = (
+        rng.choice(INTEGERS + FLOATS),
+        rng.choice(INTEGERS + FLOATS),
+        rng.choice(INTEGERS),
+    )
+    float_type = rng.choice(FLOATS)
+    vocabularies = [
+        {"size": 8},
+        {"size": 100, "first": -3},
+        {"values": [0, 1, 2, 3, 5, 7, 90]},
+        {"values": [-1, 0, 1, 2, 3, 5]},
+    ]
+    sizes = [rng.choice([0, 1, 2, 3, 6, 9]) if faulty() else rng.choice([2, 3, 5]) for _ in range(count)]
+    side, include_last = rng.choice(["left", "right"]), rng.random() < 0.5
+
+    history = lists(sizes, [1, 2, 3, 5], [0, 4, 8, 97, *extremes(list_type)])
+    for ids in filter(None, history):
+        ids[0 if side == "left" else -1] = rng.choice([0, 1])
+    bag_sizes = [[1, size - 1] if size else [] for size in sizes]
+    offsets = [list(accumulate(bags, initial=0))[: None if include_last else -1] for bags in bag_sizes]
+
+    def disturbed(rows):
+        return [
+            None
+            if faulty()
+            else [cell([number], [0, 1, 3, *extremes(offset_type)]) for number in row[faulty() :]]
+            for row in rows
+        ]
+
+    nested = [lists(rng.choices([1, 2], k=2 + faulty()), [1, 2], [8]) for _ in sizes]
+    twin = [[inner and [1] * (len(inner) + faulty()) for inner in outer[faulty() :]] for outer in nested]
+    arrays = {
+        "id": pa.array(
+            [cell([0, 1, 2, 3], [4, 8, *extremes(id_type)]) for _ in sizes], pa.type_for_alias(id_type)
+        ),
+        "history": pa.array(history, list_of(list_type)),
+        "weights": pa.array(
+            lists(sizes, [0.1, 0.5, 0.7], [0.09, 0.71, *extremes(float_type)]), list_of(float_type)
+        ),
+        "count": pa.array(
+            [cell([size], extremes(offset_type)) for size in sizes], pa.type_for_alias(offset_type)
+        ),
+        "bags": pa.array(disturbed(bag_sizes), list_of(offset_type)),
+        "offsets": pa.array(disturbed(offsets), list_of(offset_type)),
+        "nested": pa.array(nested, list_of(list_of("int32"))),
+        "twin": pa.array(twin, list_of(list_of("int8"))),
+        "word": pa.array(
+            [cell(["a", "é", ""], ["b", "a "]) for _ in sizes], rng.choice([pa.string(), pa.large_string()])
+        ),
+        "flag": pa.array([cell([False], [True]) for _ in sizes], pa.bool_()),
+    }
+    columns = {
+        "id": {"vocabulary": rng.choice(vocabularies), **maybe(allow=[8, -1], max=3)},
+        "history": {
+            "vocabulary": rng.choice(vocabularies),
+            **maybe(
+                length={"min": 1, "max": 6}, padding={"id": 0, **maybe(side=side, min_ids=1)}, allow=[97]
+            ),
+        },
+        "weights": {"same_length_as": "history", **maybe(min=0.1, max=0.7, finite=False)},
+        "count": {"lengths": {"of": "history"}},
+        "bags": {"lengths": {"of": "history"}},
+        "offsets": {"offsets": {"of": "history", "include_last": include_last, **maybe(allow_empty=False)}},
+        "nested": {"vocabulary": {"size": 8}, **maybe(length=[{"max": 2}, {"min": 1, "max": 2}])},
+        "twin": {"same_length_as": "nested"},
+        "word": {"vocabulary": {"values": ["a", "é", ""]}, **maybe(allow=["b"])},
+        "flag": {"max": 0},
+    }
+    for keys in columns.values():
+        keys |= maybe(nullable=True, nullable_elements=True)
+    return pa.table(arrays), columns, {"weights": {"float16": "e", "float32": "f"}.get(float_type)}
