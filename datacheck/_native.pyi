@@ -49,5 +49,8 @@ def screen_group(
 def shortest_bounds(footer: bytearray, leaves: int) -> list[int] | None:
     """For each leaf, the bytes in its shortest minimum or maximum, up to 8. None for a malformed footer."""
 
+def fill_members(keys: NDArray[np.uint64], shift: int, slots: NDArray[np.uint64]) -> int:
+    """Lay out `OrderedHashes`. Returns the slots used, or 0 if the keys repeat or crowd together."""
+
 def unsnappy(stored: bytes, size: int, portable: bool) -> bytes | None: ...
 def crc32(content: bytes, portable: bool) -> int: ...

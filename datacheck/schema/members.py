@@ -36,6 +36,11 @@ def _unscramble(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
     return bits ^ (bits >> _HALF)
 
 
+def _shift_for(count: int) -> int:
+    """Leaves at least a third of the slots free."""
+    return 64 - max(1, (count * 3 // 2).bit_length())
+
+
 class OrderedHashes:
     """A linear-probing table whose slots never decrease, so that one sort builds it.
 
@@ -43,14 +48,31 @@ class OrderedHashes:
     a hash above the last slot's, and otherwise walks to the first slot that is not below it.
     """
 
-    def __init__(self, ascending: NDArray[np.uint64]) -> None:
-        self.shift = 64 - max(1, (len(ascending) * 3 // 2).bit_length())
-        slots = np.empty(2 ** (64 - self.shift) + len(ascending), np.uint64)  # the spare end is never touched
+    def __init__(self, slots: NDArray[np.uint64], shift: int) -> None:
+        self.slots, self.shift = slots, shift
+
+    @classmethod
+    def of_keys(cls, keys: NDArray[Any]) -> OrderedHashes | None:
+        """The same table several times sooner, if there is the extension and no key repeats."""
+        try:
+            from datacheck._native import fill_members
+        except ImportError:
+            return None
+        bits = np.ascontiguousarray(keys, np.int64 if keys.dtype.kind == "i" else np.uint64).view(np.uint64)
+        shift = _shift_for(len(keys))
+        slots = np.empty(2 ** (64 - shift) + 256, np.uint64)
+        filled = fill_members(bits, shift, slots)
+        return cls(slots[:filled], shift) if filled else None
+
+    @classmethod
+    def of_hashes(cls, ascending: NDArray[np.uint64]) -> OrderedHashes:
+        shift = _shift_for(len(ascending))
+        slots = np.empty(2 ** (64 - shift) + len(ascending), np.uint64)  # the spare end is never touched
         filled = 0
         ranks = np.arange(min(_BLOCK, len(ascending)))
         for block in _blocks(ascending):
             # Each hash takes its own slot or the one after its predecessor's, whichever is later.
-            places = (block >> np.uint64(self.shift)).view(np.int64) - filled - ranks[: len(block)]
+            places = (block >> np.uint64(shift)).view(np.int64) - filled - ranks[: len(block)]
             places[0] = max(places[0], 0)
             np.maximum.accumulate(places, out=places)
             places += ranks[: len(block)]
@@ -59,7 +81,7 @@ class OrderedHashes:
             part[places] = block
             np.minimum.accumulate(part[::-1], out=part[::-1])
             filled += len(part)
-        self.slots: NDArray[np.uint64] = slots[:filled]
+        return cls(slots[:filled], shift)
 
     def find(self, hashes: NDArray[np.uint64]) -> NDArray[np.int64]:
         """For each hash, a slot that holds it if any does."""
@@ -77,14 +99,19 @@ class IntegerSet:
 
     def __init__(self, members: NDArray[Any]) -> None:
         self.low, self.high = int(members.min()), int(members.max())
+        self.size = len(members)
+        self.repeated: list[int] = []
+        self.table = OrderedHashes.of_keys(members) or self._sort_into_table(members)
+
+    def _sort_into_table(self, members: NDArray[Any]) -> OrderedHashes:
         hashes = scramble(members)
         hashes.sort()
         repeats = hashes[1:] == hashes[:-1]
-        self.repeated: list[int] = self._keys(np.unique(hashes[1:][repeats])[:5]).tolist()
+        self.repeated = self._keys(np.unique(hashes[1:][repeats])[:5]).tolist()
         if self.repeated:
             hashes = hashes[np.append(True, ~repeats)]
         self.size = len(hashes)
-        self.table = OrderedHashes(hashes)
+        return OrderedHashes.of_hashes(hashes)
 
     def holds_bits(self, keys: NDArray[Any]) -> NDArray[np.bool_]:
         """Membership of integers already known to lie in `low..high`."""
@@ -117,7 +144,7 @@ class StringSet:
         hashes = hashes[order]
         leads = np.append(True, hashes[1:] != hashes[:-1])
         self._members = members
-        self._table = OrderedHashes(hashes[leads])
+        self._table = OrderedHashes.of_hashes(hashes[leads])
         slots = self._table.slots
         self._member_in_slot = order[leads][np.cumsum(np.append(False, slots[1:] != slots[:-1]))]
 

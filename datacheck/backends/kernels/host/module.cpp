@@ -10,6 +10,7 @@
 
 #include "footer.h"
 #include "group.h"
+#include "members.h"
 
 namespace nb = nanobind;
 using namespace datacheck;
@@ -113,6 +114,14 @@ std::vector<i64> screen_group(const std::vector<const Column*>& columns,
   return results;
 }
 
+u64 fill_members(Slots keys, u64 shift,
+                 nb::ndarray<std::uint64_t, nb::ndim<1>, nb::c_contig, nb::device::cpu> slots) {
+  if (shift > 63 || ~0ull >> shift >= slots.size()) throw std::invalid_argument("too few slots");
+  nb::gil_scoped_release no_gil;
+  return fill_member_table(reinterpret_cast<const u64*>(keys.data()), keys.size(), shift,
+                           reinterpret_cast<u64*>(slots.data()), slots.size());
+}
+
 Span span_of(const nb::bytes& bytes) {
   const u8* start = static_cast<const u8*>(bytes.data());
   return Span{start, start + bytes.size()};
@@ -145,6 +154,7 @@ NB_MODULE(_native, module) {
   module.def("screen_group", screen_group, "columns"_a, "chunks"_a, "read_into"_a, "expand_zstd"_a,
              "buffers"_a, "read_size"_a, "waiting_rows"_a, "portable"_a);
   module.def("shortest_bounds", shortest_bounds, "footer"_a, "leaves"_a);
+  module.def("fill_members", fill_members, "keys"_a, "shift"_a, "slots"_a.noconvert());
   module.def("unsnappy", unsnappy_bytes, "stored"_a, "size"_a, "portable"_a);
   module.def(
       "crc32", [](nb::bytes bytes, bool portable) { return checksum(isa_for(portable), span_of(bytes)); },
