@@ -10,3 +10,9 @@ target_compile_features(_native PRIVATE cxx_std_17)
 target_compile_options(_native PRIVATE -O3 -Wall -Wextra)
 
 install(TARGETS _native LIBRARY DESTINATION datacheck)
+
+nanobind_add_module(_counting NOMINSIZE datacheck/backends/kernels/host/counting.cpp)
+target_compile_features(_counting PRIVATE cxx_std_17)
+target_compile_options(_counting PRIVATE -O3 -Wall -Wextra)
+
+install(TARGETS _counting LIBRARY DESTINATION datacheck)

@@ -12,10 +12,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from datacheck.backends.arrow import Shape, is_text, number_type
-from datacheck.backends.base import Array, Backend, Column
+from datacheck.backends.base import Backend, Column
 from datacheck.backends.numbers import values_in
 from datacheck.findings import Finding
 from datacheck.measures.base import Measure, Summaries
+from datacheck.measures.values import present_values, total_of
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import counted_values
 from datacheck.schema.spec import NumberRange, ShareSpec
@@ -62,22 +63,9 @@ class Mean:
 
     def take(self, column: Column, backend: Backend) -> Average:
         values = present_values(column)
-        if values.dtype.kind != "f":
-            wide = values.astype(f"{values.dtype.kind}8")
-            return Average(
-                Fraction((int((wide >> 32).sum()) << 32) + int((wide & 0xFFFFFFFF).sum())), len(values)
-            )
-        values = values[np.isfinite(values)]
-        scale = 2**64 if values.dtype == np.float64 else 1  # so that the sum of a batch cannot overflow
-        return Average(Fraction(float((values / scale).sum(dtype=np.float64))) * scale, len(values))
-
-
-def present_values(column: Column) -> Array:
-    """The values that are not null."""
-    valid = column.valid[-1]
-    if valid is None:
-        return column.values
-    return column.values[valid] if isinstance(column.values, np.ndarray) else column.values.filter(valid)
+        if values.dtype.kind == "f":
+            values = values[np.isfinite(values)]
+        return Average(total_of(values), len(values))
 
 
 def gate_measures(

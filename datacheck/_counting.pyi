@@ -1,0 +1,22 @@
+"""The host build of backends/kernels/host/counting.cpp. Absent where there was no compiler."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+def count_bins(
+    values: NDArray[Any], exponent: int, first: int, counts: NDArray[np.int64], outside: NDArray[Any], /
+) -> int:
+    """Adds to `counts`, and returns how many values it put in `outside`. `first` is given as 64 bits."""
+
+def merge_counts(
+    our_keys: NDArray[Any],
+    our_counts: NDArray[np.int64],
+    their_keys: NDArray[Any],
+    their_counts: NDArray[np.int64],
+    keys: NDArray[Any],
+    counts: NDArray[np.int64],
+    /,
+) -> int:
+    """Fills the last two arrays, and returns how far."""

@@ -1,0 +1,77 @@
+"""Counting numbers into bins, and adding up sorted counts: the inner loops of the measures."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from datacheck.backends.base import Array, Backend, Indices
+
+try:
+    import datacheck._counting as native
+except ImportError:  # installed without a compiler
+    native = None  # type: ignore[assignment]
+
+
+class Bins(NamedTuple):
+    """Bin k holds the values v with floor(v / 2**exponent) == first + k."""
+
+    exponent: int
+    first: int
+    size: int
+
+
+def count_bins(values: Array, bins: Bins, backend: Backend) -> tuple[Indices, Array]:
+    """The count of each bin, and in any order the integers that fall in none. Floats must all fall in one."""
+    values = np.require(values, np.float32 if values.dtype == np.float16 else None, "CA")
+    if backend.name == "gpu":
+        from datacheck.backends.gpu.counting import count_bins_on_gpu
+
+        return count_bins_on_gpu(values, bins, backend)  # type: ignore[arg-type]
+    if native is None:
+        return _count_bins_with_numpy(values, bins)
+    counts, outside = np.zeros(bins.size, np.int64), np.empty_like(values)
+    missed = native.count_bins(values, bins.exponent, bins.first % 2**64, counts, outside)
+    return counts, outside[:missed]
+
+
+def _count_bins_with_numpy(values: Array, bins: Bins) -> tuple[Indices, Array]:
+    if values.dtype.kind == "f":
+        places = np.floor(values * np.float64(math.ldexp(1, -bins.exponent))).astype(np.int64)
+        if bins.exponent > 0:
+            places -= (places == 0) & (values < 0)  # the product of a tiny value can vanish
+    else:
+        places = values.astype(f"{values.dtype.kind}8", copy=False) >> bins.exponent
+    places = places.view(np.uint64)
+    places -= np.uint64(bins.first % 2**64)
+    counts = np.bincount(np.minimum(places, bins.size, out=places).view(np.int64), minlength=bins.size + 1)
+    return counts[:-1], values.compress(places == bins.size) if counts[-1] else values[:0].copy()
+
+
+def count_repeats(ascending: Array) -> tuple[Array, Indices]:
+    """The distinct integers, and how often each occurs."""
+    starts = _starts(ascending)
+    return ascending[starts], np.diff(starts, append=len(ascending))
+
+
+def merge_counts(ours: tuple[Array, Indices], theirs: tuple[Array, Indices]) -> tuple[Array, Indices]:
+    """Each side, like the result, has ascending distinct keys of one 64-bit type, and their counts."""
+    if native is None:
+        keys = np.concatenate([ours[0], theirs[0]])
+        order = np.argsort(keys, kind="stable")  # which finds the two runs, and only merges them
+        starts = _starts(keys := keys[order])
+        return keys[starts], np.add.reduceat(np.concatenate([ours[1], theirs[1]])[order], starts)
+    most = len(ours[0]) + len(theirs[0])
+    keys, counts = np.empty(most, ours[0].dtype), np.empty(most, np.int64)
+    size = native.merge_counts(*ours, *theirs, keys, counts)
+    keys.resize(size, refcheck=False)
+    counts.resize(size, refcheck=False)
+    return keys, counts
+
+
+def _starts(ascending: Array) -> Indices:
+    is_new = np.ones(len(ascending), bool)
+    np.not_equal(ascending[1:], ascending[:-1], out=is_new[1:])
+    return np.flatnonzero(is_new)

@@ -1,0 +1,126 @@
+"""Whether an embedding table has a row for each distinct key."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+from datacheck.backends.arrow import Shape, number_type
+from datacheck.backends.base import Backend, Column
+from datacheck.findings import Finding
+from datacheck.measures.base import Summaries
+from datacheck.measures.counts import Counts, Run, count_ids
+from datacheck.measures.values import as_ids, present_values
+from datacheck.schema.declaration import Capacity, Declaration
+
+
+@dataclass(frozen=True)
+class TableKeys:
+    """Each GPU's keys, until it has too many. Which GPU overflows first would depend on the order."""
+
+    gpus: tuple[Counts, ...]
+    kind: Literal["keys"] = "keys"
+
+    def __add__(self, other: Any) -> TableKeys:
+        return TableKeys(tuple(ours + theirs for ours, theirs in zip(self.gpus, other.gpus, strict=True)))
+
+
+@dataclass(frozen=True)
+class SlotKeys:
+    """The keys that one column adds to a table."""
+
+    key: str
+    table: Capacity
+    slot: int
+
+    @property
+    def column(self) -> str:
+        return self.table.columns[self.slot]
+
+    def take(self, column: Column, backend: Backend) -> TableKeys:
+        ids, rows = as_ids(present_values(column)), self.table.rows_per_gpu
+        if shift := self.table.shifts[self.slot]:
+            ids = np.add(ids, shift, dtype=np.uint64 if ids.dtype == np.uint64 else np.int64)
+        runs = count_ids(ids, backend)
+        if self.table.placement == "by_slot" or len(rows) == 1:
+            placed = [runs if gpu == self.slot % len(rows) else [] for gpu in range(len(rows))]
+        else:
+            placed = _by_key(runs, len(rows))
+        return TableKeys(tuple(map(Counts.of, placed, rows)))
+
+
+def _by_key(runs: list[Run], gpus: int) -> list[list[Run]]:
+    placed: list[list[Run]] = [[] for _ in range(gpus)]
+    for run in runs:
+        homes = (run.ids % gpus).astype(np.min_scalar_type(gpus))
+        ends = np.cumsum(np.bincount(homes, minlength=gpus))
+        for held, places in zip(placed, np.split(np.argsort(homes, kind="stable"), ends[:-1]), strict=True):
+            if len(places):
+                held.append(Run(run.ids[places], run.counts[places]))
+    return placed
+
+
+def _tables(declarations: Sequence[Declaration]) -> dict[str, Capacity]:
+    tables = (table for declaration in declarations for table in declaration.capacities)
+    return {f"capacity:{number}": table for number, table in enumerate(tables)}
+
+
+def capacity_measures(declarations: Sequence[Declaration], shapes: Mapping[str, Shape]) -> Iterator[SlotKeys]:
+    for key, table in _tables(declarations).items():
+        if not _holds_every_id(table, declarations):
+            for slot, name in enumerate(table.columns):
+                if name in shapes and number_type(shapes[name].type) is not None:
+                    yield SlotKeys(key, table, slot)
+
+
+def _holds_every_id(table: Capacity, declarations: Sequence[Declaration]) -> bool:
+    """If so, only rows that are bad anyway could overflow it, and its columns need not even be decoded."""
+    gpus = len(table.rows_per_gpu)
+    spans: list[list[range]] = [[] for _ in range(gpus)]
+    for slot, (name, shift) in enumerate(zip(table.columns, table.shifts, strict=True)):
+        if (ids := _enforced_ids(name, declarations)) is None:
+            return False
+        for gpu in range(gpus) if table.placement == "by_key" else [slot % gpus]:
+            spans[gpu].append(range(ids.start + shift, ids.stop + shift))
+    step = gpus if table.placement == "by_key" else 1
+    return all(_keys_in(spans[gpu], gpu, step) <= rows for gpu, rows in enumerate(table.rows_per_gpu))
+
+
+def _enforced_ids(name: str, declarations: Sequence[Declaration]) -> range | None:
+    """A range outside which an id makes its row bad."""
+    for each in declarations:
+        spec = each.column(name)
+        if "out_of_vocabulary" in (each.spec.warn or ()) or (
+            spec and (spec.allow or "out_of_vocabulary" in (spec.warn or ()))
+        ):
+            return None
+    # The last is the trainer's, which is the same for each DATA.
+    vocabulary = declarations[-1].vocabulary_of(name)
+    return vocabulary.ids if vocabulary else None
+
+
+def _keys_in(spans: list[range], remainder: int, step: int) -> int:
+    """How many numbers in the union of the spans leave this remainder."""
+    keys, done = 0, min((span.start for span in spans), default=0)
+    for span in sorted(spans, key=lambda span: span.start):
+        start, done = max(span.start, done), max(span.stop, done)
+        keys += (done - 1 - remainder) // step - (start - 1 - remainder) // step
+    return keys
+
+
+def judge_capacities(declarations: Sequence[Declaration], summaries: Summaries) -> Iterator[Finding]:
+    for key, table in _tables(declarations).items():
+        if not isinstance(keys := summaries.get(key), TableKeys):
+            continue
+        full = [gpu for gpu, counts in enumerate(keys.gpus) if counts.distinct() is None]
+        for rows in dict.fromkeys(table.rows_per_gpu[gpu] for gpu in full):
+            gpus = [str(gpu) for gpu in full if table.rows_per_gpu[gpu] == rows]
+            where = f"GPU {gpus[0]}" if len(gpus) == 1 else f"each of GPUs {', '.join(gpus)}"
+            yield Finding.error(
+                "capacity_exceeded",
+                f"The table {table.table!r} has {rows:,} rows on {where}, but the data puts more than "
+                f"{rows:,} distinct keys there. Give the table more rows, or fit a smaller vocabulary.",
+            )

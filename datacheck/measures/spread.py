@@ -1,0 +1,105 @@
+"""The extremes, sum and histogram of numbers whose range is not known beforehand."""
+
+from __future__ import annotations
+
+import math
+import sys
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from datacheck.backends.base import Array, Backend
+from datacheck.backends.counting import Bins, count_bins
+from datacheck.measures.counts import Run
+from datacheck.measures.values import total_of
+
+_MOST_BINS = 32
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The bins are the narrowest of width 2**exponent, laid from 0, that cover the range.
+
+    A wider bin is made of whole narrower ones, so the sum of two histograms is exact, in any order.
+    """
+
+    low: int | float
+    high: int | float
+    total: Fraction
+    exponent: int
+    counts: tuple[int, ...]
+
+    def __add__(self, other: Spread) -> Spread:
+        low, high = min(self.low, other.low), max(self.high, other.high)
+        bins = _bins_for(low, high, max(self.exponent, other.exponent))
+        counts = [0] * bins.size
+        for part in self, other:
+            shift = bins.exponent - part.exponent
+            for place, count in enumerate(part.counts, _bin_of(part.low, part.exponent)):
+                counts[(place >> shift) - bins.first] += count
+        return Spread(low, high, self.total + other.total, bins.exponent, tuple(counts))
+
+    def extremes(self) -> dict[str, Any]:
+        return {"min": self.low, "max": self.high, "mean": float(self._mean())}
+
+    def _mean(self) -> Fraction | float:
+        return min(max(self.total / sum(self.counts), self.low), self.high)  # a sum of floats is rounded
+
+    def histogram(self) -> dict[str, Any]:
+        first, width = _bin_of(self.low, self.exponent), Fraction(2) ** self.exponent
+        if self.low == self.high:
+            edges = [Fraction(self.low), Fraction(self.low) + max(width, 1)]
+        else:
+            edges = [(first + place) * width for place in range(len(self.counts) + 1)]
+        if isinstance(self.low, int) and isinstance(self.high, int):
+            return {"edges": list(map(int, edges)), "counts": list(self.counts)}
+        largest = sys.float_info.max
+        return {
+            "edges": [float(min(max(edge, -largest), largest)) for edge in edges],
+            "counts": list(self.counts),
+        }
+
+
+def spread_of(values: Array, backend: Backend) -> Spread | None:
+    """Of the finite values, if there are any."""
+    if not len(values):
+        return None
+    low, high = values.min().item() + 0, values.max().item() + 0  # the sum turns -0.0 into 0.0
+    if not (math.isfinite(low) and math.isfinite(high)):
+        return spread_of(values[np.isfinite(values)], backend)
+    # Floats get no bins so narrow that a float cannot tell their edges apart.
+    least = (
+        max(math.frexp(max(-low, high, sys.float_info.min))[1] - 52, -1022) if isinstance(low, float) else 0
+    )
+    bins = _bins_for(low, high, least)
+    counts, _ = count_bins(values, bins, backend)
+    return Spread(low, high, total_of(values), bins.exponent, tuple(counts.tolist()))
+
+
+def spread_of_run(run: Run) -> Spread:
+    """The same as `spread_of` the integers that were counted, without another pass over them."""
+    low, high = int(run.ids[0]), int(run.ids[-1])
+    bins = _bins_for(low, high, 0)
+    edges = np.array([(bins.first + place) << bins.exponent for place in range(1, bins.size)], run.ids.dtype)
+    starts = np.concatenate([[0], np.searchsorted(run.ids, edges), [len(run)]])
+    counts = np.add.reduceat(run.counts, starts[:-1]) * (starts[1:] > starts[:-1])
+    if max(-low, high) * int(counts.sum()) < 2**63:
+        total = int(run.ids.dot(run.counts))
+    else:
+        halves = ((half.view(np.int64), at) for half, at in [(run.ids >> 32, 32), (run.ids & 0xFFFFFFFF, 0)])
+        total = sum(int(half.dot(run.counts)) << at for half, at in halves)
+    return Spread(low, high, Fraction(total), bins.exponent, tuple(counts.tolist()))
+
+
+def _bin_of(number: float, exponent: int) -> int:
+    above, below = number.as_integer_ratio()
+    return above // (below << exponent) if exponent >= 0 else (above << -exponent) // below
+
+
+def _bins_for(low: float, high: float, least: int) -> Bins:
+    exponent = least
+    while (size := _bin_of(high, exponent) - _bin_of(low, exponent) + 1) > _MOST_BINS:
+        exponent += max(1, (size // _MOST_BINS).bit_length() - 2)  # never past the first that fits
+    return Bins(exponent, _bin_of(low, exponent), size)
