@@ -138,6 +138,12 @@ def test_snappy_of_every_form_is_expanded_or_refused_as_pyarrow_does(screen):
     assert verdicts == {True, False}
 
 
+@pytest.mark.parametrize("claimed", [2, 100_000])
+def test_a_page_that_reaches_past_its_chunk_is_not_read(screen, claimed):
+    column = handmade.Column("id").add_v1(claimed, bytes(8), lie={2: 8 * claimed, 3: 8 * claimed})
+    assert screened(screen, handmade.parquet_file(claimed, column)).left == {"id": "malformed page"}
+
+
 def test_a_wrong_checksum_is_named(screen):
     content = bytearray(
         write(pa.table({"id": [5] * 99}), compression="none", use_dictionary=False, write_page_checksum=True)
