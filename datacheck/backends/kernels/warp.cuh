@@ -66,7 +66,7 @@ __device__ inline u32 warp_crc32(Span bytes, u32* table) {
 }
 
 constexpr u32 longest_snappy_copy = 64;
-constexpr u32 snappy_stage_bytes = warp_size * longest_snappy_copy;
+[[maybe_unused]] constexpr u32 snappy_stage_bytes = warp_size * longest_snappy_copy;
 
 // True if the input is well formed and fills exactly `size` bytes. The parser vouches for every access.
 //
