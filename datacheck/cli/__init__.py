@@ -9,13 +9,16 @@ from typing import Annotated
 import typer
 
 from datacheck._version import __version__
-from datacheck.cli import validate
+from datacheck.cli import infer, results, validate
 from datacheck.errors import DatacheckError, RetryableError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 app.command()(validate.validate)
+app.command()(results.show)
+app.command()(results.compare)
+app.command()(infer.infer)
 app.command()(validate.demo)
 
 

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 JSON_FILE, HTML_FILE = "report.json", "report.html"
+_SECTIONS = {"status", "complete", "rows", "violations", "findings", "columns", "files", "run"}
 
 
 class Report:
@@ -33,10 +34,9 @@ class Report:
             raise UsageError(f"{given} holds no {JSON_FILE}, so no run has ended there.")
         try:
             document = json.loads(file.read(limits.SIDE_FILE_BYTES))
-            version, _ = (
-                int(document["version"]),
-                [document[key] for key in ("status", "rows", "violations", "run")],
-            )
+            version = int(document["version"])
+            if version <= FORMAT and (lacking := _SECTIONS - document.keys()):
+                raise KeyError(min(lacking))
         except (ValueError, LookupError, TypeError) as error:
             raise UsageError(f"{file} is not a report of datacheck: {error!r}") from None
         if version > FORMAT:
@@ -65,17 +65,39 @@ class Report:
 
     def to_html(self) -> str:
         """One self-contained page."""
-        from datacheck.report.html import render_page
+        from datacheck.report.page import render_page
 
         return render_page(self._document)
 
+    def _repr_html_(self) -> str:
+        from datacheck.report.page import render_cell
+
+        return render_cell(self._document)
+
     def quarantine(self) -> pl.LazyFrame:
         """The quarantined rows of all files, in the order of file and row."""
-        if self._out is None:
-            raise UsageError("This run had no `out`, so it kept counts and examples but no rows.")
         from datacheck.report.rows import scan_quarantine
 
-        return scan_quarantine(self._out)
+        return scan_quarantine(list(self._quarantine_files().values()))
+
+    def _quarantine_files(self) -> dict[str, Location]:
+        """By the path of their input, in its order. The rows of a frame have the path ""."""
+        if self._out is None:
+            raise UsageError("This run had no `out`, so it kept counts and examples but no rows.")
+        from datacheck.output.quarantine import FOLDER, file_name
+
+        folder, files = self._out / FOLDER, self._document.get("files")
+        stored = folder.files()
+        inputs = [(file["path"], file["bad"]) for file in files] if files else []
+        names = {path: name for path, bad in inputs if (name := file_name(path)) in stored or bad}
+        if not files and self._document["rows"]["bad"]:
+            names = {"": file_name("frame")}
+        for name in names.values():
+            if name not in stored:
+                raise UsageError(
+                    f"{folder / name} is missing. It was moved, or a later run replaced the output."
+                )
+        return {path: folder / name for path, name in names.items()}
 
     def __str__(self) -> str:
         from datacheck.report.terminal import summary

@@ -1,52 +1,130 @@
-"""A run's quarantine files as one Polars frame, also where their types differ."""
+"""A run's quarantine files as one Polars frame, also where their types differ.
+
+pyarrow reads them, as it read the input. Polars' own reader refuses some of what that allows, and its
+`concat` takes a column named `*` or `^a$` for a pattern.
+"""
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 
 import polars as pl
 import pyarrow as pa
-import pyarrow.dataset
+from polars.io.plugins import register_io_source
 
-from datacheck.output.quarantine import ADDED_COLUMNS, FILE, FOLDER, ROW, VIOLATION, VIOLATIONS
+from datacheck.output.quarantine import ADDED_COLUMNS, FILE, ROW, VIOLATION, VIOLATIONS
+from datacheck.report.stored import distinct_names, opened, plain_values, with_leaves
 from datacheck.storage import Location
-from datacheck.storage.trouble import storage_errors
+
+_BATCH_ROWS = 1 << 16
+_NO_ROWS = pa.schema({FILE: pa.string(), ROW: pa.int64(), VIOLATIONS: pa.list_(VIOLATION)})
 
 
-def scan_quarantine(out: Location) -> pl.LazyFrame:
-    frames = [
-        _scan(out / FOLDER / name) for name in sorted((out / FOLDER).files()) if name.endswith(".parquet")
+def scan_quarantine(files: Sequence[Location]) -> pl.LazyFrame:
+    layouts: dict[pa.Schema, int] = {}
+    layout_of = [layouts.setdefault(_stored_schema(file), len(layouts)) for file in files]
+    schema, names = _united([*layouts] or [_NO_ROWS])
+
+    def source(
+        columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
+    ) -> Iterator[pl.DataFrame]:
+        wanted = {name: schema[name] for name in columns or schema}
+        for file, layout in zip(files, layout_of, strict=True):
+            for rows in _read(file, names[layout], wanted):
+                if most is not None:
+                    rows, most = rows.head(most), most - len(rows)
+                yield rows if predicate is None else rows.filter(predicate)
+                if most is not None and most <= 0:
+                    return
+
+    return register_io_source(source, schema=schema)
+
+
+def _stored_schema(file: Location) -> pa.Schema:
+    with opened(file) as parquet:
+        return parquet.schema_arrow
+
+
+def _united(layouts: Sequence[pa.Schema]) -> tuple[dict[str, pl.DataType], list[list[str]]]:
+    """The frame's schema, and the names that each layout's columns have in it."""
+    typed = [
+        {
+            name: _series(pa.nulls(0, field.type)).dtype
+            for name, field in zip(distinct_names(layout), layout, strict=True)
+        }
+        for layout in layouts
     ]
-    if not frames:
-        return pl.DataFrame(
-            pa.schema({FILE: pa.string(), ROW: pa.int64(), VIOLATIONS: pa.list_(VIOLATION)}).empty_table()
-        ).lazy()
-    schemas = [frame.collect_schema() for frame in frames]
-    types: dict[str, set[pl.DataType]] = defaultdict(set)
-    for schema in schemas:
-        for name, type in schema.items():
-            types[name].add(type)
-    apart = {name for name, found in types.items() if not _have_common_type(found)}
-    renamed = [
-        frame.rename({name: f"{name} ({schema[name]})" for name in apart & schema.keys()})
-        for frame, schema in zip(frames, schemas, strict=True)
-    ]
-    rows = pl.concat(renamed, how="diagonal_relaxed")
-    return rows.select(pl.exclude(ADDED_COLUMNS), *(name for name in ADDED_COLUMNS if name in types))
+    found: dict[str, set[pl.DataType]] = defaultdict(set)
+    for types in typed:
+        for name, type in types.items():
+            found[name].add(type)
+    common = {name: _common_type(types) for name, types in found.items()}
+    schema: dict[str, pl.DataType] = {}
+    names = []
+    for types in typed:
+        placed = {
+            f"{name} ({type})" if common[name] is None else name: common[name] or type
+            for name, type in types.items()
+        }
+        schema |= placed
+        names.append(list(placed))
+    return dict(sorted(schema.items(), key=lambda column: column[0] in ADDED_COLUMNS)), names
 
 
-def _scan(file: Location) -> pl.LazyFrame:
-    if file.is_local:
-        return pl.scan_parquet(file.path, glob=False, hive_partitioning=False)
-    with storage_errors("read", file):
-        return pl.scan_pyarrow_dataset(pyarrow.dataset.dataset(file.path, filesystem=file.filesystem))
-
-
-def _have_common_type(types: set[pl.DataType]) -> bool:
+def _common_type(types: set[pl.DataType]) -> pl.DataType | None:
+    if len(types) == 1:
+        return next(iter(types))
     if len({type.is_nested() for type in types - {pl.Null()}}) > 1:
-        return False
+        return None
+    frames = [pl.DataFrame(schema={"column": type}) for type in sorted(types, key=str)]
     try:
-        pl.concat([pl.DataFrame(schema={"column": type}) for type in types], how="vertical_relaxed")
+        return pl.concat(frames, how="vertical_relaxed").dtypes[0]
     except pl.exceptions.PolarsError:
-        return False
-    return True
+        return None
+
+
+def _read(file: Location, names: Sequence[str], wanted: Mapping[str, pl.DataType]) -> Iterator[pl.DataFrame]:
+    with opened(file) as parquet:
+        stored = parquet.schema_arrow.names
+        chosen = [name for name, placed in zip(stored, names, strict=True) if placed in wanted]
+        # pyarrow takes a dot for a path into a struct, and cannot choose between columns of one name.
+        if len(set(stored)) < len(stored) or any("." in name for name in chosen):
+            chosen = stored
+        else:
+            names = [name for name in names if name in wanted]
+        for batch in parquet.iter_batches(_BATCH_ROWS, columns=None if chosen is stored else chosen):
+            arrays = dict(zip(names, batch.columns, strict=True))
+            yield pl.DataFrame(
+                {
+                    name: _widened(_series(arrays[name]), type)
+                    if name in arrays
+                    else pl.Series(dtype=type).clear(len(batch))
+                    for name, type in wanted.items()
+                }
+            )
+
+
+def _widened(values: pl.Series, type: pl.DataType) -> pl.Series:
+    """Unlike a cast, `concat` also gives a struct the fields that it lacks."""
+    if values.dtype == type:
+        return values
+    frames = [pl.DataFrame(schema={"column": type}), values.to_frame("column")]
+    return pl.concat(frames, how="vertical_relaxed").to_series()
+
+
+def _series(column: pa.Array) -> pl.Series:
+    type = with_leaves(column.type, _within_polars)
+    if "list_view" in str(column.type):  # pyarrow's cast of these drops the last offset
+        return pl.Series(pa.array(column.to_pylist(), type))
+    try:
+        column.validate(full=True)
+    except pa.ArrowInvalid:  # a string that is not valid UTF-8
+        column = pa.array(plain_values(column), column.type)
+    return pl.Series(column if type == column.type else column.cast(type))
+
+
+def _within_polars(type: pa.DataType) -> pa.DataType:
+    if pa.types.is_list_view(type) or pa.types.is_large_list_view(type):
+        return pa.large_list(with_leaves(type.value_type, _within_polars))
+    return pa.large_string() if pa.types.is_decimal256(type) else type

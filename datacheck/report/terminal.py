@@ -2,133 +2,106 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from rich.text import Text
+from datacheck.report.causes import Cause, causes_of
+from datacheck.report.styled import COLOURS, Styled, joined
+from datacheck.report.words import (
+    Document,
+    consequences,
+    counted,
+    headline,
+    listed,
+    offence,
+    printable,
+    short_path,
+    values_checked,
+)
 
-Document = Mapping[str, Any]
+__all__ = ["counted", "finding_lines", "printable", "summary"]
 
-_COLOURS = {"passed": "green", "tolerated": "yellow", "failed": "red", "error": "red", "warning": "yellow"}
-_MOST_VIOLATIONS, _MOST_FINDINGS, _MOST_HINTS = 6, 4, 3
+_WIDTH, _HEIGHT = 80, 23  # the smallest usual screen, less the prompt
+_LEFT_OUT_LINES = 2
 
 
-def printable(text: object, most: int = 600) -> str:
-    """Users' text with its control characters spelled out, so that it cannot drive the terminal."""
-    shown = "".join(
-        sign if sign.isprintable() else sign.encode("unicode_escape").decode()
-        for sign in str(text)[: most + 1]
+def summary(report: Document) -> Styled:
+    status = report["status"]
+    verdict = Styled((status.upper(), f"bold {COLOURS[status]}"), "  ", headline(report))
+    closing = joined("\n", _closing(report))
+    causes = list(_fitting(causes_of(report), _HEIGHT - _height(verdict) - _height(closing) - 2))
+    return joined("\n\n", [verdict, joined("\n", causes), closing] if causes else [verdict, closing])
+
+
+def finding_lines(findings: Sequence[Document]) -> Iterator[Styled]:
+    """A line for each, none left out."""
+    return map(_finding, findings)
+
+
+def _height(text: Styled) -> int:
+    return sum(-(-len(line) // _WIDTH) or 1 for line in text.plain.split("\n"))
+
+
+def _fitting(causes: Sequence[Cause], room: int) -> Iterator[Styled]:
+    """Where not all fit, one error of each kind comes before a second of any."""
+    firsts: dict[tuple[str, str | None], int] = {}
+    ranks = sorted(
+        (cause.severity, firsts.setdefault((cause.severity, cause.first.get("code")), at) != at, at)
+        for at, cause in enumerate(causes)
     )
-    return shown if len(shown) <= most else shown[: most - 1] + "…"
+    shown: dict[int, Styled] = {}
+    for *_, at in ranks:
+        lines = joined("\n", _cause(causes[at]))
+        room -= _height(lines)
+        if shown and room < (0 if len(shown) + 1 == len(causes) else _LEFT_OUT_LINES):
+            break
+        shown[at] = lines
+    yield from (shown[at] for at in sorted(shown))
+    if rest := [cause.first for at, cause in enumerate(causes) if at not in shown]:
+        kinds = listed((each.get("code") or each["rule"] for each in rest), 4)
+        yield Styled((f"and {len(rest):,} more in the report: {kinds}", "dim"))
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def _cause(cause: Cause) -> Iterator[Styled]:
+    yield from [_finding(cause.first, 320)] if cause.is_finding else _violation(cause.first)
+    if likewise := cause.likewise(5):
+        yield Styled(f"  {likewise}")
 
 
-def summary(report: Document) -> Text:
-    blocks = [
-        [_verdict(report)],
-        _violations(report["violations"]),
-        finding_lines(report["findings"], _MOST_FINDINGS),
-        _closing(report),
-    ]
-    return Text("\n\n").join(Text("\n").join(lines) for lines in map(list, blocks) if lines)
-
-
-def _verdict(report: Document) -> Text:
-    rows = report["rows"]
-    facts = [
-        f"{rows['bad']:,} bad of {counted(rows['total'], 'row')}"
-        if rows["bad"]
-        else counted(rows["total"], "row")
-    ]
-    if report["files"]:
-        facts[0] += f" in {counted(len(report['files']), 'file')}"
-    if rows["repaired"]:
-        facts.append(f"{rows['repaired']:,} repaired")
-    facts.append(f"{counted(len(report['columns']), 'column')} checked")
-    if not report["complete"]:
-        facts.append("stopped early")
-    return Text.assemble(
-        (report["status"].upper(), f"bold {_COLOURS[report['status']]}"), "  ", ", ".join(facts)
+def _violation(violation: Document) -> Iterator[Styled]:
+    severity = violation["severity"]
+    yield Styled(
+        (printable(violation["column"], 60), "bold"),
+        (f"  {violation['rule']}", COLOURS[severity]),
+        f"  {counted(violation['rows'], 'row')}" + " (warning)" * (severity == "warning"),
     )
-
-
-def _violations(violations: Sequence[Document]) -> Iterator[Text]:
-    hints: set[str] = set()
-    for violation in violations[:_MOST_VIOLATIONS]:
-        count = counted(violation["rows"], "row") + (
-            " (warning)" if violation["severity"] == "warning" else ""
-        )
-        rule = violation["rule"], _COLOURS[violation["severity"]]
-        yield Text.assemble((printable(violation["column"], 60), "bold"), "  ", rule, f"  {count}")
-        yield Text(
-            f"  {_example(violation['examples'][0])}; declared: {printable(violation['declared'], 100)}"
-        )
-        if (hint := violation.get("hint")) and hint not in hints and len(hints) < _MOST_HINTS:
-            hints.add(hint)
-            yield Text(f"  {printable(hint)}", "cyan")
-    if more := violations[_MOST_VIOLATIONS:]:
-        yield Text(
-            f"and {len(more):,} more, in {printable(', '.join(dict.fromkeys(each['column'] for each in more)), 70)}",
-            "dim",
-        )
-
-
-def _example(example: Document) -> str:
-    place = f"{printable(example['file'], 80)} " if example["file"] else ""
+    example = violation["examples"][0]
+    place = f"{short_path(example['file'], 60)} " if example["file"] else ""
     position = "" if example["position"] is None else f" [{example['position']}]"
-    value = "" if example["value"] is None else f": {printable(example['value'], 40)}"
-    return f"{place}row {example['row']}{position}{value}"
-
-
-def finding_lines(findings: Sequence[Document], most: int | None = None) -> Iterator[Text]:
-    """Where not all fit, one of each kind comes before a second of any."""
-    seen: dict[str, int] = {}
-    ranks = [
-        (each["severity"], seen.setdefault(each["code"], at) != at, at) for at, each in enumerate(findings)
-    ]
-    for at in sorted(at for *_, at in sorted(ranks)[:most]):
-        finding = findings[at]
-        where = " ".join(printable(finding[key], 80) for key in ("file", "column") if finding[key])
-        code = f"{finding['severity']}: {finding['code']}", _COLOURS[finding["severity"]]
-        yield Text.assemble(
-            code, (f"  {where}" if where else "", "bold"), f"  {printable(finding['message'])}"
-        )
-    if most is not None and len(findings) > most:
-        yield Text(f"and {counted(len(findings) - most, 'more finding')}", "dim")
-
-
-def _closing(report: Document) -> Iterator[Text]:
-    budget, run, rows = report["budget"], report["run"], report["rows"]
-    if budget["exceeded"]:
-        scopes = [each["scope"] for each in budget["exceeded"] if each["scope"]]
-        where = f" in {printable(', '.join(scopes), 100)}" if scopes else ""
-        has_errors = any(finding["severity"] == "error" for finding in report["findings"])
-        advice = f" --max-bad {budget['needed']} would tolerate these rows." if budget["needed"] else ""
-        yield Text(
-            f"The budget of {budget['max_bad']} bad rows is exceeded{where}.{advice}"
-            + " The errors above fail the run too." * has_errors
-        )
-    if run.get("clean_withheld"):
-        yield Text("No clean copy was published, as the run failed.")
-    elif run.get("clean"):
-        yield Text(
-            f"Clean copy: {printable(run['clean'])}"
-            + " (the input still holds the bad rows)" * bool(rows["bad"])
-        )
-    elif report["status"] == "tolerated" and rows["bad"]:
-        yield Text("The input still holds the bad rows. --clean DIR writes a copy without them.", "yellow")
-    if run.get("out"):
-        rows_too = (
-            " (report.html, report.json, quarantine/)"
-            if rows["bad"] or rows["repaired"]
-            else " (report.html, report.json)"
-        )
-        yield Text(f"Output: {printable(run['out'])}{rows_too}")
-    values = sum(column["values"] for column in report["columns"].values())
-    resumed = f", {counted(run['resumed_files'], 'file')} resumed" if run.get("resumed_files") else ""
-    yield Text(
-        f"{counted(values, 'value')} in {run['seconds']:.2f} s on the {run['device'].upper()}{resumed}", "dim"
+    value = offence(violation["rule"], example["value"], 40)
+    yield Styled(
+        f"  {place}row {example['row']}{position}{value and ': '}{value}; ",
+        f"declared: {printable(violation['declared'], 100)}",
     )
+    if "hint" in violation:
+        yield Styled((f"  {printable(violation['hint'], 478)}", "cyan"))
+
+
+def _finding(finding: Document, most: int = 2000) -> Styled:
+    file, column = finding["file"], finding["column"]
+    where = " ".join(filter(None, [file and short_path(file, 60), column and printable(column, 60)]))
+    return Styled(
+        (f"{finding['severity']}: {finding['code']}", COLOURS[finding["severity"]]),
+        (where and f"  {where}", "bold"),
+        f"  {printable(finding['message'], most)}",
+    )
+
+
+def _closing(report: Document) -> Iterator[Styled]:
+    run, rows = report["run"], report["rows"]
+    yield from map(Styled, consequences(report))
+    if run.get("out"):
+        quarantine = ", quarantine/" * bool(rows["bad"] or rows["repaired"])
+        yield Styled(f"Output: {printable(run['out'])} (report.html, report.json{quarantine})")
+    resumed = f", {counted(run['resumed_files'], 'file')} resumed" if run.get("resumed_files") else ""
+    values = counted(values_checked(report), "value")
+    yield Styled((f"{values} in {run['seconds']:.2f} s on the {run['device'].upper()}{resumed}", "dim"))

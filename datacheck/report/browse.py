@@ -1,0 +1,95 @@
+"""`datacheck show`: the quarantined rows that match a filter, read no further than they are asked for."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any, get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from datacheck.errors import UsageError, did_you_mean
+from datacheck.findings import Reason
+from datacheck.output.quarantine import VIOLATIONS
+from datacheck.report.report import Report
+from datacheck.report.stored import distinct_names, opened, plain_values
+from datacheck.report.words import Document, listed
+from datacheck.storage import Location
+
+_BATCH_ROWS, _CONVERTED_ROWS = 2048, 32
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Each field admits any of its entries, and anything if it has none."""
+
+    columns: Sequence[str] = ()
+    rules: Sequence[str] = ()
+    files: Sequence[str] = ()
+
+    def admits(self, violation: Document) -> bool:
+        return (not self.columns or violation["column"] in self.columns) and (
+            not self.rules or violation["rule"] in self.rules
+        )
+
+
+def matching_rows(report: Report, wanted: Filter) -> Iterator[dict[str, Any]]:
+    """Rows as JSON can hold them. A faulty filter is refused at once, before any row."""
+    document = report._document
+    violations = document["violations"]
+    _refuse_unknown("column", wanted.columns, [*(v["column"] for v in violations), *document["columns"]])
+    _refuse_unknown("rule", wanted.rules, [*(v["rule"] for v in violations), *get_args(Reason)])
+    paths = _paths(wanted.files, [file["path"] for file in document["files"]])
+    files = [file for path, file in report._quarantine_files().items() if not wanted.files or path in paths]
+    if not any(wanted.admits(each) and each["severity"] == "error" for each in violations):
+        files = []
+    return (row for file in files for row in _rows_of(file, wanted))
+
+
+def _refuse_unknown(kind: str, asked: Sequence[str], known: Sequence[str]) -> None:
+    for name in asked:
+        if name not in known:
+            advice = did_you_mean(name, known) or (f" It has {listed(known, 8)}." if known else "")
+            raise UsageError(f"This run has no {kind} {name!r}.{advice}")
+
+
+def _paths(patterns: Sequence[str], paths: Sequence[str]) -> set[str]:
+    """A pattern is a path, a folder or a glob."""
+    found = set()
+    for pattern in (each.removeprefix("./") for each in patterns):
+        folder = pattern.rstrip("/") + "/"
+        matches = [path for path in paths if f"{path}/".startswith(folder)]
+        matches = matches or [path for path in paths if fnmatchcase(path, pattern)]
+        if not matches:
+            _refuse_unknown("file", [pattern], paths)
+        found.update(matches)
+    return found
+
+
+def _rows_of(file: Location, wanted: Filter) -> Iterator[dict[str, Any]]:
+    with opened(file) as parquet:
+        for group in range(parquet.num_row_groups):
+            # The reasons are a small part of a wide row, so they are read first.
+            reasons = parquet.read_row_group(group, [VIOLATIONS])[VIOLATIONS].combine_chunks()
+            is_match = _matches(reasons, wanted)
+            for batch in parquet.iter_batches(_BATCH_ROWS, [group]) if is_match.true_count else ():
+                rows, is_match = batch.filter(is_match[: len(batch)]), is_match[len(batch) :]
+                for start in range(0, len(rows), _CONVERTED_ROWS):
+                    yield from _as_dicts(rows.slice(start, _CONVERTED_ROWS))
+
+
+def _matches(reasons: pa.ListArray, wanted: Filter) -> pa.BooleanArray:
+    """The column and the rule must meet in one violation."""
+    entries, owners = reasons.flatten(), pc.list_parent_indices(reasons)
+    admitted = pa.repeat(True, len(entries))
+    for field, names in ("column", wanted.columns), ("rule", wanted.rules):
+        if names:
+            admitted = pc.and_(admitted, pc.is_in(entries.field(field), pa.array(names)))
+    return pc.is_in(pa.arange(0, len(reasons)), owners.filter(admitted))
+
+
+def _as_dicts(rows: pa.RecordBatch) -> Iterator[dict[str, Any]]:
+    names = distinct_names(rows.schema)
+    return (dict(zip(names, row, strict=True)) for row in zip(*map(plain_values, rows.columns), strict=True))

@@ -1,0 +1,86 @@
+"""Quarantined rows, for a terminal."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from datacheck.output.quarantine import ADDED_COLUMNS, FILE, REPAIRED, ROW, VIOLATIONS
+from datacheck.report.browse import Filter
+from datacheck.report.styled import Styled, joined
+from datacheck.report.words import Document, counted, number, offence, printable, short_path
+
+_NEIGHBOURS, _ELEMENTS, _OTHER_COLUMNS = 6, 8, 6
+
+
+def closing_line(report: Document, wanted: Filter, shown: int, *, has_more: bool) -> Styled:
+    total = report["rows"]["bad"] + report["rows"]["repaired"]
+    if shown:
+        more = " More match: --limit 0 shows them all." * has_more
+        return Styled((f"{shown:,} of {counted(total, 'quarantined row')}.{more}", "dim"))
+    text = (
+        f"Nothing matches among {counted(total, 'quarantined row')}." if total else "No rows are quarantined."
+    )
+    if any(wanted.admits(each) and each["severity"] == "warning" for each in report["violations"]):
+        text += " Rows that only draw a warning are not set aside; the report has examples."
+    return Styled(text)
+
+
+def describe_row(row: Document, *, whole: bool) -> Styled:
+    """Where the row is from, what it breaks, and its other columns. `whole` shortens nothing."""
+    place = f"{short_path(row[FILE], 200)} " if row[FILE] else ""
+    lines = [Styled((f"{place}row {row[ROW]}", "bold"), " (repaired)" * bool(row.get(REPAIRED)))]
+    lines += (_violation(each, row, whole) for each in row[VIOLATIONS])
+    told = {*ADDED_COLUMNS, *(each["column"] for each in row[VIOLATIONS])}
+    others = [name for name in row if name not in told]
+    if whole:
+        lines += (Styled(f"  {printable(name)}: {_text(row[name], None)}") for name in others)
+    elif others:
+        cells = [f"{printable(name, 40)}={_text(row[name], 3)}" for name in others[:_OTHER_COLUMNS]]
+        cells += [f"and {len(others) - len(cells):,} more"] * (len(others) > len(cells))
+        lines.append(Styled(("  " + "  ".join(cells), "dim")))
+    return joined("\n", lines)
+
+
+def _violation(violation: Document, row: Document, whole: bool) -> Styled:
+    name, rule, position = violation["column"], violation["rule"], violation["position"]
+    title = Styled(
+        f"  {printable(name, 60)}", "" if position is None else f"[{position}]", (f"  {rule}", "red")
+    )
+    value, cell = offence(rule, violation["value"], 2000 if whole else 80), _cell(row, name)
+    if not isinstance(cell, list):
+        return Styled(title, (value and f"  {value}", "bold red"))
+    if position is None or position >= len(cell):
+        return Styled(
+            title, (value and f"  {value}", "bold red"), "  ", _text(cell, None if whole else _ELEMENTS)
+        )
+    reach, most = (len(cell), None) if whole else (_NEIGHBOURS, _ELEMENTS)
+    start, stop = max(position - reach, 0), position + reach + 1
+    elements: list[str | tuple[str, str]] = [_text(each, most) for each in cell[start:stop]]
+    elements[position - start] = f">>{_text(cell[position], most)}<<", "bold red"
+    return Styled(title, "  [", joined(", ", [*"…" * bool(start), *elements, *"…" * (stop < len(cell))]), "]")
+
+
+def _cell(value: Any, name: str) -> Any:
+    """The value of a column, which may be the field `a.b` of a struct or of the structs in a list."""
+    if isinstance(value, list):
+        return [_cell(each, name) for each in value]
+    if not isinstance(value, dict):
+        return None
+    if name in value:
+        return value[name]
+    parent = next((key for key in value if name.startswith(f"{key}.")), None)
+    return None if parent is None else _cell(value[parent], name[len(parent) + 1 :])
+
+
+def _text(value: Any, most: int | None) -> str:
+    """`most` bounds the elements shown of each list or struct."""
+    if isinstance(value, list):
+        cells = [_text(each, most) for each in value[:most]]
+        return f"[{', '.join(cells + ['…'] * (len(value) > len(cells)))}]"
+    if isinstance(value, dict):
+        cells = [f"{printable(key, 40)}: {_text(value[key], most)}" for key in list(value)[:most]]
+        return f"{{{', '.join(cells + ['…'] * (len(value) > len(cells)))}}}"
+    if isinstance(value, str):
+        return printable(value, 40 if most else 10 * len(value)) or '""'
+    return number(value) if most and isinstance(value, float) else json.dumps(value)

@@ -1,0 +1,48 @@
+"""The report as one self-contained page, and as a notebook's display."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from datacheck.report.page import columns, faults
+from datacheck.report.page.markup import Html, tag
+from datacheck.report.page.run import run_facts
+from datacheck.report.words import Document, headline
+
+_HEAD = Html(
+    '<meta charset="utf-8">'
+    '<meta name="viewport" content="width=device-width, initial-scale=1">'
+    """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+    "<style>:root{color-scheme:light dark;color:#1d2330;background:#fff}"
+    "@media (prefers-color-scheme:dark){:root{color:#e3e7ee;background:#14171d}}"
+    "body{max-width:68rem;margin:0 auto;padding:clamp(12px,3vw,32px)}</style>"
+)
+
+
+def render_page(report: Document) -> str:
+    title = tag("title", f"datacheck {report['status']}: {headline(report)}")
+    content = tag(
+        "main.datacheck",
+        faults.verdict(report),
+        faults.diagnosis(report, most_causes=12, unfolded=3, kilobytes=300),
+        faults.whereabouts(report),
+        faults.findings(report),
+        columns.profiles(report, kilobytes=400),
+        columns.checked(report),
+        run_facts(report),
+    )
+    return "<!doctype html>\n" + tag(
+        "html", tag("head", _HEAD, title, _style()), tag("body", content), lang="en"
+    )
+
+
+def render_cell(report: Document) -> str:
+    """Short, as a notebook stores it, and styled only within itself."""
+    diagnosis = faults.diagnosis(report, most_causes=5, unfolded=0, kilobytes=15)
+    return _style() + tag(
+        "div.datacheck.cell", faults.verdict(report), diagnosis, columns.profiles(report, 20)
+    )
+
+
+def _style() -> Html:
+    return tag("style", Html(Path(__file__).with_name("style.css").read_text("utf-8")))

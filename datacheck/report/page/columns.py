@@ -1,0 +1,121 @@
+"""The columns that were checked and, with `--profile`, what they hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from datacheck.report.page import charts
+from datacheck.report.page.markup import Content, Html, fitting, left_out, table, tag
+from datacheck.report.words import Document, counted, number, percent, printable
+
+_TOP_IDS, _UNFOLDED_COLUMNS = 5, 12
+
+
+def profiles(report: Document, kilobytes: int) -> Html | None:
+    if not (profile := report.get("profile")):
+        return None
+    faulty = {each["column"] for each in (*report["violations"], *report["findings"])}
+    names = sorted(profile, key=lambda name: name not in faulty)
+    cards = fitting(names, lambda name: _card(name, profile[name]), kilobytes)
+    key = tag("p.quiet", "Dashed lines are the declared limits. Heights are on a square-root scale.")
+    return tag(
+        "section", tag("h2", "Profile"), key, tag("div.cards", cards), left_out(len(names) - len(cards))
+    )
+
+
+def _card(name: str, column: Document) -> Html:
+    return tag(
+        "article",
+        tag("h3", printable(name, 120)),
+        tag("p.quiet", ", ".join(_facts(column))),
+        _values(column),
+        _lengths(column["lengths"]) if "lengths" in column else None,
+        _frequent(column),
+    )
+
+
+def _facts(column: Document) -> Iterator[str]:
+    yield counted(column["values"], "value")
+    if column["nulls"]:
+        yield counted(column["nulls"], "null")
+    if "distinct" in column:
+        yield f"{column['distinct']:,} distinct"
+    if "coverage" in column:
+        yield f"{percent(column['coverage'])} of the vocabulary"
+    yield from (f"{percent(share)} {kind} ids" for kind, share in column.get("shares", {}).items() if share)
+
+
+def _values(column: Document) -> Content:
+    if "min" not in column:
+        return None
+    seen, vocabulary = (column["min"], column["max"]), column.get("vocabulary", {})
+    if "first" not in vocabulary:
+        caption = f"Values {_between(*seen)}, mean {number(column['mean'])}"
+        return tag("h4", caption), _histogram(column, None, None, caption)
+    allowed = vocabulary["first"], vocabulary["last"]
+    caption = f"Ids {_between(*seen)}, vocabulary {_between(*allowed)}"
+    return tag("h4", caption), charts.span(seen, allowed, caption), _histogram(column, *allowed, caption)
+
+
+def _lengths(lengths: Document) -> Content:
+    low, high = (lengths.get("limits", {}).get(side) for side in ("min", "max"))
+    caption = f"Lengths {_between(lengths['min'], lengths['max'])}, mean {lengths['mean']:.1f}"
+    if low is not None or high is not None:
+        caption += f", limits {_between(low, high)}"
+    return tag("h4", caption), _histogram(lengths, low, high, caption)
+
+
+def _histogram(measured: Document, first: int | None, last: int | None, caption: str) -> Html | None:
+    bins = measured.get("histogram")
+    if not bins or not any(bins["counts"]):
+        return None
+    return charts.histogram(bins["edges"], bins["counts"], first, None if last is None else last + 1, caption)
+
+
+def _frequent(column: Document) -> Content:
+    rows = [
+        charts.Bar(
+            [
+                printable(each["id"], 30),
+                None if each.get("raw") is None else tag("span.quiet", " ", printable(each["raw"], 40)),
+            ],
+            each["count"],
+            percent(each["count"] / max(column["values"], 1)),
+            "plain",
+        )
+        for each in column.get("top", ())[:_TOP_IDS]
+    ]
+    return (tag("h4", "Most frequent"), charts.bars(rows)) if rows else None
+
+
+def _between(low: object, high: object) -> str:
+    return "..".join("" if bound is None else number(bound) for bound in (low, high))
+
+
+def checked(report: Document) -> Html | None:
+    if not (columns := report["columns"]):
+        return None
+
+    def row(name: str) -> Html:
+        vocabulary = report["vocabularies"].get(name, {})
+        prints = (vocabulary[key] for key in ("fingerprint", "category_fingerprint") if key in vocabulary)
+        return tag(
+            "tr",
+            tag("td", printable(name, 120)),
+            tag("td.number", f"{columns[name]['values']:,}"),
+            tag("td.number", f"{vocabulary['size']:,}" if vocabulary else ""),
+            tag("td.digest", " ".join(prints)),
+        )
+
+    rows = fitting(columns, row, 350)
+    return tag(
+        "section",
+        tag("h2", "Columns"),
+        tag(
+            "details",
+            tag("summary", f"{counted(len(columns), 'column')} checked"),
+            table(["Column", ">Values", ">Vocabulary", "Fingerprints"], rows),
+            left_out(len(columns) - len(rows)),
+            **{"open": ""} if len(columns) <= _UNFOLDED_COLUMNS else {},
+        ),
+    )

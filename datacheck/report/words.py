@@ -1,0 +1,95 @@
+"""The wording that the terminal, the page and the comparison share."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+Document = Mapping[str, Any]
+
+
+def printable(text: object, most: int = 600) -> str:
+    """Users' text with its control characters spelled out, so that it cannot drive a terminal or hide."""
+    shown = str(text)[: most + 1]
+    if not shown.isprintable():
+        shown = "".join(
+            sign if sign.isprintable() else sign.encode("unicode_escape").decode() for sign in shown
+        )
+    return shown if len(shown) <= most else shown[: most - 1] + "…"
+
+
+def short_path(path: str, most: int) -> str:
+    """Paths differ at their ends, so a long one loses its start."""
+    shown = printable(path[-most - 1 :], 11 * most)
+    return shown if len(shown) <= most else "…" + shown[1 - most :]
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Iterable[str], most: int) -> str:
+    distinct = dict.fromkeys(names)
+    shown = ", ".join(printable(name, 40) for name in islice(distinct, most))
+    return shown if len(distinct) <= most else f"{shown} and {len(distinct) - most:,} more"
+
+
+def percent(share: float) -> str:
+    """Never rounds some to none, or nearly all to all."""
+    distance = min(abs(share), abs(1 - share))
+    digits = max(1, 1 - math.floor(math.log10(100 * distance))) if distance else 1
+    return f"{100 * share:,.{digits}f}".rstrip("0").rstrip(".") + "%"
+
+
+def number(value: object) -> str:
+    """Ids and bounds are written as in a schema, without separators."""
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def headline(report: Document) -> str:
+    rows = report["rows"]
+    facts = [f"{rows['bad']:,} bad of " * bool(rows["bad"]) + counted(rows["total"], "row")]
+    if report["files"]:
+        facts[0] += f" in {counted(len(report['files']), 'file')}"
+    if rows["repaired"]:
+        facts.append(f"{rows['repaired']:,} repaired")
+    facts.append(f"{counted(len(report['columns']), 'column')} checked")
+    if not report["complete"]:
+        facts.append("stopped early")
+    return ", ".join(facts)
+
+
+def consequences(report: Document) -> Iterator[str]:
+    """What the verdict means for the budget and for the data that the trainer will read."""
+    budget, run, bad = report["budget"], report["run"], report["rows"]["bad"]
+    if budget["exceeded"]:
+        scopes = [each["scope"] for each in budget["exceeded"] if each["scope"]]
+        # Where most rows are bad, the cure is not to drop them.
+        is_worth_it = budget["needed"] and 2 * bad <= report["rows"]["total"]
+        has_errors = any(finding["severity"] == "error" for finding in report["findings"])
+        yield (
+            f"The budget of {budget['max_bad']} bad rows is exceeded"
+            + (f" in {listed(scopes, 3)}." if scopes else ".")
+            + (f" `--max-bad {budget['needed']}` would tolerate these rows." if is_worth_it else "")
+            + " The other errors fail the run too." * has_errors
+        )
+    if run.get("clean_withheld"):
+        yield "No clean copy was published, as the run failed."
+    elif run.get("clean"):
+        yield f"Clean copy: {printable(run['clean'])}" + " (the input still holds the bad rows)" * bool(bad)
+    elif report["status"] == "tolerated" and bad and report["files"]:
+        yield "The input still holds the bad rows. `--clean DIR` writes a copy without them."
+
+
+def offence(rule: str, value: str | None, most: int) -> str:
+    """An example's value. For the rules on lengths it is a length, which must not be taken for an element."""
+    if value is None:
+        return "null" if rule.startswith("null") else ""
+    text = printable(value, most) or '""'
+    return f"length {text}" if rule in ("too_short", "too_long", "length_mismatch") else text
+
+
+def values_checked(report: Document) -> int:
+    return sum(column["values"] for column in report["columns"].values())
