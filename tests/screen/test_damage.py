@@ -205,6 +205,14 @@ def test_zstd_pages_that_are_sound_only_when_joined():
     assert assert_exact(column_of((one, 8), (one + one, 8), (one, 16))) == {}
 
 
+@pytest.mark.parametrize(("index", "cleared"), [(2, {"a": 9}), (3, {})])
+def test_indices_that_are_read_in_order(index, cleared):
+    levels = packed([0] + [1] * 8, 1), repeated(1, 9, 1)
+    column = Column("a", is_list=True).add_dictionary([5, 6, 7])
+    column.add_v1(9, b"\2" + packed([index] + [1] * 8, 2), RLE_DICTIONARY, levels)
+    assert assert_exact(parquet_file(1, column), [rule(rules.EnoughIds, "a", 0, 5, 1)]) == cleared
+
+
 def test_a_wrong_checksum():
     crc = zlib.crc32(ONE) % 2**31 ^ 1
     outcome, clean = assert_never_wrong(parquet_file(1, flat().add_v1(1, ONE, lie={4: crc})))
