@@ -2,22 +2,34 @@
 
 from __future__ import annotations
 
-import pickle
-import threading
+import time
 import uuid
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Executor
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, Generic, TypeVar
+from itertools import islice
+from queue import Empty, SimpleQueue
+from typing import Any, TypeVar
 
-from datacheck.errors import DatacheckError, RetryableError
+from datacheck.credentials import without_secrets
+from datacheck.dataset.discovery import Part
+from datacheck.errors import DatacheckError, RetryableError, UsageError
+from datacheck.scan import tasks
+from datacheck.scan.cluster import cluster_of
 from datacheck.scan.engine import Engine, Job, Watch
+from datacheck.scan.result import FileResult
 from datacheck.scan.threads import Threads, as_finished
-from datacheck.storage.trouble import without_credentials
+from datacheck.storage.source import GONE
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+_TASKS_A_THREAD = 2  # one runs while the other travels
+_MOST_ITEMS_A_TASK = 64
+
+_ended_jobs: deque[str] = deque(maxlen=16)
 
 
 class LocalWorkers:
@@ -34,29 +46,92 @@ class LocalWorkers:
         engine = self._engine
         return {"device": engine.backend.name, "device_reason": engine.why, "threads": engine.threads.count}
 
+    def close(self) -> None:
+        """The threads are the run's own."""
+
 
 class RemoteWorkers:
-    """A task may run twice or on a worker that has just started, so it carries all that it needs."""
+    """A task may run twice, or on a worker that has just started.
+
+    The job goes only with the first tasks, and with any that a worker hands back for lack of it. Items that
+    turn out to be quick travel several to a task, as a task costs the coordinator more than a small file does.
+    """
 
     watches_batches = False
 
-    def __init__(self, job: Job, threads: Threads, executor: Executor, in_flight: int = 64) -> None:
-        self._job = _Parcel(uuid.uuid4().hex, pickle.dumps(job))
-        self._threads, self._executor, self._in_flight = threads, executor, in_flight
+    def __init__(self, job: Job, threads: Threads, executor: Any) -> None:
+        self._cluster, self._check = cluster_of(executor), threads.check
+        self._job_id, self._job = uuid.uuid4().hex, self._pickled(job)
+        self._submitted = 0
         self._devices: dict[str, str] = {}
 
     def map(self, work: Callable[[Engine, T], R], items: Iterable[T]) -> Generator[tuple[T, R]]:
-        task = _Task(self._job, work)
+        items, at_once = iter(items), 1
+        handed_back: deque[tuple[list[T], bool]] = deque()  # items, and whether it was for lack of the job
+        running: dict[Future[tasks.Reply], list[T]] = {}
+        finished: SimpleQueue[Future[tasks.Reply]] = SimpleQueue()
         try:
-            for item, (result, device, why) in as_finished(
-                self._executor, task, items, self._in_flight, self._threads.check
-            ):
-                self._devices[device] = why
-                yield item, result
+            while True:
+                self._check()
+                with _cluster_errors():
+                    threads = max(self._cluster.threads(), 1)
+                while len(running) < _TASKS_A_THREAD * threads:
+                    batch, lacked = (
+                        handed_back.popleft() if handed_back else ([*islice(items, at_once)], False)
+                    )
+                    if not batch:
+                        break
+                    future = self._submit(work, batch, with_job=lacked or self._submitted < threads)
+                    running[future] = batch
+                    future.add_done_callback(finished.put)
+                if not running:
+                    return
+                try:
+                    future = finished.get(timeout=0.2)
+                except Empty:
+                    continue
+                batch, reply = running.pop(future), self._reply(future)
+                if not reply.results:
+                    handed_back.append((batch, True))
+                    continue
+                fitting = int(0.8 * tasks.SECONDS * len(reply.results) / max(reply.seconds, 1e-6))
+                at_once = max(1, min(fitting, 2 * at_once, _MOST_ITEMS_A_TASK))
+                for start in range(len(reply.results), len(batch), at_once):
+                    handed_back.append((batch[start : start + at_once], False))
+                for item, result in zip(batch, reply.results, strict=False):
+                    _refuse_unshared(item, result)
+                    yield item, result
+        finally:
+            for future in running:
+                with suppress(Exception):  # the cluster may be gone
+                    future.cancel()
+
+    def _submit(self, work: object, batch: list[T], *, with_job: bool) -> Future[tasks.Reply]:
+        job, ended = (self._job, tuple(_ended_jobs)) if with_job else (None, ())
+        task = tasks.Task(self._job_id, self._pickled((work, batch)), job, ended)
+        self._submitted += 1
+        with _cluster_errors():
+            return self._cluster.executor.submit(tasks.run_task, task)
+
+    def _reply(self, future: Future[tasks.Reply]) -> tasks.Reply:
+        with _cluster_errors():
+            reply = future.result()
+        if isinstance(reply.error, MemoryError):
+            raise RetryableError("A worker ran out of memory. Give it more, or fewer threads.")
+        if reply.error:
+            raise reply.error
+        if reply.results:
+            self._devices.setdefault(*reply.device)
+        return reply
+
+    def _pickled(self, value: object) -> bytes:
+        try:
+            return self._cluster.dumps(value)
         except DatacheckError:
             raise
         except Exception as error:
-            raise RetryableError(without_credentials(f"The cluster could not finish: {error!r}")) from error
+            cause = without_secrets(str(error))
+        raise UsageError(f"The file system or the schema cannot be sent to the workers: {cause}")
 
     def describe(self) -> dict[str, Any]:
         devices = sorted(self._devices)
@@ -65,29 +140,25 @@ class RemoteWorkers:
             "device_reason": "; ".join(self._devices[name] for name in devices),
         }
 
-
-@dataclass(frozen=True)
-class _Parcel:
-    """A job that a worker unpacks only once."""
-
-    id: str
-    pickled: bytes
+    def close(self) -> None:
+        _ended_jobs.append(self._job_id)
+        self._cluster.tell_workers(tasks.end_job, self._job_id)
 
 
-_engines: dict[str, Engine] = {}
-_engines_lock = threading.Lock()
+@contextmanager
+def _cluster_errors() -> Iterator[None]:
+    try:
+        yield
+    except DatacheckError:
+        raise
+    except Exception as error:
+        cause = without_secrets(f"{type(error).__name__}: {error}".removesuffix(": "))
+        raise RetryableError(f"The cluster could not finish. {cause}") from None
 
 
-@dataclass(frozen=True)
-class _Task(Generic[T, R]):
-    job: _Parcel
-    work: Callable[[Engine, T], R]
-
-    def __call__(self, item: T) -> tuple[R, str, str]:
-        with _engines_lock:
-            if self.job.id not in _engines:
-                while len(_engines) > 1:  # vocabularies are large: keep this run's and one other's
-                    del _engines[next(iter(_engines))]
-                _engines[self.job.id] = Engine(pickle.loads(self.job.pickled), Threads(1))
-            engine = _engines[self.job.id]
-        return self.work(engine, item), engine.backend.name, engine.why
+def _refuse_unshared(item: object, result: object) -> None:
+    """A file that only the worker misses says nothing about the data."""
+    if not (isinstance(item, Part) and isinstance(result, FileResult)):
+        return
+    if any(GONE in finding.message for finding in result.findings) and item.location.is_file():
+        raise UsageError(f"A worker cannot see {item.location}. All workers need the data at the same path.")

@@ -4,26 +4,27 @@ from __future__ import annotations
 
 import os
 import posixpath
-import re
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote
 
 import pyarrow as pa
 from pyarrow import fs
 
+from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, UsageError
-from datacheck.storage.trouble import storage_errors, without_credentials
+from datacheck.storage import urls
+from datacheck.storage.fsspec_handler import FsspecHandler
+from datacheck.storage.trouble import storage_errors
 
 Pathlike = str | os.PathLike[str]
 
-_URL = re.compile(r"[a-zA-Z][\w+.-]+://")
-_PYARROW_SCHEMES = {"s3", "gs", "gcs", "hdfs", "viewfs", "abfs", "abfss", "file"}
 _LOCAL = fs.LocalFileSystem()
+_LARGEST_COPY_ON_SERVER = 5 * 10**9  # S3 refuses more
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,20 @@ class Location:
     path: str
     scheme: str = ""  # such as "s3://"; empty on the local disk
     filesystem: fs.FileSystem = field(default_factory=lambda: _LOCAL, compare=False, repr=False)
+    given: Any = field(default=None, compare=False, repr=False)  # the caller's file system, for `refer_to`
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.is_local:
+            return Location, (self.path,)
+        is_native = not isinstance(self.filesystem, fs.PyFileSystem)  # fsspec reuses its instances itself
+        return Location, (
+            self.path,
+            self.scheme,
+            urls.Travelling(self.filesystem) if is_native else self.filesystem,
+        )
+
+    def __deepcopy__(self, memo: object) -> Location:
+        return self
 
     def __str__(self) -> str:
         return self.scheme + self.path
@@ -65,9 +80,13 @@ class Location:
 
     def refer_to(self, text: str) -> Location:
         """A path or URL written in a file of this folder."""
-        if _URL.match(text):
-            return locate(text, self.filesystem if self.scheme and text.startswith(self.scheme) else None)
-        return locate(text) if text.startswith(("/", "~")) else self / text
+        if not urls.URL.match(text):
+            return locate(text, self.given) if text.startswith(("/", "~")) else self / text
+        if self.scheme and text.startswith(self.scheme) and text == without_credentials(text):
+            path = posixpath.normpath(text.removeprefix(self.scheme))
+            if path.split("/")[0] == self.path.split("/")[0]:  # the same bucket or host, so the same keys
+                return replace(self, path=path)
+        return locate(text, self.given)
 
     def info(self) -> fs.FileInfo:
         with storage_errors("look up", self):
@@ -96,12 +115,23 @@ class Location:
         return {name: size for name, size in found.items() if all(map(enter, name.split("/")[:-1]))}
 
     def read(self, limit: int) -> bytes:
-        with storage_errors("read", self), self.filesystem.open_input_file(self.path) as file:
-            if file.size() > limit:
-                raise UsageError(f"{self} has {file.size():,} bytes, which is past the limit of {limit:,}.")
-            return bytes(file.read())
+        with storage_errors("read", self):
+            if isinstance(handler := getattr(self.filesystem, "handler", None), FsspecHandler):
+                self._refuse_past(limit, handler.size_and_version(self.path)[0] or 0)
+                return handler.read_whole(self.path)
+            with self.filesystem.open_input_file(self.path) as file:
+                self._refuse_past(limit, file.size())
+                return bytes(file.read())
+
+    def _refuse_past(self, limit: int, size: int) -> None:
+        if size > limit:
+            raise UsageError(f"{self} has {size:,} bytes, which is past the limit of {limit:,}.")
 
     def write(self, content: bytes) -> None:
+        if urls.is_object_store(self.filesystem):
+            with storage_errors("write", self), self.filesystem.open_output_stream(self.path, None) as file:
+                file.write(content)
+            return
         with self.writing() as file, storage_errors("write", self):
             file.write(content)
 
@@ -122,17 +152,41 @@ class Location:
 
     def copy_to(self, target: Location) -> None:
         """An independent copy, made by reflink or on the server where that exists."""
-        with target._through_draft() as draft, storage_errors(f"copy {self} to", target):
-            if self.is_local and target.is_local and _copy_in_kernel(self.path, draft.path):
+        with storage_errors(f"copy {self} to", target):
+            together = self.filesystem.equals(target.filesystem)
+            if together and urls.is_object_store(self.filesystem):
+                self._on_server(self.filesystem.copy_file, target)
                 return
-            if self.filesystem.equals(target.filesystem):
-                self.filesystem.copy_file(self.path, draft.path)
-                return
-            with (
-                self.filesystem.open_input_stream(self.path, compression=None) as source,
-                target.filesystem.open_output_stream(draft.path, compression=None) as sink,
-            ):
-                sink.upload(source, buffer_size=8 << 20)
+            with target._through_draft() as draft:
+                if self.is_local and target.is_local and _copy_in_kernel(self.path, draft.path):
+                    return
+                if together:
+                    self.filesystem.copy_file(self.path, draft.path)
+                else:
+                    self._stream_to(draft)
+
+    def _on_server(self, transfer: Callable[[str, str], None], target: Location) -> bool:
+        """False if the file was too large for that, and was copied through this process instead."""
+        try:
+            transfer(self.path, target.path)
+        except OSError:
+            if (self.info().size or 0) <= _LARGEST_COPY_ON_SERVER:
+                raise
+            self._stream_to(target)
+            return False
+        return True
+
+    def _stream_to(self, target: Location) -> None:
+        from datacheck.storage.source import open_source
+
+        with (
+            open_source(self) as source,
+            source.fetching(lambda: [(0, source.size)]) as fetched,
+            target.filesystem.open_output_stream(target.path, compression=None) as sink,
+        ):
+            buffer = memoryview(bytearray(min(source.size, 8 << 20) or 1))
+            for offset in range(0, source.size, len(buffer)):
+                sink.write(bytes(buffer[: fetched.read_into(offset, buffer)]))
 
     @contextmanager
     def _through_draft(self) -> Iterator[Location]:
@@ -149,10 +203,13 @@ class Location:
     def move_to(self, target: Location) -> None:
         target.parent.make_folder()
         with storage_errors(f"move {self} to", target):
-            self.filesystem.move(self.path, target.path)
+            if not urls.is_object_store(self.filesystem):
+                self.filesystem.move(self.path, target.path)
+            elif not self._on_server(self.filesystem.move, target):
+                self.delete()
 
     def make_folder(self) -> None:
-        if self.filesystem.type_name not in ("s3", "gcs"):  # these have no folders, and would store a marker
+        if not urls.is_object_store(self.filesystem):  # it would only store a marker
             with storage_errors("create", self):
                 self.filesystem.create_dir(self.path)
 
@@ -167,42 +224,24 @@ class Location:
 
 
 def locate(where: Pathlike | Location, filesystem: Any = None, *, on_filesystem: bool = False) -> Location:
-    """A local path or a URL. A given file system serves URLs, and with `on_filesystem` plain paths too."""
+    """A local path or a URL. A given file system serves its URLs, and with `on_filesystem` plain paths too."""
     if isinstance(where, Location):
         return where
     if not isinstance(where, str | os.PathLike):
         raise UsageError(f"Expected a path or a URL, not {type(where).__name__}.")
     text = os.fspath(where)
-    url = _URL.match(text)
-    if filesystem is not None and (url or on_filesystem) and not text.startswith("file://"):
-        if not isinstance(filesystem, fs.FileSystem):
-            filesystem = fs.PyFileSystem(fs.FSSpecHandler(filesystem))
-        scheme = url[0] if url else re.sub(r".*\W", "", filesystem.type_name) + "://"
-        path = without_credentials(text).removeprefix(scheme) if url else text
-    elif url:
-        scheme = url[0]
-        filesystem, path = _from_url(text)
-    else:
-        return Location(os.path.abspath(os.path.expanduser(text)))  # noqa: PTH100, PTH111
-    if isinstance(filesystem, fs.LocalFileSystem):
-        return locate(path)
-    return Location(posixpath.normpath(path), scheme, filesystem)
+    if text.startswith("file://"):
+        text = unquote(text.removeprefix("file://").removeprefix("localhost"))
+    elif urls.URL.match(text):
+        served = filesystem is not None and urls.serves(filesystem, text)
+        return _at(urls.on_filesystem(text, filesystem) if served else urls.open_url(text), filesystem)
+    elif on_filesystem and filesystem is not None and not urls.is_local_disk(filesystem):
+        return _at(urls.on_filesystem(text, filesystem), filesystem)
+    return Location(os.path.abspath(os.path.expanduser(text)), given=filesystem)  # noqa: PTH100, PTH111
 
 
-def _from_url(url: str) -> tuple[fs.FileSystem, str]:
-    try:
-        if urlsplit(url).scheme in _PYARROW_SCHEMES:
-            filesystem, path = fs.FileSystem.from_uri(url)
-            return filesystem, path
-        import fsspec
-
-        filesystem, path = fsspec.url_to_fs(url)
-        return fs.PyFileSystem(fs.FSSpecHandler(filesystem)), path
-    except (ImportError, ValueError) as error:
-        raise UsageError(without_credentials(f"Cannot open {url} - {error}")) from None
-    except OSError:
-        with storage_errors("open", without_credentials(url)):
-            raise
+def _at(place: urls.Place, given: Any) -> Location:
+    return Location(posixpath.normpath(place.path), place.scheme, place.filesystem, given)
 
 
 def _walk(

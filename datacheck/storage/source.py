@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import os
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Self
 
 import pyarrow as pa
@@ -16,6 +15,8 @@ from datacheck.storage.location import Location
 from datacheck.storage.trouble import storage_errors
 
 Range = tuple[int, int]  # offset, length
+
+GONE = "it is gone, or is a broken link"
 
 
 class Source(ABC):
@@ -56,12 +57,13 @@ class Source(ABC):
 
 def open_source(location: Location) -> Source:
     """Raises FileNotFoundError for a file that is gone, which is a fact about the data."""
-    with storage_errors("open", location):
-        try:
-            return _LocalSource(location) if location.is_local else _RemoteSource(location)
-        except FileNotFoundError:
-            pass
-    raise FileNotFoundError("it is gone, or is a broken link")
+    with storage_errors("open", location), suppress(FileNotFoundError):
+        if location.is_local:
+            return _LocalSource(location)
+        from datacheck.storage.remote import RemoteFile
+
+        return RemoteFile(location)
+    raise FileNotFoundError(GONE)
 
 
 def stamp_of(location: Location) -> str | None:
@@ -102,42 +104,3 @@ class _LocalSource(Source):
 
     def close(self) -> None:
         self._file.close()
-
-
-class _RemoteSource(Source):
-    def __init__(self, location: Location) -> None:
-        self.location = location
-        self._file = location.filesystem.open_input_file(location.path)
-        self.size = self._file.size()
-        self.stamp = f"{self.size}-{self._file.metadata().get('ETag') or location.info().mtime_ns!r}"
-
-    def read_into(self, offset: int, buffer: memoryview) -> int:
-        if offset >= self.size:
-            return 0
-        with storage_errors("read", self.location):
-            content = self._file.read_at(min(len(buffer), self.size - offset), offset)
-        buffer[: len(content)] = content
-        return len(content)
-
-    def for_pyarrow(self) -> pa.NativeFile:
-        return pa.PythonFile(_Cursor(self), mode="r")
-
-    def close(self) -> None:
-        self._file.close()
-
-
-class _Cursor(io.RawIOBase):
-    """pyarrow raises OSError for a dead store and for a corrupt page alike, but lets our errors through."""
-
-    def __init__(self, source: Source) -> None:
-        self._source = source
-        self._position = 0
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._source.size)[whence]
-        return self._position
-
-    def readinto(self, buffer: bytearray) -> int:  # type: ignore[override]
-        count = self._source.read_into(self._position, memoryview(buffer))
-        self._position += count
-        return count

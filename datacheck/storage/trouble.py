@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from datacheck.credentials import without_secrets
 from datacheck.errors import DatacheckError, RetryableError, UsageError
 
 _PERMANENT_ERRNOS = {
@@ -21,16 +22,12 @@ _PERMANENT_ERRNOS = {
     errno.EPERM,
     errno.EROFS,
 }
+_PERMANENT_TYPES = PermissionError, FileNotFoundError, NotADirectoryError, NotImplementedError
 # pyarrow gives an object store's refusal only as text.
 _REFUSAL = re.compile(
-    "ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|NO_SUCH_BUCKET|HTTP status 40[13]|PERMISSION_DENIED"
+    "ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|NO_SUCH_BUCKET|Bucket '.*' not found"
+    "|HTTP status (301|401|403)|PERMISSION_DENIED|UNAUTHENTICATED"
 )
-_CREDENTIALS = re.compile(r"(?<=://)[^/@\s]*:[^@\s]*@|\?\w+=[^\s'\"]*")
-
-
-def without_credentials(text: str) -> str:
-    """Drop the user, password and query of any URL in the text."""
-    return _CREDENTIALS.sub("", text)
 
 
 @contextmanager
@@ -42,9 +39,16 @@ def storage_errors(action: str, what: object) -> Iterator[None]:
         raise
     except Exception as error:
         number = getattr(error, "errno", None)
-        cause = (
-            os.strerror(number) if isinstance(number, int) else without_credentials(str(error) or repr(error))
+        is_system_error = isinstance(error, OSError) and number in errno.errorcode
+        cause = os.strerror(number or 0) if is_system_error else without_secrets(str(error) or repr(error))
+        refused = (
+            isinstance(error, _PERMANENT_TYPES)
+            or (is_system_error and number in _PERMANENT_ERRNOS)
+            or getattr(error, "status", None) in (401, 403)
+            or _REFUSAL.search(cause)
         )
-        refused = isinstance(error, PermissionError | FileNotFoundError) or _REFUSAL.search(cause)
-        kind = UsageError if refused or number in _PERMANENT_ERRNOS else RetryableError
-        raise kind(f"Cannot {action} {what}: {cause}") from None
+        ours = (UsageError if refused else RetryableError)(f"Cannot {action} {what}: {cause}")
+        try:
+            raise ours from None
+        finally:
+            ours.__context__ = None  # it may quote a URL whole, and some loggers print even a hidden context

@@ -1,0 +1,24 @@
+"""Keeping the secrets that a URL may carry out of messages, reports and logs."""
+
+import re
+
+_USER = (
+    r"(?:(?<=s3://)|(?<=s3a://))[^/\s:]*:[^@\s]*@"  # a secret key may hold slashes, and a bucket has no port
+    r"|(?<=://)(?<!abfs://)(?<!abfss://)[^/\s]*@"  # but Azure writes container@account
+    r"|(?<=://)[^/\s:]*:(?!\d+/)[^@\s]*@"
+)
+_QUERY = r"\?[\w.-]+=[^\s'\"]*"
+# S3 quotes these back when it refuses a request.
+_NAMED = r"(?i:(?:credential|signature|token|secret|password|access_?key)\w*=)[^\s'\"]+"
+_CREDENTIALS = re.compile(f"{_USER}|{_QUERY}")
+_IN_MESSAGES = re.compile(rf"{_NAMED}|\bA[KS]IA[A-Z0-9]{{16}}\b")
+
+
+def without_credentials(text: str) -> str:
+    """Drop the user, password and query of any URL in the text."""
+    return _CREDENTIALS.sub("", text)
+
+
+def without_secrets(message: str) -> str:
+    """For another library's message, which may also name a key outside any URL."""
+    return _IN_MESSAGES.sub("***", without_credentials(message))
