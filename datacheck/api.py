@@ -15,7 +15,7 @@ from datacheck.dataset.frames import as_frame
 from datacheck.errors import UsageError
 from datacheck.output.folder import PRIVATE
 from datacheck.report.report import Report
-from datacheck.report.terminal import printable
+from datacheck.report.words import printable
 from datacheck.scan.contracts import contract_in_memory, contracts_for_files
 from datacheck.scan.engine import Device
 from datacheck.scan.frames import validate_table

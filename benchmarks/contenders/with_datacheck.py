@@ -18,6 +18,6 @@ def run(job: Job, **options: object) -> int:
     # With every row tolerated, a failure means that something was not scanned.
     report.raise_if_failed()
     result = report.to_dict()
-    if options.get("profile") and all(set(column) == {"values"} for column in result["columns"].values()):
+    if options.get("profile") and not result.get("profile"):
         raise RuntimeError("the report holds no profile")
     return result["rows"]["bad"]

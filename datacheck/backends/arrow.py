@@ -50,7 +50,7 @@ def plain(type: pa.DataType) -> pa.DataType:
 
 def is_list(type: pa.DataType) -> bool:
     lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
-    return isinstance(type, lists)
+    return isinstance(type, lists | pa.MapType)  # a map is a list of keys and values
 
 
 def is_text(type: pa.DataType) -> bool:

@@ -8,9 +8,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rich.console import Console, RenderableType
+from datacheck.report.styled import Styled
 
 if TYPE_CHECKING:
+    from rich.console import RenderableType
+
     from datacheck.scan.options import Progress
 
 _SECONDS_BETWEEN_LINES = 10
@@ -18,6 +20,11 @@ _SECONDS_BETWEEN_LINES = 10
 
 def show(content: RenderableType) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    if isinstance(content, Styled) and not sys.stdout.isatty():
+        print(content.plain)  # spares a log the time that importing rich takes
+        return
+    from rich.console import Console
+
     Console(markup=False, highlight=False, emoji=False, soft_wrap=True).print(content)
 
 
@@ -31,6 +38,7 @@ def progress_display() -> Iterator[Callable[[Progress], None]]:
         yield _log_lines()
         return
     from rich import progress as bars
+    from rich.console import Console
 
     columns = bars.BarColumn(), bars.TaskProgressColumn(), bars.TimeRemainingColumn(), "{task.description}"
     with bars.Progress(*columns, console=Console(stderr=True), transient=True) as bar:

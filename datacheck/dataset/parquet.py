@@ -6,7 +6,6 @@ import copy
 import hashlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +15,9 @@ from datacheck import limits
 from datacheck.arrays import from_numpy
 from datacheck.backends.arrow import is_list, plain
 from datacheck.backends.base import Indices
+from datacheck.dataset.page_sizes import refuse_huge_pages
 from datacheck.errors import RetryableError
+from datacheck.screen.footer import check_chunks
 from datacheck.storage import Source
 from datacheck.storage.source import Range
 from datacheck.storage.trouble import storage_errors
@@ -57,36 +58,35 @@ class ParquetPart:
         if min(self.group_rows, default=0) < 0:
             raise Unreadable("a row group has a negative number of rows")
         self.rows = sum(self.group_rows)
-
-    @cached_property
-    def leaves(self) -> list[range]:
-        return leaves_of(self.schema)
+        self.leaves = _leaves_of(self.schema, self.footer.num_columns)
+        self._batch_rows: dict[int, int] = {}
 
     @contextmanager
     def fetching(self, group: int, fields: Iterable[int]) -> Iterator[ParquetPart]:
         """The same file, for a caller that is about to read these top-level fields of a row group."""
-        with self.source.fetching(lambda: self._ranges(group, fields)) as source:
+        with self.source.fetching(lambda: list(map(_range, self.chunks(group, fields)))) as source:
             view = copy.copy(self)
             view.source = source
             yield view
 
-    def _ranges(self, group: int, fields: Iterable[int]) -> list[Range]:
+    def chunks(self, group: int, fields: Iterable[int]) -> list[pq.ColumnChunkMetaData]:
+        """What the footer says of these top-level fields in a row group."""
+        leaves = [leaf for field in fields for leaf in self.leaves[field]]
         with decoding(self.source):
-            row_group = self.footer.row_group(group)
-            chunks = [row_group.column(leaf) for field in fields for leaf in self.leaves[field]]
-            starts = [
-                min(chunk.dictionary_page_offset or chunk.data_page_offset, chunk.data_page_offset)
-                for chunk in chunks
-            ]
-            return [(start, chunk.total_compressed_size) for start, chunk in zip(starts, chunks, strict=True)]
+            if leaves:
+                check_chunks(self.footer, group, leaves, self.source.size)
+            return list(map(self.footer.row_group(group).column, leaves))
 
     def batch_rows(self, group: int) -> int:
         """Taken from all columns, so that batches end at the same rows whichever are decoded."""
-        with decoding(self.source):
-            row_group = self.footer.row_group(group)
-            chunks = map(row_group.column, range(row_group.num_columns))
-            size = sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks)
-        return int(min(max(1, self.group_rows[group] * BATCH_BYTES // max(size, 1)), _MOST_BATCH_ROWS))
+        if group not in self._batch_rows:
+            try:
+                size = sum(map(_decoded_bytes, self.chunks(group, range(len(self.schema)))))
+                rows = self.group_rows[group] * BATCH_BYTES // max(size, 1)
+            except Unreadable:  # which matters only if that column is decoded
+                rows = 1 << 12
+            self._batch_rows[group] = min(max(1, rows), _MOST_BATCH_ROWS)
+        return self._batch_rows[group]
 
     def batches(
         self, group: int, fields: Iterable[int], *, threads: bool = False
@@ -95,6 +95,10 @@ class ParquetPart:
         fields, rows = list(fields), 0
         leaves = [leaf for field in fields for leaf in self.leaves[field]]
         with self.fetching(group, fields) as file, decoding(file.source):
+            for chunk in self.chunks(group, fields):
+                refuse_huge_pages(
+                    file.source, *_range(chunk), is_compressed=chunk.compression != "UNCOMPRESSED"
+                )
             reader = self._reader(file.source, self.footer)
             for batch in reader.iter_batches(self.batch_rows(group), [group], leaves, threads):
                 if (rows := rows + batch.num_rows) > self.group_rows[group]:
@@ -117,6 +121,15 @@ class ParquetPart:
             arrow_extensions_enabled=True,
         )
         return reader
+
+
+def _range(chunk: pq.ColumnChunkMetaData) -> Range:
+    dictionary, data = chunk.dictionary_page_offset or 0, chunk.data_page_offset
+    return dictionary if 0 < dictionary < data else data, chunk.total_compressed_size
+
+
+def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
+    return int(max(chunk.total_uncompressed_size, 8 * chunk.num_values))
 
 
 class RowPicker:
@@ -148,7 +161,7 @@ def take_rows(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
         return pa.concat_batches([batch.slice(run[0] if len(run) else 0, len(run)) for run in runs])
 
 
-def leaves_of(schema: pa.Schema) -> list[range]:
+def _leaves_of(schema: pa.Schema, total: int) -> list[range]:
     """For each top-level field, the indices of the Parquet columns that store it."""
 
     def count(type: pa.DataType) -> int:
@@ -156,6 +169,8 @@ def leaves_of(schema: pa.Schema) -> list[range]:
         nested = is_list(type) or pa.types.is_struct(type)
         return sum(count(type.field(index).type) for index in range(type.num_fields)) if nested else 1
 
+    if total == len(schema):
+        return [range(leaf, leaf + 1) for leaf in range(total)]
     leaves: list[range] = []
     for type in schema.types:
         start = leaves[-1].stop if leaves else 0

@@ -16,6 +16,7 @@ from datacheck import limits
 from datacheck.dataset.discovery import Dataset, Part
 from datacheck.dataset.partitions import up_through_partitions
 from datacheck.findings import Finding
+from datacheck.screen.footer import check_chunks
 from datacheck.storage import Location
 
 METADATA, METADATA_JSON, FILE_LIST = NAMES = "_metadata", "_metadata.json", "_file_list.txt"
@@ -136,7 +137,9 @@ def _check_metadata_json(side: SideFile, known: dict[str, Footprint]) -> Iterato
 def _check_metadata(side: SideFile, known: dict[str, Footprint]) -> Iterator[str]:
     footer = pq.read_metadata(pa.BufferReader(side.read()))
     recorded: dict[str, list[int]] = {}
-    for group in map(footer.row_group, range(footer.num_row_groups)):
+    for index in range(footer.num_row_groups):
+        check_chunks(footer, index, [0], 1 << 60)
+        group = footer.row_group(index)
         entry = group.column(0).file_path
         recorded.setdefault(listed_part(entry, side.parts) or entry, []).extend(
             filter(None, [group.num_rows])

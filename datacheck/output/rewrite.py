@@ -18,9 +18,10 @@ _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4", "UNKNO
 
 @contextmanager
 def writer_like(original: ParquetPart, target: Location) -> Iterator[pq.ParquetWriter]:
+    options = _options(original)
     with target.writing() as sink:
         with storage_errors("write", target):
-            writer = pq.ParquetWriter(sink, original.schema, **_options(original))
+            writer = pq.ParquetWriter(sink, original.schema, **options)
             # The original's own keys, its Arrow schema among them if it has one, and no others.
             writer.add_key_value_metadata(original.footer.metadata or {})
         try:
@@ -49,8 +50,8 @@ def _options(original: ParquetPart) -> dict[str, Any]:
     probe = pa.BufferOutputStream()
     pq.ParquetWriter(probe, original.schema, **options).close()
     paths = [leaf.path for leaf in pq.read_metadata(pa.BufferReader(probe.getvalue())).schema]
-    largest = footer.row_group(original.group_rows.index(max(original.group_rows)))
-    chunks = {path: largest.column(index) for index, path in enumerate(paths)}
+    largest = original.group_rows.index(max(original.group_rows))
+    chunks = dict(zip(paths, original.chunks(largest, range(len(original.schema))), strict=True))
     return options | {
         "compression": {
             path: _CODECS.get(chunk.compression, chunk.compression) for path, chunk in chunks.items()

@@ -109,7 +109,7 @@ class Declaration:
     def checked(self) -> Declaration:
         """Itself, if the layers add up to something whole and free of contradictions."""
         spec = self.spec
-        self._refuse("", contradictions.in_warn(spec.warn, self.checks))
+        self._refuse("", contradictions.in_warn(spec.warn, [*self.checks, *self.foreign_checks]))
         self._refuse("", contradictions.in_range("rows", spec.rows))
         for name, vocabulary in (spec.vocabularies or {}).items():
             self._refuse(

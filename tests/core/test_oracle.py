@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from typing import get_args
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,6 +11,7 @@ import pytest
 import datacheck
 from datacheck.backends.arrow import shapes_of
 from datacheck.dataset import parquet
+from datacheck.findings import Reason
 from tests.core import oracle
 from tests.core.helpers import codes, counts, quarantined, read, reasons, without_run, write
 from tests.core.random_data import random_case
@@ -21,10 +23,9 @@ def as_dict(found):
     return {entry[:3]: entry[3] for entry in found}
 
 
-@pytest.mark.parametrize("seeds", [range(start, start + 20) for start in (0, 20, 40)], ids=str)
-def test_frames(seeds, device):
+def test_frames(device):
     rules = set()
-    for seed in seeds:
+    for seed in range(150):
         table, columns, formats = random_case(seed)
         table = pa.concat_tables([table.slice(1), table.slice(0, 3)])
         expected = oracle.violations(table.to_pylist(), columns, formats)
@@ -32,7 +33,7 @@ def test_frames(seeds, device):
         assert as_dict(reasons(bad.to_pylist())) == expected, seed
         assert counts(report) == Counter(key[1:] for key in expected), seed
         rules |= {rule for *_, rule in expected}
-    assert len(rules) >= 13
+    assert rules == set(get_args(Reason)) - {"check"}
 
 
 @pytest.mark.parametrize("seed", range(100, 125))
@@ -93,6 +94,12 @@ def leaf(value, path):
     return leaf(list(value.values() if isinstance(value, dict) else value)[path[0]], path[1:])
 
 
+def cells_of(column, path):
+    while path and pa.types.is_struct(column.type):  # its other fields may be beyond Python's types
+        column, path = column.flatten()[path[0]], path[1:]
+    return [leaf(cell, path) for cell in column.to_pylist()]
+
+
 def test_files_of_other_writers(tmp_path):
     files = sorted(shared_data("public/parquet-testing").glob("*.parquet"))
     assert len(files) == 38
@@ -110,10 +117,7 @@ def test_files_of_other_writers(tmp_path):
             assert codes(report) == ["unreadable_file"]
             continue
         table = read(file)
-        cells = {
-            shape.name: [leaf(cell, shape.path) for cell in table[shape.field].to_pylist()]
-            for shape in shapes
-        }
+        cells = {shape.name: cells_of(table[shape.field], shape.path) for shape in shapes}
         expected = oracle.violations(
             [{name: cells[name][row] for name in cells} for row in range(len(table))], columns
         )

@@ -67,7 +67,8 @@ def bad_values(values, vocabulary):
         ("columns: {x: {}", "line"),
         ("", "is not a schema"),
         ("columns: {x: {}}".encode("utf-16"), "not UTF-8"),
-        ("a: " + "[" * 100_000, "deeper than the limit"),
+        ("a: " + "[" * 100_000, "nesting depth|deeper than the limit"),
+        ("a: " + "[" * 40 + "]" * 40, "deeper than the limit"),
         (
             "a0: &a0 [1, 1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60)),
             "expands past the limit",
@@ -78,7 +79,7 @@ def bad_values(values, vocabulary):
     ids=lambda value: repr(value)[:40],
 )
 def test_a_mistake_names_the_file_and_the_cause(text, message):
-    with pytest.raises(SchemaError, match=f"schema.yaml.*{message}"):
+    with pytest.raises(SchemaError, match=f"schema.yaml.*({message})"):
         load(text)
 
 

@@ -1,0 +1,120 @@
+import math
+
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import datacheck
+from tests.core.helpers import quarantined, read, write
+
+IDS = {"vocabulary": {"size": 10}}
+
+
+def split(table, columns, **more):
+    good, bad, report = datacheck.split(pa.table(table), {"columns": columns, **more})
+    return good.to_pydict(), bad["_repaired"].to_pylist(), report
+
+
+@pytest.mark.parametrize(
+    ("values", "keys", "repaired"),
+    [
+        ([[1, 10], [2]], IDS | {"repair": {"out_of_vocabulary": 3}}, [[1, 3], [2]]),
+        ([None, 1], IDS | {"repair": {"null_value": 0}}, [0, 1]),
+        ([None, [1, None]], {"repair": {"null_value": [], "null_element": 7}}, [[], [1, 7]]),
+        ([math.nan, -math.inf, 0.5], {"repair": {"not_finite": 0}}, [0.0, 0.0, 0.5]),
+        ([2.5, 1.0], IDS | {"repair": {"not_integer": 2}}, [2.0, 1.0]),
+        (
+            ["a", "z"],
+            {"vocabulary": {"values": ["a", "?"]}, "repair": {"out_of_vocabulary": "?"}},
+            ["a", "?"],
+        ),
+        ([[1, 2, 3], [4]], {"length": {"max": 2}, "repair": {"too_long": "keep_first"}}, [[1, 2], [4]]),
+        ([[[1], [2], [3]]], {"length": {"max": 2}, "repair": {"too_long": "keep_last"}}, [[[2], [3]]]),
+    ],
+)
+def test_repairs(values, keys, repaired):
+    good, flags, report = split({"x": values}, {"x": keys})
+    assert (good["x"], set(flags), report.status) == (repaired, {True}, "tolerated")
+    frame, _, _ = datacheck.split(pl.DataFrame(pa.table({"x": values})), {"columns": {"x": keys}})
+    assert frame["x"].to_list() == repaired
+
+
+def test_a_struct_field_is_repaired_in_place():
+    good, _, _ = split(
+        {"s": [{"id": 10, "other": None}]}, {"s.id": IDS | {"repair": {"out_of_vocabulary": 0}}}
+    )
+    assert good == {"s": [{"id": 0, "other": None}]}
+
+
+TIED = {
+    "w": {"same_length_as": "x"},
+    "v": {"same_length_as": "w"},
+    "n": {"lengths": {"of": "v"}},
+    "bags": {"lengths": {"of": "x"}},
+    "o": {"offsets": {"of": "x", "include_last": True}},
+}
+ROW = {
+    "x": [1, 2, 3, 4, 5],
+    "w": [6, 7, 8, 9, 0],
+    "v": list("abcde"),
+    "n": 5,
+    "bags": [1, 3, 1],
+    "o": [0, 1, 4, 5],
+}
+
+
+@pytest.mark.parametrize(
+    ("keep", "expected"),
+    [
+        (
+            "keep_first",
+            {"x": [1, 2, 3], "w": [6, 7, 8], "v": list("abc"), "n": 3, "bags": [1, 2, 0], "o": [0, 1, 3, 3]},
+        ),
+        (
+            "keep_last",
+            {"x": [3, 4, 5], "w": [8, 9, 0], "v": list("cde"), "n": 3, "bags": [0, 2, 1], "o": [0, 0, 2, 3]},
+        ),
+    ],
+)
+def test_a_cut_takes_all_that_is_tied_and_hides_no_broken_tie(keep, expected):
+    rows = [ROW, ROW | {"w": [6, 7, 8, 9]}, ROW | {"n": 4}, ROW | {"n": -1}, ROW | {"o": [0, 5, 4, 5]}]
+    good, flags, _ = split(
+        pa.Table.from_pylist(rows), {"x": {"length": {"max": 3}, "repair": {"too_long": keep}}, **TIED}
+    )
+    assert (good, flags) == (
+        {name: [value] for name, value in expected.items()},
+        [True, False, False, False, False],
+    )
+
+
+def test_a_repaired_row_is_checked_again():
+    columns = {"x": IDS | {"repair": {"out_of_vocabulary": 0}}}
+    good, flags, _ = split({"x": [10, 10], "y": [1, 0]}, columns, checks={"differ": "x != y"})
+    assert (good["y"], flags) == ([1], [True, False])
+
+
+def test_repairs_need_a_clean_copy_and_no_budget(here):
+    write("data/a.parquet", {"x": [1, 10]})
+    schema = {"columns": {"x": IDS | {"repair": {"out_of_vocabulary": 0}}}}
+    assert datacheck.validate("data", schema).to_dict()["rows"] == {"total": 2, "bad": 1, "repaired": 0}
+    report = datacheck.validate("data", schema, out="out", clean="clean")
+    assert (report.status, report.to_dict()["rows"]) == ("tolerated", {"total": 2, "bad": 0, "repaired": 1})
+    assert read("clean/a.parquet")["x"].to_pylist() == [1, 0]
+    assert [(row["x"], row["_repaired"]) for row in quarantined("out")] == [(10, True)]
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        IDS | {"repair": {"out_of_vocabulary": 10}},
+        {"min": 1, "repair": {"null_value": 0}},
+        {"repair": {"not_finite": math.inf}},
+        {"length": {"min": 1}, "repair": {"null_value": []}},
+        {"repair": {"null_value": 300}},
+        {"repair": {"null_value": "text"}},
+        {"repair": {"null_value": 0.5}},
+    ],
+)
+def test_a_replacement_that_breaks_the_schema_is_a_schema_error(keys):
+    with pytest.raises(datacheck.SchemaError, match=r"columns\.x\.repair"):
+        split({"x": pa.array([None], pa.int8())}, {"x": keys})
