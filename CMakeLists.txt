@@ -13,6 +13,7 @@ install(TARGETS _native LIBRARY DESTINATION datacheck)
 
 nanobind_add_module(_counting NOMINSIZE datacheck/backends/kernels/host/counting.cpp)
 target_compile_features(_counting PRIVATE cxx_std_17)
-target_compile_options(_counting PRIVATE -O3 -Wall -Wextra)
+# Without -fno-trapping-math, which changes no result, GCC will not round floats in vectors.
+target_compile_options(_counting PRIVATE -O3 -fno-trapping-math -Wall -Wextra)
 
 install(TARGETS _counting LIBRARY DESTINATION datacheck)

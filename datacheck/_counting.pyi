@@ -10,13 +10,16 @@ def count_bins(
 ) -> int:
     """Adds to `counts`, and returns how many values it put in `outside`. `first` is given as 64 bits."""
 
+def count_repeats(values: NDArray[np.uint64], low: int, span: int, counts: NDArray[np.int64], /) -> int:
+    """Moves the distinct values to the front, ordered by their distance above `low`, and returns how many."""
+
 def merge_counts(
     our_keys: NDArray[Any],
-    our_counts: NDArray[np.int64],
+    our_counts: NDArray[Any],
     their_keys: NDArray[Any],
-    their_counts: NDArray[np.int64],
+    their_counts: NDArray[Any],
     keys: NDArray[Any],
-    counts: NDArray[np.int64],
+    counts: NDArray[Any],
     /,
 ) -> int:
     """Fills the last two arrays, and returns how far."""

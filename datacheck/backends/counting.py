@@ -50,21 +50,25 @@ def _count_bins_with_numpy(values: Array, bins: Bins) -> tuple[Indices, Array]:
     return counts[:-1], values.compress(places == bins.size) if counts[-1] else values[:0].copy()
 
 
-def count_repeats(ascending: Array) -> tuple[Array, Indices]:
-    """The distinct integers, and how often each occurs."""
-    starts = _starts(ascending)
-    return ascending[starts], np.diff(starts, append=len(ascending))
-
-
-def merge_counts(ours: tuple[Array, Indices], theirs: tuple[Array, Indices]) -> tuple[Array, Indices]:
-    """Each side, like the result, has ascending distinct keys of one 64-bit type, and their counts."""
+def count_repeats(values: Array, low: int, high: int) -> tuple[Array, Indices]:
+    """The distinct values, ascending, and their counts. It overwrites its 64-bit `values`, from low..high."""
     if native is None:
-        keys = np.concatenate([ours[0], theirs[0]])
+        values.sort()
+        starts = _starts(values)
+        return values[starts], np.diff(starts, append=len(values))
+    counts = np.empty(len(values), np.int64)
+    size = native.count_repeats(values.view(np.uint64), low % 2**64, high - low, counts)
+    return values[:size], counts[:size]
+
+
+def merge_counts(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Each side, like the result, has ascending distinct keys and their counts, all in the same two types."""
+    if native is None:
+        keys, counts = np.concatenate([ours[0], theirs[0]]), np.concatenate([ours[1], theirs[1]])
         order = np.argsort(keys, kind="stable")  # which finds the two runs, and only merges them
         starts = _starts(keys := keys[order])
-        return keys[starts], np.add.reduceat(np.concatenate([ours[1], theirs[1]])[order], starts)
-    most = len(ours[0]) + len(theirs[0])
-    keys, counts = np.empty(most, ours[0].dtype), np.empty(most, np.int64)
+        return keys[starts], np.add.reduceat(counts[order], starts, dtype=counts.dtype)
+    keys, counts = (np.empty(len(ours[0]) + len(theirs[0]), array.dtype) for array in ours)
     size = native.merge_counts(*ours, *theirs, keys, counts)
     keys.resize(size, refcheck=False)
     counts.resize(size, refcheck=False)

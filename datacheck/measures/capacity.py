@@ -70,45 +70,9 @@ def _tables(declarations: Sequence[Declaration]) -> dict[str, Capacity]:
 
 def capacity_measures(declarations: Sequence[Declaration], shapes: Mapping[str, Shape]) -> Iterator[SlotKeys]:
     for key, table in _tables(declarations).items():
-        if not _holds_every_id(table, declarations):
-            for slot, name in enumerate(table.columns):
-                if name in shapes and number_type(shapes[name].type) is not None:
-                    yield SlotKeys(key, table, slot)
-
-
-def _holds_every_id(table: Capacity, declarations: Sequence[Declaration]) -> bool:
-    """If so, only rows that are bad anyway could overflow it, and its columns need not even be decoded."""
-    gpus = len(table.rows_per_gpu)
-    spans: list[list[range]] = [[] for _ in range(gpus)]
-    for slot, (name, shift) in enumerate(zip(table.columns, table.shifts, strict=True)):
-        if (ids := _enforced_ids(name, declarations)) is None:
-            return False
-        for gpu in range(gpus) if table.placement == "by_key" else [slot % gpus]:
-            spans[gpu].append(range(ids.start + shift, ids.stop + shift))
-    step = gpus if table.placement == "by_key" else 1
-    return all(_keys_in(spans[gpu], gpu, step) <= rows for gpu, rows in enumerate(table.rows_per_gpu))
-
-
-def _enforced_ids(name: str, declarations: Sequence[Declaration]) -> range | None:
-    """A range outside which an id makes its row bad."""
-    for each in declarations:
-        spec = each.column(name)
-        if "out_of_vocabulary" in (each.spec.warn or ()) or (
-            spec and (spec.allow or "out_of_vocabulary" in (spec.warn or ()))
-        ):
-            return None
-    # The last is the trainer's, which is the same for each DATA.
-    vocabulary = declarations[-1].vocabulary_of(name)
-    return vocabulary.ids if vocabulary else None
-
-
-def _keys_in(spans: list[range], remainder: int, step: int) -> int:
-    """How many numbers in the union of the spans leave this remainder."""
-    keys, done = 0, min((span.start for span in spans), default=0)
-    for span in sorted(spans, key=lambda span: span.start):
-        start, done = max(span.start, done), max(span.stop, done)
-        keys += (done - 1 - remainder) // step - (start - 1 - remainder) // step
-    return keys
+        for slot, name in enumerate(table.columns):
+            if name in shapes and number_type(shapes[name].type) is not None:
+                yield SlotKeys(key, table, slot)
 
 
 def judge_capacities(declarations: Sequence[Declaration], summaries: Summaries) -> Iterator[Finding]:

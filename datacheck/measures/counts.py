@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pydantic_core import core_schema
 
-from datacheck.backends.base import Array, Backend, Indices
+from datacheck.backends.base import Array, Backend
 from datacheck.backends.counting import Bins, count_bins, count_repeats, merge_counts
 
 _MOST_BINS = 1 << 16  # their counters stay in the cache
@@ -23,25 +23,29 @@ _PICKLED_AS_IT_IS = 4096
 class Run:
     """Distinct ids with their counts, never empty and never changed.
 
-    The ids are ascending int64, ascending uint64 that int64 cannot hold, or a pyarrow array of bytes in any
-    order. So runs of different kinds have no id in common, whatever types the files store.
+    The ids are ascending int32 or int64, ascending uint64 that int64 cannot hold, or a pyarrow array of bytes
+    in any order. So runs of different kinds have no id in common, whatever types the files store.
     """
 
-    def __init__(self, ids: Array, counts: Indices) -> None:
-        self.ids, self.counts = ids, counts
+    def __init__(self, ids: Array, counts: Array, total: int | None = None) -> None:
+        self.total = int(counts.sum(dtype=np.int64)) if total is None else total
+        self.ids, self.counts = ids, counts.astype(_count_type(self.total), copy=False)
         self.kind: str = ids.dtype.kind if isinstance(ids, np.ndarray) else "text"
 
     def __len__(self) -> int:
         return len(self.counts)
 
     def __add__(self, other: Run) -> Run:
+        total = self.total + other.total
         if self.kind != "text":
-            return Run(*merge_counts((self.ids, self.counts), (other.ids, other.counts)))
+            ids, counts = np.promote_types(self.ids.dtype, other.ids.dtype), _count_type(total)
+            sides = ((np.asarray(run.ids, ids), np.asarray(run.counts, counts)) for run in (self, other))
+            return Run(*merge_counts(*sides), total)
         encoded = pa.concat_arrays([self.ids, other.ids]).dictionary_encode()
-        places, counts = encoded.indices.to_numpy(), np.zeros(len(encoded.dictionary), np.int64)
-        counts[places[: len(self)]] = self.counts
-        counts[places[len(self) :]] += other.counts
-        return Run(encoded.dictionary, counts)
+        places, sums = encoded.indices.to_numpy(), np.zeros(len(encoded.dictionary), _count_type(total))
+        sums[places[: len(self)]] = self.counts
+        sums[places[len(self) :]] += other.counts
+        return Run(encoded.dictionary, sums, total)
 
     def count_of(self, ids: Iterable[int | str]) -> int:
         if self.kind == "text":
@@ -101,6 +105,10 @@ class Run:
                 lambda run: base64.b64encode(run.packed()).decode()
             ),
         )
+
+
+def _count_type(total: int) -> type[np.int32 | np.int64]:
+    return np.int32 if total < 2**31 else np.int64
 
 
 @dataclass(frozen=True)
@@ -167,14 +175,14 @@ def _count_integers(values: Array, low: int, high: int, dtype: type, backend: Ba
     bins, rest = count_bins(values, Bins(0, first, size), backend)
     filled = np.flatnonzero(bins != 0)
     ids, counts = filled.view(dtype) + dtype(first), bins[filled]
-    if not len(rest):
-        return Run(ids, counts)
-    if rest.itemsize == 8 and -(2**31) <= low and high < 2**31:
-        rest = rest.astype(np.int32)  # sorts twice as fast
-    rest.sort()
-    rest, repeats = count_repeats(rest)
-    below = np.searchsorted(rest, 0) if low < first else 0
-    return Run(
-        np.concatenate([rest[:below], ids, rest[below:]], dtype=dtype, casting="unsafe"),
-        np.concatenate([repeats[:below], counts, repeats[below:]]),
+    pieces = [(ids, counts)]
+    if len(rest):
+        rest, repeats = count_repeats(rest.astype(dtype, copy=False), low, high)
+        below = np.searchsorted(rest, 0) if low < first else 0
+        pieces = [(rest[:below], repeats[:below]), *pieces, (rest[below:], repeats[below:])]
+    types = np.int32 if max(-low, high) < 2**31 else dtype, _count_type(len(values))
+    ids, counts = (
+        np.concatenate(arrays, dtype=type)
+        for arrays, type in zip(zip(*pieces, strict=True), types, strict=True)
     )
+    return Run(ids, counts, len(values))

@@ -46,7 +46,7 @@ def _ids(name: str, runs: list[Run], declarations: Sequence[Declaration], *, is_
     if runs:
         described["top"] = _top(runs, categories, vocabulary)
         if reserved := _reserved_ids(name, declarations, categories, is_list=is_list):
-            total = sum(int(run.counts.sum()) for run in runs)
+            total = sum(run.total for run in runs)
             described["shares"] = {
                 kind: sum(run.count_of(ids) for run in runs) / total for kind, ids in reserved.items()
             }

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, Literal
@@ -20,7 +21,6 @@ from datacheck.measures.values import present_values, total_of
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import counted_values
 from datacheck.schema.spec import NumberRange, ShareSpec
-from datacheck.schema.values import percent
 
 
 @dataclass(frozen=True)
@@ -96,52 +96,64 @@ def judge_gates(
     declaration: Declaration, types: Mapping[str, str], summaries: Summaries, rows: int
 ) -> Iterator[Finding]:
     """`types` has the stored type of each declared column that was scanned."""
-    if (wanted := declaration.spec.rows) and (miss := _miss(rows, wanted.min, wanted.max, "{:,}".format)):
-        yield Finding.error("gate_failed", f"There are {rows:,} rows, {miss}.")
+    if (wanted := declaration.spec.rows) and (miss := _miss(rows, wanted, lambda count, _: f"{count:,}")):
+        yield Finding.error("gate_failed", "There are {} rows, {}.".format(*miss))
     for name, stored in types.items():
-        spec = declaration.column(name)
-        if (
-            spec
-            and spec.share
-            and (message := _judge_share(spec.share, _average(summaries, f"share:{name}")))
-        ):
-            yield Finding.error("gate_failed", message, column=name)
-        if (
-            spec
-            and spec.mean
-            and (message := _judge_mean(spec.mean, _average(summaries, f"mean:{name}"), stored))
-        ):
-            yield Finding.error("gate_failed", message, column=name)
+        if (spec := declaration.column(name)) is None:
+            continue
+        # Where a stored type could not be measured, `wrong_type` has said so.
+        unmeasured = None if stored else Average(Fraction(0), 0)
+        share, mean = (summaries.get(measure.key, unmeasured) for measure in (ShareOf(name, ()), Mean(name)))
+        messages = (
+            spec.share and isinstance(share, Average) and _judge_share(spec.share, share),
+            spec.mean and isinstance(mean, Average) and _judge_mean(spec.mean, mean, stored),
+        )
+        yield from (Finding.error("gate_failed", message, column=name) for message in messages if message)
 
 
-def _average(summaries: Summaries, key: str) -> Fraction | None:
-    summary = summaries.get(key)
-    return summary.total / summary.count if isinstance(summary, Average) and summary.count else None
-
-
-def _judge_share(gate: ShareSpec, share: Fraction | None) -> str | None:
+def _judge_share(gate: ShareSpec, share: Average) -> str | None:
     what = "unseen ids" if gate.of == ("unseen",) else " or ".join(map(repr, gate.of or ()))
-    miss = _miss(share or 0, gate.min, gate.max, percent)
-    return miss and f"{percent(share or 0)} of its values are {what}, {miss}."
-
-
-def _judge_mean(gate: NumberRange, mean: Fraction | None, stored: str) -> str | None:
-    if mean is None:
-        return "It has no finite values to take a mean of."
-    value, low, high = (
-        None if number is None else _rounded(number, stored) for number in (mean, gate.min, gate.max)
+    miss = _miss(
+        share.total / (share.count or 1), gate, lambda part, digits: _decimal(100 * part, digits) + "%"
     )
-    miss = _miss(value, low, high, "{:.6g}".format)
-    return miss and f"Its mean is {float(mean):.6g}, {miss}."
+    return miss and f"{miss[0]} of its values are {what}, {miss[1]}."
 
 
-def _rounded(number: Any, stored: str) -> float:
-    """To the column's precision: a float32 column of 0.1 has the mean 0.1."""
-    with np.errstate(over="ignore"):
-        return float(np.float32(number)) if "float32" in stored else float(number)
+def _judge_mean(gate: NumberRange, average: Average, stored: str) -> str | None:
+    if not average.count:
+        return "It has no finite values to take a mean of."
+    mean = average.total / average.count
+    if any(bound is not None and _is_same(mean, bound, stored) for bound in (gate.min, gate.max)):
+        return None
+    miss = _miss(mean, gate, _decimal)
+    return miss and "Its mean is {}, {}.".format(*miss)
 
 
-def _miss(value: Any, low: Any, high: Any, show: Any) -> str | None:
-    if low is not None and value < low:
-        return f"below the minimum of {show(low)}"
-    return f"above the maximum of {show(high)}" if high is not None and value > high else None
+def _is_same(mean: Fraction, bound: float, stored: str) -> bool:
+    """At the column's precision: a float32 column of 0.1 has the mean 0.1."""
+    for narrow in "float16", "float32":
+        if narrow in stored:
+            with np.errstate(over="ignore"):
+                rounded = np.array([float(mean), float(bound)]).astype(narrow)
+            return bool(rounded[0] == rounded[1])
+    if "float64" in stored:
+        return math.isclose(mean, bound, rel_tol=1e-14)  # the rounding of its sum
+    return isinstance(bound, float) and float(mean) == bound
+
+
+def _miss(value: Any, gate: Any, show: Callable[[Any, int], str]) -> tuple[str, str] | None:
+    """The value and the bound that it breaks, in words, with enough digits to tell them apart."""
+    if gate.min is not None and value < gate.min:
+        side, bound = "below the minimum", gate.min
+    elif gate.max is not None and value > gate.max:
+        side, bound = "above the maximum", gate.max
+    else:
+        return None
+    digits = next((digits for digits in range(3, 20) if show(value, digits) != show(bound, digits)), 20)
+    return show(value, digits), f"{side} of {show(bound, max(digits, 15))}"
+
+
+def _decimal(number: Fraction | float, digits: int) -> str:
+    if 10**digits <= abs(number) < 2**64:
+        return str(round(number))
+    return f"{float(number):.{digits}g}"

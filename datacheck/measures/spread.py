@@ -36,30 +36,26 @@ class Spread:
         bins = _bins_for(low, high, max(self.exponent, other.exponent))
         counts = [0] * bins.size
         for part in self, other:
-            shift = bins.exponent - part.exponent
+            shift, first = bins.exponent - part.exponent, bins.first
             for place, count in enumerate(part.counts, _bin_of(part.low, part.exponent)):
-                counts[(place >> shift) - bins.first] += count
+                counts[(place >> shift) - first] += count
         return Spread(low, high, self.total + other.total, bins.exponent, tuple(counts))
 
     def extremes(self) -> dict[str, Any]:
-        return {"min": self.low, "max": self.high, "mean": float(self._mean())}
-
-    def _mean(self) -> Fraction | float:
-        return min(max(self.total / sum(self.counts), self.low), self.high)  # a sum of floats is rounded
+        mean = float(self.total / sum(self.counts))
+        # The rounding of a sum of floats must not take their mean past them.
+        return {"min": self.low, "max": self.high, "mean": float(min(max(mean, self.low), self.high))}
 
     def histogram(self) -> dict[str, Any]:
-        first, width = _bin_of(self.low, self.exponent), Fraction(2) ** self.exponent
+        first, is_whole = _bin_of(self.low, self.exponent), isinstance(self.low + self.high, int)
+        edges: list[Any]
         if self.low == self.high:
-            edges = [Fraction(self.low), Fraction(self.low) + max(width, 1)]
+            edges = [self.low, self.low + 2 ** max(self.exponent, 0)]
         else:
-            edges = [(first + place) * width for place in range(len(self.counts) + 1)]
-        if isinstance(self.low, int) and isinstance(self.high, int):
-            return {"edges": list(map(int, edges)), "counts": list(self.counts)}
-        largest = sys.float_info.max
-        return {
-            "edges": [float(min(max(edge, -largest), largest)) for edge in edges],
-            "counts": list(self.counts),
-        }
+            edges = [(first + place) * 2**self.exponent for place in range(len(self.counts) + 1)]
+        if not is_whole:
+            edges = [float(min(max(edge, -sys.float_info.max), sys.float_info.max)) for edge in edges]
+        return {"edges": edges, "counts": list(self.counts)}
 
 
 def spread_of(values: Array, backend: Backend) -> Spread | None:
@@ -84,16 +80,21 @@ def spread_of_run(run: Run) -> Spread:
     bins = _bins_for(low, high, 0)
     edges = np.array([(bins.first + place) << bins.exponent for place in range(1, bins.size)], run.ids.dtype)
     starts = np.concatenate([[0], np.searchsorted(run.ids, edges), [len(run)]])
-    counts = np.add.reduceat(run.counts, starts[:-1]) * (starts[1:] > starts[:-1])
-    if max(-low, high) * int(counts.sum()) < 2**63:
-        total = int(run.ids.dot(run.counts))
+    counts = np.add.reduceat(run.counts, starts[:-1], dtype=run.counts.dtype) * (starts[1:] > starts[:-1])
+    if max(-low, high) * run.total < 2**63:
+        total = _weighted_sum(run.ids, run)
     else:
-        halves = ((half.view(np.int64), at) for half, at in [(run.ids >> 32, 32), (run.ids & 0xFFFFFFFF, 0)])
-        total = sum(int(half.dot(run.counts)) << at for half, at in halves)
+        total = (_weighted_sum(run.ids >> 32, run) << 32) + _weighted_sum(run.ids & 0xFFFFFFFF, run)
     return Spread(low, high, Fraction(total), bins.exponent, tuple(counts.tolist()))
 
 
+def _weighted_sum(numbers: Array, run: Run) -> int:
+    return int(np.einsum("i,i", numbers, run.counts, dtype=np.int64, casting="unsafe"))
+
+
 def _bin_of(number: float, exponent: int) -> int:
+    if isinstance(number, int) and exponent >= 0:
+        return number >> exponent
     above, below = number.as_integer_ratio()
     return above // (below << exponent) if exponent >= 0 else (above << -exponent) // below
 

@@ -5,20 +5,27 @@
 
 namespace datacheck {
 
+DC_FN double round_down(double value) {
+#ifdef __CUDACC__
+  return floor(value);
+#else
+  return __builtin_floor(value);
+#endif
+}
+
 struct Bins {
   i64 exponent;  // 0..63 for integers, and -1022..1022 for floats
   u64 first;
-  u64 size;
+  u64 size;  // below 2^31
 
   // The bin of a value, or `size` if it falls in none.
   DC_FN u64 of(i64 value) const { return lesser(u64(value >> exponent) - first, size); }
   DC_FN u64 of(u64 value) const { return lesser((value >> exponent) - first, size); }
   DC_FN u64 of(double value) const {
     const double scaled = value * reinterpret<double>(u64(1023 - exponent) << 52);
-    if (!(scaled > -9e18 && scaled < 9e18)) return size;
-    const i64 whole = i64(scaled);
     // The product of a tiny negative value can vanish.
-    return lesser(u64(whole - ((scaled < double(whole)) | ((scaled == 0) & (value < 0)))) - first, size);
+    const double place = round_down((scaled == 0) & (value < 0) ? -1.0 : scaled) - double(i64(first));
+    return u32(i32((place >= 0) & (place < double(i32(size))) ? place : double(i32(size))));
   }
 };
 
