@@ -1,0 +1,163 @@
+"""pandera's built-in checks: as SQL, and what each makes of a missing value."""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import math
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from datacheck import limits
+from datacheck.adapters.pandera.dtypes import Untranslatable
+
+COLUMN = "{0}"  # conditions are templates for `str.format`, since a pattern's columns are named later
+
+_ONE_SIDED = {
+    "greater_than": ">",
+    "greater_than_or_equal_to": ">=",
+    "less_than": "<",
+    "less_than_or_equal_to": "<=",
+    "equal_to": "=",
+    "not_equal_to": "!=",
+}
+_MOST_LISTED = limits.CONDITION_TOKENS // 3 - 10  # each takes a comma and perhaps a sign
+
+
+@dataclass(frozen=True)
+class Builtin:
+    name: str
+    arguments: dict[str, Any]
+
+    @classmethod
+    def of(cls, check: Any) -> Builtin:
+        # `registry_name` and `statistics` would take a user's check that is named `isin` for pandera's,
+        # and they keep an iterator of values that is already used up.
+        if not type(check._check_fn).__module__.startswith("pandera."):
+            raise Untranslatable("it is Python code")
+        return cls(check._check_fn.__name__, check._check_kwargs)
+
+    @property
+    def comparisons(self) -> list[tuple[str, Any]]:
+        """Those of the value itself that the check consists of, if it does."""
+        given = {key: _plain(value) for key, value in self.arguments.items()}
+        if self.name == "in_range":
+            return [
+                (">=" if given["include_min"] else ">", given["min_value"]),
+                ("<=" if given["include_max"] else "<", given["max_value"]),
+            ]
+        return [(_ONE_SIDED[self.name], next(iter(given.values())))] if self.name in _ONE_SIDED else []
+
+    @property
+    def listed(self) -> list[Any]:
+        """The values of `isin` or `notin`, without those that stand for a missing one."""
+        (values,) = self.arguments.values()
+        return sorted((_plain(value) for value in values if not _is_missing(value)), key=_in_order)
+
+    @property
+    def lengths(self) -> tuple[int | None, int | None]:
+        exact = self.arguments.get("exact_value")
+        if exact is not None:
+            return exact, exact
+        return self.arguments.get("min_value"), self.arguments.get("max_value")
+
+    def admits_nan_in_polars(self) -> bool:
+        """Polars sorts NaN above every number, and finds it equal to itself."""
+        if self.name in ("isin", "notin"):
+            (values,) = self.arguments.values()
+            return any(isinstance(value, float) and math.isnan(value) for value in values) == (
+                self.name == "isin"
+            )
+        return all(sign in (">", ">=", "!=") for sign, _ in self.comparisons)
+
+    def admits_missing_in_pandas(self, *, is_masked: bool) -> bool:
+        """With `ignore_na=False`. NumPy's NaN differs from every value; pandas' own NA fails `!=` too."""
+        if self.name in ("isin", "notin") and any(map(_is_missing, *self.arguments.values())):
+            raise Untranslatable("which missing values it finds in its list depends on their Python types")
+        return self.name == "notin" or (self.name == "not_equal_to" and not is_masked)
+
+    def sql(self) -> str:
+        if self.comparisons:
+            return " AND ".join(
+                f"{_operand(value)} {sign} {_literal(value)}" for sign, value in self.comparisons
+            )
+        match self.name:
+            case "isin" | "notin":
+                return self._membership()
+            case "str_startswith" | "str_endswith":
+                function = "STARTS_WITH" if self.name == "str_startswith" else "ENDS_WITH"
+                texts = given if isinstance(given := self.arguments["string"], tuple) else (given,)
+                return " OR ".join(f"{function}({COLUMN}, {_literal(text)})" for text in texts)
+            case "str_length":
+                sides = zip((">=", "<="), self.lengths, strict=True)
+                return " AND ".join(f"LENGTH({COLUMN}) {sign} {n}" for sign, n in sides if n is not None)
+        raise Untranslatable("it has no counterpart here")
+
+    def pattern_sql(self, *, in_polars: bool) -> str:
+        import polars as pl
+
+        pattern = self.arguments["pattern"]
+        if isinstance(pattern, re.Pattern):
+            if pattern.flags & ~re.UNICODE and not in_polars:  # pandera gives Polars the text alone
+                raise Untranslatable("its pattern is compiled with flags")
+            pattern = pattern.pattern
+        if self.name == "str_matches":
+            # For Polars, pandera anchors only the first alternative of `a|b`.
+            pattern = f"^{pattern.removeprefix('^')}" if in_polars else f"^(?:{pattern})"
+        try:
+            pl.Series([""]).str.contains(pattern)
+        except pl.exceptions.PolarsError:
+            raise Untranslatable("its pattern needs Python's own regular expressions") from None
+        return f"REGEXP_LIKE({COLUMN}, {_literal(pattern)})"
+
+    def _membership(self) -> str:
+        if len(values := self.listed) > _MOST_LISTED:
+            raise Untranslatable(f"a condition lists at most {_MOST_LISTED} values")
+        if not values:
+            return f"{COLUMN} IS NULL" + (f" OR {COLUMN} IS NOT NULL" if self.name == "notin" else "")
+        operator = "IN" if self.name == "isin" else "NOT IN"
+        return f"{_operand(values[0])} {operator} ({', '.join(map(_literal, values))})"
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, enum.Enum) and isinstance(value, int | str):
+        return value.value
+    return value.item() if isinstance(value, np.number | np.bool_ | np.str_) else value
+
+
+def _is_missing(value: Any) -> bool:
+    is_nan = isinstance(value, float | np.floating) and math.isnan(value)
+    return is_nan or type(value).__name__ in ("NoneType", "NAType", "NaTType")
+
+
+def _in_order(value: Any) -> tuple[str, Any]:
+    return ("", value) if isinstance(value, int | float) else (type(value).__name__, str(value))
+
+
+def _operand(compared_with: Any) -> str:
+    """A literal has no time zone, so both sides are taken to UTC."""
+    return f"CAST({COLUMN} AS TIMESTAMP)" if getattr(compared_with, "tzinfo", None) else COLUMN
+
+
+def _literal(value: Any) -> str:
+    if not _is_missing(value) and not getattr(value, "nanosecond", 0):
+        match value:
+            case bool():
+                return str(value).upper()
+            case int() | float():
+                return repr(value).replace("inf", "1e999")
+            case str():
+                return "'" + value.replace("'", "''").replace("{", "{{").replace("}", "}}") + "'"
+            case datetime.datetime():
+                in_utc = value.astimezone(datetime.UTC).replace(tzinfo=None) if value.tzinfo else value
+                return f"TIMESTAMP '{in_utc.isoformat(' ', 'microseconds')}'"
+            case datetime.date():
+                return f"DATE '{value}'"
+            case datetime.timedelta() if value >= datetime.timedelta() and not getattr(
+                value, "nanoseconds", 0
+            ):
+                return f"INTERVAL '{value // datetime.timedelta(microseconds=1)} microseconds'"
+    raise Untranslatable(f"a condition cannot hold the value {value!r}")

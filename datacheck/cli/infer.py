@@ -1,0 +1,17 @@
+"""`datacheck infer`."""
+
+from __future__ import annotations
+
+import sys
+
+from datacheck.cli.validate import Data
+
+
+def infer(data: Data) -> None:
+    """Draft a first schema from data, and print it as YAML."""
+    from datacheck.cli.console import progress_display
+    from datacheck.infer import draft_schema
+
+    with progress_display() as progress:
+        draft = draft_schema(data, progress=progress)
+    sys.stdout.buffer.write(draft.encode())  # a schema is UTF-8, whatever the terminal speaks

@@ -1,0 +1,10 @@
+"""Writing a column's name into a schema."""
+
+from __future__ import annotations
+
+import glob
+
+
+def exact_key(name: str) -> str:
+    """The key under `columns` that means this column alone, even if its name looks like a pattern."""
+    return "[<]<" if name == "<<" else glob.escape(name)  # `<<` is YAML's merge key
