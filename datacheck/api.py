@@ -91,7 +91,7 @@ def validate(
     profile: bool = False,
     resume: bool = False,
     state: Pathlike | None = None,
-    executor: Executor | None = None,
+    executor: Executor | Any = None,
     filesystem: Any = None,
     gpu_memory: int | None = None,
     screen: bool = True,
@@ -157,7 +157,7 @@ def validate(
         dataset = discover(data if isinstance(data, list | tuple) else [data], filesystem)
         contracts, findings = contracts_for_files(dataset, declaration, model, filesystem)
         return validate_files(dataset, contracts, findings, options, started)
-    if clean or resume or executor:
+    if clean or resume or executor is not None:
         raise UsageError(
             "`clean`, `resume` and `executor` are for files. For a frame's good rows, use `split`."
         )

@@ -22,7 +22,9 @@ def from_numpy(numbers: NDArray[Any], nulls: NDArray[np.bool_] | None = None) ->
 def to_numpy(numbers: pa.Array) -> NDArray[Any]:
     """A view, except of booleans. What stands beneath a null is arbitrary."""
     if pa.types.is_boolean(numbers.type):
-        return to_numpy(numbers.cast(pa.uint8())).view(bool)
+        bits = np.frombuffer(numbers.buffers()[1] or b"", np.uint8)[numbers.offset // 8 :]
+        skipped = numbers.offset % 8
+        return np.unpackbits(bits, count=skipped + len(numbers), bitorder="little")[skipped:].view(bool)
     dtype = np.dtype(numbers.type.to_pandas_dtype())
     if not len(numbers):
         return np.empty(0, dtype)

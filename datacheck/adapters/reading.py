@@ -20,7 +20,7 @@ def read_declaration(given: Any, filesystem: Any = None, *, row_wise: bool = Fal
     if isinstance(given, str | os.PathLike | Location):
         return _read_file(locate(given, filesystem), (), row_wise)
     if isinstance(given, Mapping):
-        return _from_document(dict(given), None, ())
+        return _from_document(dict(given), None, (), locate(".", filesystem))
     if pandera.is_schema(given):
         return pandera.declare(given, "the pandera schema", row_wise=row_wise)
     raise UsageError(f"A schema is a path, a dict or a datacheck.Schema, not {type(given).__name__}.")
@@ -44,18 +44,18 @@ def _read_file(location: Location, extended_by: tuple[Location, ...], row_wise: 
         return merlin.declare(merlin.parse_text_form(text, location), location)
     if pandera.is_yaml(text):
         return pandera.declare_yaml(text, str(location), row_wise=row_wise)
-    return _from_document(parse_document(text, str(location)), location, extended_by)
+    return _from_document(parse_document(text, str(location)), location, extended_by, location.parent)
 
 
 def _from_document(
-    document: Any, location: Location | None, extended_by: tuple[Location, ...]
+    document: Any, location: Location | None, extended_by: tuple[Location, ...], folder: Location
 ) -> Declaration:
     source = str(location or "the schema")
     if merlin.is_json_form(document):
         return merlin.declare(document, location or locate("schema.json"))
     if trainers.recognises(document):
         document = {"model": {"config": location or document}}
-    declaration = Declaration.parse(document, source, location.parent if location else None)
+    declaration = Declaration.parse(document, source, folder)
     if (extended := declaration.settings.get("extends")) in (None, AUTO):
         return declaration
     if location:

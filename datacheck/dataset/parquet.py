@@ -15,11 +15,9 @@ from datacheck import limits
 from datacheck.arrays import from_numpy
 from datacheck.backends.arrow import is_list, plain
 from datacheck.backends.base import Indices
-from datacheck.dataset.page_sizes import refuse_huge_pages
 from datacheck.errors import RetryableError
-from datacheck.screen.footer import check_chunks
 from datacheck.storage import Source
-from datacheck.storage.source import Range
+from datacheck.storage.parquet_guards import check_chunks, chunk_range, refuse_huge_pages
 from datacheck.storage.trouble import storage_errors
 
 BATCH_BYTES = 32 * limits.MIB
@@ -64,7 +62,7 @@ class ParquetPart:
     @contextmanager
     def fetching(self, group: int, fields: Iterable[int]) -> Iterator[ParquetPart]:
         """The same file, for a caller that is about to read these top-level fields of a row group."""
-        with self.source.fetching(lambda: list(map(_range, self.chunks(group, fields)))) as source:
+        with self.source.fetching(lambda: list(map(chunk_range, self.chunks(group, fields)))) as source:
             view = copy.copy(self)
             view.source = source
             yield view
@@ -96,9 +94,7 @@ class ParquetPart:
         leaves = [leaf for field in fields for leaf in self.leaves[field]]
         with self.fetching(group, fields) as file, decoding(file.source):
             for chunk in self.chunks(group, fields):
-                refuse_huge_pages(
-                    file.source, *_range(chunk), is_compressed=chunk.compression != "UNCOMPRESSED"
-                )
+                refuse_huge_pages(file.source, chunk)
             reader = self._reader(file.source, self.footer)
             for batch in reader.iter_batches(self.batch_rows(group), [group], leaves, threads):
                 if (rows := rows + batch.num_rows) > self.group_rows[group]:
@@ -121,11 +117,6 @@ class ParquetPart:
             arrow_extensions_enabled=True,
         )
         return reader
-
-
-def _range(chunk: pq.ColumnChunkMetaData) -> Range:
-    dictionary, data = chunk.dictionary_page_offset or 0, chunk.data_page_offset
-    return dictionary if 0 < dictionary < data else data, chunk.total_compressed_size
 
 
 def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:

@@ -16,8 +16,8 @@ from datacheck import limits
 from datacheck.dataset.discovery import Dataset, Part
 from datacheck.dataset.partitions import up_through_partitions
 from datacheck.findings import Finding
-from datacheck.screen.footer import check_chunks
 from datacheck.storage import Location
+from datacheck.storage.parquet_guards import check_chunks
 
 METADATA, METADATA_JSON, FILE_LIST = NAMES = "_metadata", "_metadata.json", "_file_list.txt"
 

@@ -10,7 +10,6 @@ from __future__ import annotations
 import json
 import os
 import posixpath
-import time
 import uuid
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -19,7 +18,7 @@ from pathlib import Path
 
 from datacheck import limits
 from datacheck.errors import DatacheckError, UsageError
-from datacheck.output.locks import LocalLock, RemoteClaim
+from datacheck.output.locks import lock_folder
 from datacheck.storage import Location
 
 PRIVATE = ".datacheck"
@@ -31,7 +30,6 @@ class _Manifest:
     files: dict[str, str] = field(default_factory=dict)  # name: what it was made from, where that is known
     incoming: dict[str, str] | None = None  # the same for a publication under way
     staging: str = ""  # where that publication's files wait
-    since: float | None = None
 
 
 class OutputFolder:
@@ -48,18 +46,13 @@ class OutputFolder:
             raise UsageError(f"{self.location} is a file, and a folder is needed.")
         self._created = not self.location.is_folder()
         self.location.make_folder()
-        self._lock: LocalLock | RemoteClaim
-        if self.location.is_local:
-            self._lock = LocalLock(self.location)
+        self._lock = lock_folder(self.location, self._private / "claims")
         try:
             self._manifest = self._read_manifest()
             self._refuse_foreign_files()
-            if not self.location.is_local:
-                self._lock = RemoteClaim(self.location, self._private / "claim", self._manifest.since)
             self._tidy()
         except BaseException:
-            if self.location.is_local:
-                self._lock.release()
+            self._lock.release()
             raise
         return self
 
@@ -87,11 +80,7 @@ class OutputFolder:
         self._lock.confirm()
         self._refuse_foreign_files()
         manifest = self._manifest
-        manifest.incoming, manifest.staging, manifest.since = (
-            {**incoming, self._marker: ""},
-            self._staging_name,
-            time.time(),
-        )
+        manifest.incoming, manifest.staging = {**incoming, self._marker: ""}, self._staging_name
         self._write_manifest()
         self._set_aside(self._marker, {self._marker} if (self.location / self._marker).is_file() else set())
 
@@ -114,6 +103,7 @@ class OutputFolder:
         (self.staging / self._marker).move_to(self.location / self._marker)
 
     def _set_aside(self, name: str, present: set[str]) -> None:
+        self._lock.confirm()
         if name in present:
             (self.location / name).move_to(self._previous / name)
 

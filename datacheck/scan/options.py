@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from typing import Any
 
 from datacheck.scan.engine import Device
 from datacheck.schema.values import Budget
@@ -31,7 +32,7 @@ class Options:
     threads: int | None = None
     profile: bool = False
     screen: bool = True
-    executor: Executor | None = None
+    executor: Executor | Any = None  # or a Dask client
     progress: Callable[[Progress], None] | None = None
     cancel: threading.Event | None = None
 

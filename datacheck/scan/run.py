@@ -49,6 +49,7 @@ def validate_files(
         outputs = Outputs.open(stack, options.out, options.clean, threads) if options.out else None
         stack.enter_context(threads)  # left first: the folders are tidied only once no thread writes
         run = _Run(dataset, verdict, options, threads, outputs)
+        stack.callback(run.workers.close)
         run.scan()
         files = [run.totals.files[name] for name in sorted(run.totals.files)]
         if outputs and outputs.clean and verdict.ok:
@@ -89,7 +90,7 @@ class _Run:
         )
         self.workers = (
             RemoteWorkers(job, threads, options.executor)
-            if options.executor
+            if options.executor is not None
             else LocalWorkers(job, threads, self._watch)
         )
 

@@ -13,6 +13,7 @@ from datacheck import limits
 from datacheck.errors import SchemaError, did_you_mean
 from datacheck.schema.categorify import parts_of
 from datacheck.storage import Location, open_source
+from datacheck.storage.parquet_guards import check_chunks, refuse_huge_pages
 
 
 def is_text_file(location: Location) -> bool:
@@ -75,20 +76,24 @@ def _read_parquet(location: Location, column: str | None) -> pa.ChunkedArray:
     for part in parts_of(location):
         with open_source(part) as source:
             file = pq.ParquetFile(source.for_pyarrow(), page_checksum_verification=True)
-            names = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-            if column is None and len(names) != 1:
-                raise ValueError(f"it has the columns {', '.join(names)}; name one with `column`")
-            if column is not None and column not in names:
-                raise ValueError(f"it has no column {column!r}.{did_you_mean(column, names)}")
-            name = column or names[0]
-            groups = [file.metadata.row_group(group) for group in range(file.num_row_groups)]
-            stored = [group.column(leaf) for group in groups for leaf in range(group.num_columns)]
-            members += sum(group.num_rows for group in groups)
-            _refuse_past_limits(
-                members, sum(c.total_uncompressed_size for c in stored if c.path_in_schema == name)
-            )
-            for batch in file.iter_batches(1 << 18, columns=[name]):
+            leaf = _leaf_of(file, column)
+            for group in range(file.num_row_groups):
+                check_chunks(file.metadata, group, [leaf], source.size)
+                stored = file.metadata.row_group(group).column(leaf)
+                _refuse_past_limits(members := members + stored.num_values, stored.total_uncompressed_size)
+                refuse_huge_pages(source, stored)
+            for batch in file.reader.iter_batches(1 << 16, range(file.num_row_groups), [leaf], False):
                 chunk = batch[0].dictionary_decode() if pa.types.is_dictionary(batch[0].type) else batch[0]
                 _refuse_past_limits(members, size := size + chunk.nbytes)
                 chunks.append(chunk)
     return pa.chunked_array(chunks, None if chunks else pa.int64())
+
+
+def _leaf_of(file: pq.ParquetFile, column: str | None) -> int:
+    paths = [leaf.path for leaf in file.schema]
+    names = [path for path in paths if not path.startswith("__index_level_")]
+    if column is None and len(names) != 1:
+        raise ValueError(f"it has the columns {', '.join(names)}; name one with `column`")
+    if column is not None and column not in names:
+        raise ValueError(f"it has no column {column!r}.{did_you_mean(column, names)}")
+    return paths.index(column or names[0])

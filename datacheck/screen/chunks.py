@@ -9,8 +9,8 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck.screen.footer import check_chunks
 from datacheck.screen.plan import PARTNER_DECODED, ColumnPlan, Layout, NotScreened, without_partner
+from datacheck.storage.parquet_guards import check_chunks
 
 # In the order of `Codec` in kernels/host/pages.h.
 CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "ZSTD": 2}

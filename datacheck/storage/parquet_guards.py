@@ -1,9 +1,15 @@
-"""Refusing a page that claims to be huge before pyarrow, which believes it, allocates that much."""
+"""What must be checked before pyarrow looks at a file that may be damaged, lest it end the process."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from datacheck import limits
-from datacheck.storage import Source
+from datacheck.storage.source import Range, Source
 
 # Types and field numbers of Thrift's compact protocol, and of Parquet's PageHeader.
 _STOP, _TRUE, _FALSE, _INT16, _INT32, _INT64, _BINARY, _STRUCT = 0, 1, 2, 4, 5, 6, 8, 12
@@ -12,8 +18,31 @@ _EXPANDED, _STORED, _DICTIONARY_ENTRIES = (2,), (3,), (7, 1)
 _HEADER_BYTES = 256, 1 << 24  # nearly always enough, and all that pyarrow accepts
 
 
-def refuse_huge_pages(source: Source, start: int, length: int, *, is_compressed: bool) -> None:
-    """Raises ValueError. A header that makes no sense ends the walk, and is pyarrow's to report."""
+def check_chunks(footer: pq.FileMetaData, group: int, leaves: Sequence[int], file_size: int) -> None:
+    """Raise pyarrow's error, if it would refuse to start reading these column chunks.
+
+    Call this before `RowGroupMetaData.column`, which aborts the process on such a chunk: a damaged one, or an
+    encrypted one. A reader reports the same faults properly, and meets all of them before its first read.
+    So it is given a file of the right size that has no bytes, and is closed before anything can read it.
+    """
+    reader = pq.ParquetReader()
+    with pa.BufferReader(pa.foreign_buffer(0, file_size)) as nothing:
+        reader.open(nothing, metadata=footer, buffer_size=64, pre_buffer=False)
+    with suppress(pa.ArrowInvalid):  # the first read; faults of the footer are OSErrors
+        next(reader.iter_batches(1, [group], leaves, False), None)
+
+
+def chunk_range(chunk: pq.ColumnChunkMetaData) -> Range:
+    dictionary, data = chunk.dictionary_page_offset or 0, chunk.data_page_offset
+    return dictionary if 0 < dictionary < data else data, chunk.total_compressed_size
+
+
+def refuse_huge_pages(source: Source, chunk: pq.ColumnChunkMetaData) -> None:
+    """Raise ValueError for a page that claims to be huge, as pyarrow would allocate whatever it claims.
+
+    A header that makes no sense ends the walk, and is pyarrow's to report.
+    """
+    (start, length), is_compressed = chunk_range(chunk), chunk.compression != "UNCOMPRESSED"
     end = min(start + length, source.size)
     while 0 <= start < end and (header := _read_header(source, start, end)):
         size, fields = header
