@@ -17,7 +17,7 @@ _ROWS_ON_A_SCREEN = 10
 
 
 def show(
-    out: Annotated[str, Argument(metavar="[OUT]", help=_RUN)] = "datacheck-out",
+    out: Annotated[str, Argument(metavar="OUT", help=_RUN)] = "datacheck-out",
     column: Annotated[
         list[str] | None, Option(metavar="C", help="Rows that are bad in this column or check.")
     ] = None,

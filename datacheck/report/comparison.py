@@ -175,4 +175,4 @@ def _shift(first: Document, second: Document) -> float:
 
 def _top_shares(column: Document) -> tuple[dict[Any, float], float]:
     shares = {each["id"]: each["count"] / column["values"] for each in column["top"]}
-    return shares, max(0.0, min(*shares.values(), 1 - sum(shares.values())))
+    return shares, min(shares.values()) if column["distinct"] > len(shares) else 0.0

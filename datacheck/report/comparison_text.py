@@ -58,11 +58,12 @@ def _measure_lines(measure: str, moves: Sequence[Document], most: int | None) ->
 
 def _move_text(move: Document) -> Styled:
     measure, change = move["measure"], move["change"]
-    text = f"{_figure(measure, move['a'])} -> {_figure(measure, move['b'])}"
+    before, after = _figure(measure, move["a"]), _figure(measure, move["b"])
+    text = f"about {after}" if before == after else f"{before} -> {after}"
     if change is not None and measure in RELATIVE:
         text += f"  ({'+' if change > 0 else '-'}{percent(abs(change))})"
     elif change is not None and measure == "frequent_ids":
-        text = f"at least {percent(change)} of the values moved; {text}"
+        text = f"at least {percent(change)} of the values moved" + f"; {text}" * (before != after)
     return Styled((text, "red"), ("  exceeded", "bold red")) if move["exceeded"] else Styled(text)
 
 

@@ -60,7 +60,7 @@ def histogram(
             column = _column(x(left), x(right) - x(left), math.sqrt(count / tallest))
             outlines["error" if is_beyond else "plain"] += column
     outlines["limit"] = "".join(f"M{x(limit):.0f} 0V{_HEIGHT}" for limit in limits)
-    last = stop - 1 if isinstance(stop, int) else stop
+    last = stop - 1 if isinstance(stop, int) or limits else stop
     return _chart(description, starmap(_path, outlines.items()), number(start), number(last))
 
 

@@ -69,7 +69,11 @@ def _histogram(measured: Document, first: int | None, last: int | None, caption:
     bins = measured.get("histogram")
     if not bins or not any(bins["counts"]):
         return None
-    return charts.histogram(bins["edges"], bins["counts"], first, None if last is None else last + 1, caption)
+    edges, low, high = bins["edges"], measured["min"], measured["max"]
+    # The outer bins are cut to what was seen, so that only an offender reaches past a limit.
+    if isinstance(high, int) or last is not None:
+        edges = [low, *edges[1:-1], min(edges[-1], high + 1)]
+    return charts.histogram(edges, bins["counts"], first, None if last is None else last + 1, caption)
 
 
 def _frequent(column: Document) -> Content:
@@ -77,7 +81,7 @@ def _frequent(column: Document) -> Content:
         charts.Bar(
             [
                 printable(each["id"], 30),
-                None if each.get("raw") is None else tag("span.quiet", " ", printable(each["raw"], 40)),
+                None if each.get("raw") is None else tag("span.quiet", " = ", printable(each["raw"], 40)),
             ],
             each["count"],
             percent(each["count"] / max(column["values"], 1)),
