@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
+from datacheck.backends.arrow import Shape, shapes_of
 from datacheck.schema.declaration import Declaration
 from datacheck.storage import Location
 
@@ -16,3 +18,28 @@ class Facts:
     columns: pa.Schema | None = None  # of the first file or the frame; None for `lint` and `import`
     folder: Location | None = None  # of the DATA, where its side files are
     files: tuple[Location, ...] = ()  # those being validated
+
+    @property
+    def has_data(self) -> bool:
+        return self.columns is not None or bool(self.files)
+
+    @cached_property
+    def shapes(self) -> dict[str, Shape]:
+        return {} if self.columns is None else {shape.name: shape for shape in shapes_of(self.columns)}
+
+    def has(self, column: str) -> bool:
+        """Whether the data has this column, or the schema says that it will."""
+        return column in self.shapes or column in self.schema.names
+
+    def depth(self, column: str) -> int | None:
+        """How many levels of lists a column has, where that is known."""
+        return self.shapes[column].depth if column in self.shapes else None
+
+    def width(self, column: str) -> int | None:
+        """The size of a column of fixed-size lists."""
+        if self.columns is None or column not in self.shapes:
+            return None
+        return getattr(self.columns.field(self.shapes[column].field).type, "list_size", None)
+
+    def integer_columns(self) -> list[str]:
+        return [name for name, shape in self.shapes.items() if pa.types.is_integer(shape.type)]

@@ -1,0 +1,123 @@
+"""How many distinct keys each of HugeCTR's tables has rows for."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Literal
+
+from datacheck.adapters.trainers.base import Draft
+from datacheck.adapters.trainers.hugectr.reader import Slot
+from datacheck.adapters.trainers.hugectr.settings import Embedding, Settings
+from datacheck.errors import did_you_mean
+from datacheck.schema.declaration import Capacity
+
+_MOST_GPUS = 4096
+_STATES = {"SGD": 0, "MomentumSGD": 1, "Nesterov": 1, "AdaGrad": 1, "RMSProp": 1, "Adam": 2, "Ftrl": 2}
+_FLOAT_BYTES = 4
+
+Placement = Literal["by_key", "by_slot"]
+
+
+def declare_tables(settings: Settings, draft: Draft, slots: list[Slot]) -> None:
+    if (settings.gpus or 1) > _MOST_GPUS:
+        raise draft.mistake("gpus", f"{settings.gpus} is past the limit of {_MOST_GPUS:,}.")
+    for name, embedding in (settings.embeddings or {}).items():
+        inputs = settings.inputs or {}
+        if embedding.bottom not in inputs and (embedding.bottom or len(inputs) > 1):
+            advice = did_you_mean(embedding.bottom or "", inputs)
+            raise draft.mistake(f"embeddings.{name}.bottom", f"it must name one of the `inputs`.{advice}")
+        own = [slot for slot in slots if embedding.bottom in (None, slot.input)]
+        if embedding.slot_size_array and own and len(embedding.slot_size_array) != len(own):
+            draft.fail(
+                f"The slot_size_array of {name} has {len(embedding.slot_size_array)} entries for "
+                f"{len(own)} slots."
+            )
+        elif "OneHot" in embedding.type:
+            _check_one_hot(draft, name, embedding, own)
+        elif embedding.type.startswith(("DistributedSlot", "LocalizedSlot")):
+            _declare_hashed(settings, draft, name, embedding, own)
+        else:
+            draft.warn(f"The capacity of {name} is not checked: its type {embedding.type} is not known.")
+
+
+def _check_one_hot(draft: Draft, name: str, embedding: Embedding, slots: Sequence[Slot]) -> None:
+    for at, (slot, rows) in enumerate(zip(slots, embedding.slot_size_array or (), strict=False)):
+        if slot.size not in (None, rows):
+            message = (
+                f"Slot {at} has {slot.size:,} ids in the reader and {rows:,} rows in {name}, "
+                "so the two disagree on which row a key means."
+            )
+            draft.fail(message, slot.column)
+            return
+
+
+def _declare_hashed(
+    settings: Settings, draft: Draft, name: str, embedding: Embedding, slots: Sequence[Slot]
+) -> None:
+    placement: Placement = "by_slot" if embedding.type.startswith("Localized") else "by_key"
+    if (room := _rows(settings, draft, name, embedding, placement)) is None:
+        return
+    rows, gpus, origin = room
+    is_bounded = bool(slots) and all(slot.size for slot in slots)
+    if is_bounded:
+        ranges = [range(slot.shift, slot.shift + (slot.size or 0)) for slot in slots]
+    else:
+        sizes = embedding.slot_size_array or ()
+        ranges = [range(start := sum(sizes[:at]), start + size) for at, size in enumerate(sizes)]
+    most = max(_keys_on(gpu, gpus, ranges, placement) for gpu in range(gpus))
+    if is_bounded and most <= rows:
+        return
+
+    if slots and all(slot.column for slot in slots):
+        columns, shifts = tuple(slot.column or "" for slot in slots), tuple(slot.shift for slot in slots)
+        draft.capacities.append(Capacity(name, columns, shifts, (rows,) * gpus, placement))
+    if draft.facts.has_data:
+        return
+    if most > rows:
+        where = f" on one of {gpus} GPUs" if gpus > 1 else ""
+        message = (
+            f"{name} has {rows:,} rows ({origin}), but its slot sizes allow {most:,} keys{where}. "
+            "HugeCTR gives each new key the next row, also past the end of the table. "
+            "`datacheck validate` counts the keys that really occur."
+        )
+        draft.fail(message, code="capacity_exceeded")
+    elif not ranges:
+        draft.warn(
+            f"{name} has {rows:,} rows ({origin}). With no slot sizes, "
+            "only the data can tell whether they suffice."
+        )
+
+
+def _keys_on(gpu: int, gpus: int, ranges: Sequence[range], placement: Placement) -> int:
+    """The most distinct keys that these ranges can put on one GPU."""
+    keys, reached, step = 0, 0, 1 if placement == "by_slot" else gpus
+    for each in sorted(ranges[gpu::gpus] if placement == "by_slot" else ranges, key=lambda each: each.start):
+        start, reached = max(each.start, reached), max(each.stop, reached)
+        keys += (reached - gpu - 1) // step - (start - gpu - 1) // step
+    return keys
+
+
+def _rows(
+    settings: Settings, draft: Draft, name: str, embedding: Embedding, placement: Placement
+) -> tuple[int, int, str] | None:
+    """The rows on each GPU, the number of GPUs, and where the figure comes from."""
+    gpus, optimizer = settings.gpus, embedding.optimizer or settings.optimizer
+    if placement == "by_slot" and (sizes := embedding.slot_size_array):
+        gpus = gpus or 1  # their sum is a limit on any number
+        return max(sum(sizes[gpu::gpus]) for gpu in range(gpus)), gpus, "by its own slot_size_array"
+    rows, origin = embedding.max_vocabulary_size_per_gpu, "max_vocabulary_size_per_gpu"
+    megabytes, width = embedding.workspace_size_per_gpu_in_mb, embedding.embedding_vec_size
+    if not rows and megabytes and width and optimizer:
+        is_lazy = (embedding if embedding.optimizer else settings).update_type == "LazyGlobal"
+        vectors = 1 + _STATES[optimizer] + (optimizer == "Adam" and is_lazy)
+        rows = max(int(min(megabytes, 2**40) * 2**20) // (_FLOAT_BYTES * width * vectors), 0)
+        origin = f"{megabytes:,} MB at width {width} with {optimizer}"
+    if rows is not None and gpus:
+        return rows, gpus, origin
+    if whole := embedding.max_vocabulary_size_global:
+        gpus = gpus or (whole // rows if rows and whole % rows == 0 and whole // rows <= _MOST_GPUS else 1)
+        return whole // gpus, gpus, "by max_vocabulary_size_global"
+    lacking = ["gpus"] * (not gpus) + ["optimizer"] * bool(megabytes and not optimizer)
+    lacking += ["its size and embedding_vec_size"] * (rows is None and not (megabytes and width))
+    draft.warn(f"The capacity of {name} is not checked, for want of {' and '.join(lacking)} under `model`.")
+    return None

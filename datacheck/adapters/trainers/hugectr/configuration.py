@@ -1,0 +1,86 @@
+"""From HugeCTR's JSON to `model:` keys."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from datacheck.adapters.trainers.base import present
+from datacheck.adapters.trainers.hugectr.settings import Embedding, Input
+from datacheck.schema.declaration import Keys
+from datacheck.storage import Location
+
+
+def recognises(given: Any) -> bool:
+    return (
+        isinstance(given, Mapping)
+        and isinstance(layers := given.get("layers"), list)
+        and (
+            "solver" in given
+            or any(isinstance(each, Mapping) and each.get("type") == "Data" for each in layers)
+        )
+    )
+
+
+def read(document: Any, folder: Location) -> Keys:
+    layers = document["layers"]
+    if (data := next((layer for layer in layers if layer.get("type") == "Data"), None)) is None:
+        raise ValueError("it has no Data layer")
+    inputs = {each["top"]: _known(each, Input) for each in data["sparse"]}
+    if len(inputs) < len(data["sparse"]):
+        raise ValueError("two sparse inputs have the same name")
+    labels = data["label"]["label_dim"]
+    return present(
+        _solver(document.get("solver"), data)
+        | _optimizer(document.get("optimizer"))
+        | {key: _sources(data.get(key), folder) for key in ("source", "eval_source")}
+        | {
+            "label_dim": sum(labels) if isinstance(labels, list) else labels,
+            "dense_dim": data["dense"]["dense_dim"],
+            "slot_size_array": data.get("slot_size_array"),
+            "slot_order": "listed"
+            if any("max_feature_num_per_sample" in each for each in inputs.values())
+            else None,
+            "inputs": inputs,
+            "embeddings": {
+                layer.get("name") or layer["top"]: _embedding(layer)
+                for layer in layers
+                if "sparse_embedding_hparam" in layer
+            },
+        }
+    )
+
+
+def _known(keys: Keys, spec: type[Input | Embedding]) -> Keys:
+    return {key: keys[key] for key in spec.model_fields if key in keys}
+
+
+def _solver(solver: Keys | None, data: Keys) -> Keys:
+    """A graph JSON has no solver: what is missing there is unknown, and not a default."""
+    if solver is None:
+        return {"format": data.get("format")}
+    nodes = solver.get("gpu") or []
+    return {
+        "format": data.get("format", "Norm"),
+        "input_key_type": solver.get("input_key_type", "I32"),
+        "gpus": sum(len(node) if isinstance(node, list) else 1 for node in nodes) or None,
+    }
+
+
+def _optimizer(optimizer: Keys | None) -> Keys:
+    return {"optimizer": optimizer["type"], "update_type": optimizer.get("update_type")} if optimizer else {}
+
+
+def _embedding(layer: Keys) -> Keys:
+    sizes = _known(layer["sparse_embedding_hparam"], Embedding)
+    return present(
+        {"bottom": layer["bottom"], "type": layer["type"]} | sizes | _optimizer(layer.get("optimizer"))
+    )
+
+
+def _sources(given: str | list[str] | None, folder: Location) -> list[str] | None:
+    """They start from the trainer's working directory, which often is the configuration's folder."""
+    if not given:
+        return None
+    paths = [given] if isinstance(given, str) else given
+    return [str(folder / path) if "://" not in path and (folder / path).is_file() else path for path in paths]

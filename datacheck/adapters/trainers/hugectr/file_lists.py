@@ -1,0 +1,75 @@
+"""Whether the files that HugeCTR will read are the ones being validated."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+
+from datacheck import limits
+from datacheck.adapters.trainers.base import Draft, some
+from datacheck.adapters.trainers.hugectr.settings import Settings
+from datacheck.dataset.side_files import read_file_list
+from datacheck.storage import Location, locate
+
+
+def compare_with_data(settings: Settings, draft: Draft) -> None:
+    sources = dict.fromkeys((*(settings.source or ()), *(settings.eval_source or ())))
+    if not (sources and draft.facts.files and settings.format == "Parquet"):
+        return
+    validated = {file.resolved() for file in draft.facts.files}
+    lists = {source: _entries(found, validated) for source in sources if (found := _find(source, draft))}
+    # Validating the training files apart from those for evaluation is usual.
+    for source, entries in lists.items():
+        if entries & validated and (others := entries - validated):
+            draft.warn(
+                f"The trainer's file list {source} also names {some(sorted(map(str, others)))}, "
+                "not validated here."
+            )
+    if unread := validated.difference(*lists.values()):
+        files = some(sorted(map(str, unread)))
+        draft.warn(
+            f"The trainer's file lists ({some(lists)}) do not name {files}."
+            if lists
+            else f"The trainer's file lists ({some(sources)}) were not found, and may name other files than these."
+        )
+
+
+def _find(source: str, draft: Draft) -> Location | None:
+    """The trainer's working directory is not known, but the data's own list ends in the same path."""
+    first = draft.facts.files[0]
+    if "://" in source:  # a store that the run has no business with stays untouched
+        candidates = (
+            [first.parent.refer_to(source)] if first.scheme and source.startswith(first.scheme) else []
+        )
+    else:
+        own = {file.parent / posixpath.basename(source) for file in draft.facts.files}
+        candidates = [draft.facts.schema.folder / source, locate(source)]
+        candidates += [file for file in own if _ends_in(file, source)]
+    return next((file for file in candidates if file.is_file()), None)
+
+
+def _ends_in(file: Location, path: str) -> bool:
+    return not path.startswith("/") and file.path.endswith(
+        "/" + re.sub(r"^(\.\./)+", "", posixpath.normpath(path))
+    )
+
+
+def _entries(file_list: Location, validated: set[Location]) -> set[Location]:
+    try:
+        count, entries = read_file_list(file_list.read(limits.SIDE_FILE_BYTES))
+    except ValueError:
+        return set()
+    entries = [
+        entry.removeprefix(file_list.scheme) for entry in entries[:count]
+    ]  # HugeCTR stops at the count
+    if not entries:
+        return set()
+    folders = [file_list.parent]
+    while folders[-1].parent != folders[-1]:
+        folders.append(folders[-1].parent)
+    if file_list.scheme and not entries[0].startswith("/"):
+        folders.append(Location("", file_list.scheme, file_list.filesystem))
+    starts = [folder for folder in folders if (folder / entries[0]).resolved() in validated]
+    if not starts and file_list.is_local:
+        starts = [folder for folder in (*folders, locate(".")) if (folder / entries[0]).is_file()]
+    return {((starts or folders)[0] / entry).resolved() for entry in entries}

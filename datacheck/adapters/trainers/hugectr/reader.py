@@ -1,0 +1,202 @@
+"""What HugeCTR's reader needs of each column. It checks almost none of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from datacheck.adapters.trainers.base import Draft, quoted, some
+from datacheck.adapters.trainers.hugectr.roles import Roles, slot_count
+from datacheck.adapters.trainers.hugectr.settings import Input, Settings
+from datacheck.schema.lint import exact_integers
+
+_MOST_SLOTS = 100_000
+_STORED_TYPES = {"I32": ["int32", "uint32"], "I64": ["int64", "uint64"]}
+_KEY_TYPES = {"I32": "uint32", "I64": "int64"}
+
+_BAD_ID = "HugeCTR checks no range: such an id silently shares its key, and so its row, with another slot."
+_BAD_LAST_ID = "HugeCTR checks no range: such an id silently takes a row that the table may not have."
+_BAD_ROW = "The OneHot embedding takes such an id as a row number: a wrong row, or an illegal memory access."
+_NULL = "HugeCTR never looks at nulls, and reads an undefined value in their place."
+_TOO_MANY = "HugeCTR checks no length: the extra keys overwrite other rows' keys, or leave the buffer."
+_EMPTY_KEY = "HugeCTR marks the empty places of its hash table with the largest key."
+
+
+@dataclass(frozen=True)
+class Slot:
+    input: str | None
+    column: str | None  # None where that is not known
+    shift: int  # what the reader adds to an id to make it a key
+    size: int | None
+
+
+def slots_of(settings: Settings, draft: Draft, roles: Roles) -> list[Slot]:
+    count, cats, sizes = slot_count(settings), roles.cats, list(settings.slot_size_array or ())
+    if count is None:
+        count = len(cats or ())
+    if count > _MOST_SLOTS:
+        raise draft.mistake("inputs", f"{count:,} slots are past the limit of {_MOST_SLOTS:,}.")
+    if cats is not None and len(cats) != count:
+        draft.fail(
+            f"{draft.source} has {count} slots, but {roles.source} names {len(cats)} categorical columns."
+        )
+        cats = None
+    if sizes and len(sizes) != count:
+        shared = " The slots that it leaves out silently share keys with the first." * (len(sizes) < count)
+        draft.fail(f"slot_size_array has {len(sizes)} entries for {count} slots.{shared}")
+        sizes = []
+    sizes = sizes or [0] * count
+    shifts = [0] * count if settings.format == "Norm" else list(accumulate(sizes, initial=0))
+    # A run of zeros shares the range of the next slot that has a size.
+    ranges: list[int] = list(accumulate(reversed(sizes), lambda later, size: size or later))[::-1]
+    inputs = [name for name, each in (settings.inputs or {}).items() for _ in range(each.slot_num)]
+    return [
+        Slot(inputs[at] if inputs else None, cats[at] if cats else None, shifts[at], ranges[at] or None)
+        for at in range(count)
+    ]
+
+
+def declare_columns(settings: Settings, draft: Draft, roles: Roles, slots: list[Slot]) -> None:
+    _check_keys(settings, draft, slots)
+    _check_order(settings, draft, roles, slots)
+    for slot in slots:
+        if slot.column:
+            _declare_keys(settings, draft, slot, slot.column, is_last=slot.shift == slots[-1].shift)
+    for name, sparse in (settings.inputs or {}).items():
+        _declare_lengths(draft, name, sparse, [slot.column for slot in slots if slot.input == name])
+    _declare_floats(settings, draft, roles, "conts", "dense_dim")
+    _declare_floats(settings, draft, roles, "labels", "label_dim")
+    for name in draft.columns:
+        draft.note(name, _NULL, "null_value", "null_element")
+    if draft.facts.files and settings.format != "Parquet":
+        draft.warn(
+            f"{draft.source} reads the {settings.format} format, so these files are checked as its source."
+        )
+
+
+def _check_keys(settings: Settings, draft: Draft, slots: list[Slot]) -> None:
+    keys = max((slot.shift + (slot.size or 0) for slot in slots), default=0)
+    if settings.input_key_type and keys > (most := exact_integers(_KEY_TYPES[settings.input_key_type])[-1]):
+        message = f"The slot sizes add up to {keys:,} keys, but {settings.input_key_type} has only {most:,}."
+        draft.fail(message, code="dtype_too_narrow")
+    unknown = ["input_key_type"] * (not settings.input_key_type) + ["slot_size_array"] * (
+        not settings.slot_size_array
+    )
+    if draft.facts.has_data and not settings.input_key_type:
+        draft.warn(
+            f"{draft.source} does not hold the reader's {' or '.join(unknown)}. "
+            "Copy from the training script to `model`."
+        )
+
+
+def _check_order(settings: Settings, draft: Draft, roles: Roles, slots: list[Slot]) -> None:
+    """Sizes that belong to other columns are the mark of a wrong order."""
+    schema = draft.facts.schema
+    sized = [(slot.column, slot.size) for slot in slots if slot.column and slot.size]
+    known = [(name, size, own.size) for name, size in sized if (own := schema.vocabulary_of(name))]
+    differing = [name for name, size, own in known if size != own]
+    is_shuffled = differing and sorted(size for _, size, _ in known) == sorted(own for *_, own in known)
+    if is_shuffled or (roles.is_reordered and sized and (differing or not known)):
+        order = (
+            "their index in the file"
+            if settings.slot_order == "index" and not settings.cats
+            else "their order in the list"
+        )
+        sign = (
+            f"slot_size_array has the sizes of {schema.source} in another order"
+            if is_shuffled
+            else f"{roles.source} lists the columns in another order than the files have them"
+        )
+        draft.warn(f"{sign}. HugeCTR gives slots to the columns by {order}: {some(roles.cats or ())}.")
+
+
+def _declare_keys(settings: Settings, draft: Draft, slot: Slot, name: str, *, is_last: bool) -> None:
+    key_type = settings.input_key_type
+    if settings.format == "Parquet":
+        draft.column(
+            name,
+            dtype=_STORED_TYPES[key_type] if key_type else [*_STORED_TYPES["I32"], *_STORED_TYPES["I64"]],
+        )
+    else:
+        draft.column(name, cast_to=_KEY_TYPES[key_type] if key_type else None)
+    if slot.size:
+        embeddings = (settings.embeddings or {}).values()
+        is_one_hot = any("OneHot" in each.type and each.bottom in (None, slot.input) for each in embeddings)
+        draft.ids(name, slot.size, _BAD_ROW if is_one_hot else _BAD_LAST_ID if is_last else _BAD_ID)
+    elif key_type and (shape := draft.facts.shapes.get(name)) and str(shape.type) == _KEY_TYPES[key_type]:
+        draft.column(name, max=exact_integers(_KEY_TYPES[key_type])[-1] - 1 - slot.shift)
+        draft.note(name, _EMPTY_KEY, "out_of_range")
+    if (draft.facts.depth(name) or 0) > 1:
+        draft.fail("It holds lists of lists, and HugeCTR reads one level.", name, "wrong_type")
+
+
+def _declare_lengths(draft: Draft, name: str, sparse: Input, columns: list[str | None]) -> None:
+    limits = sparse.nnz_per_slot or (sparse.max_nnz or sparse.max_feature_num_per_sample,)
+    if len(limits) not in (1, sparse.slot_num):
+        draft.fail(f"The nnz_per_slot of {name} has {len(limits)} entries for {sparse.slot_num} slots.")
+        return
+    total = sparse.max_feature_num_per_sample
+    lists = {
+        column: limits[at % len(limits)]
+        for at, column in enumerate(columns)
+        if column and draft.facts.depth(column)
+    }
+    if total and total < sparse.slot_num:
+        if all(columns) and draft.facts.shapes and len(columns) - len(lists) > total:
+            draft.fail(
+                f"{name} has a key in {len(columns) - len(lists)} slots of every row, and room for {total}."
+            )
+            return
+        if not draft.facts.shapes:
+            draft.warn(f"{name} has {sparse.slot_num} slots, and room for only {total} keys a row.")
+    room = None if total is None else total - (len(columns) - len(lists))
+    most = {
+        column: min(each for each in (limit, room) if each is not None)
+        for column, limit in lists.items()
+        if limit
+    }
+    for column, longest in most.items():
+        draft.column(column, length={"max": longest} | ({"min": longest} if sparse.is_fixed_length else {}))
+        draft.note(column, _TOO_MANY, "too_long")
+    if room is not None and sum(most.values()) > room:
+        check = f"{name} has at most {total} keys a row"
+        draft.checks[check] = (
+            " + ".join(f"ARRAY_LENGTH({quoted(column)})" for column in lists) + f" <= {room}"
+        )
+        draft.note(check, _TOO_MANY, "check")
+
+
+def _declare_floats(settings: Settings, draft: Draft, roles: Roles, role: str, key: str) -> None:
+    names, wanted = getattr(roles, role), getattr(settings, key)
+    for name in names or ():
+        draft.column(name, **{"dtype" if settings.format == "Parquet" else "cast_to": "float32"})
+    if names is None or wanted is None:
+        return
+    widths = {name: _width(draft, name) for name in names}
+    open_ended = [name for name, width in widths.items() if width is None]
+    rest = wanted - sum(filter(None, widths.values()))
+    if rest < len(open_ended) or (rest and not open_ended):
+        has = f"{'at least ' * bool(open_ended)}{wanted - rest + len(open_ended)}"
+        draft.fail(f"{key} is {wanted}, but the `{role}` of {roles.source} hold {has} values a row.")
+    elif len(open_ended) == 1 and draft.facts.depth(open_ended[0]):
+        widths[open_ended[0]] = rest
+    elif open_ended and draft.facts.shapes:
+        draft.warn(
+            f"The widths of {some(open_ended)} are not known, so {key} is not checked. "
+            "Declare their `length`."
+        )
+    for name, width in widths.items():
+        if width and draft.facts.depth(name):
+            draft.column(name, length={"min": width, "max": width})
+            draft.note(
+                name, "HugeCTR cuts dense lists into equal rows without looking.", "too_short", "too_long"
+            )
+
+
+def _width(draft: Draft, name: str) -> int | None:
+    facts, spec = draft.facts, draft.facts.schema.column(name)
+    if facts.depth(name) == 0 or (facts.shapes and name not in facts.shapes):
+        return 1
+    if spec and spec.length and spec.length[0].min == spec.length[0].max:
+        return facts.width(name) or spec.length[0].max
+    return facts.width(name) or (1 if spec and not spec.length and not facts.shapes else None)

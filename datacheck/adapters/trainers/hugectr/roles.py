@@ -1,0 +1,96 @@
+"""Which columns HugeCTR reads as keys, dense values and labels, and in which order."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass
+
+from datacheck import limits
+from datacheck.adapters.trainers.base import Draft, some
+from datacheck.adapters.trainers.hugectr.settings import Settings
+from datacheck.dataset.side_files import METADATA_JSON, read_metadata_json
+from datacheck.storage import Location
+
+_ROLES = ("cats", "conts", "labels")
+
+
+@dataclass(frozen=True)
+class Roles:
+    """None where that is not known."""
+
+    cats: tuple[str, ...] | None
+    conts: tuple[str, ...] | None
+    labels: tuple[str, ...] | None
+    source: str
+    is_reordered: bool = False  # `cats` is listed in another order than that of the columns
+
+
+def find_roles(settings: Settings, draft: Draft) -> Roles:
+    typed = Roles(settings.cats, settings.conts, settings.labels, "`model`")
+    if settings.cats is not None:
+        return typed
+    facts = draft.facts
+    must_be_there = bool(facts.files) and settings.format == "Parquet"
+    if (file := _metadata_file(draft)) is None:
+        problem = f"No {METADATA_JSON} says which columns fill the slots"
+        if must_be_there:
+            draft.fail(
+                f"{problem}, and HugeCTR needs one beside the data. Until then, list them under `model.cats`."
+            )
+        elif facts.has_data and len(guess := _id_columns(draft)) == slot_count(settings):
+            draft.warn(f"{problem}, so they are taken to be {some(guess)}. List them under `model.cats`.")
+            return Roles(guess, typed.conts, typed.labels, "the data")
+        elif facts.has_data:
+            draft.fail(f"{problem}. List them under `model.cats`.")
+        return typed
+    if must_be_there and file.parent != facts.files[0].parent:
+        draft.fail(
+            f"HugeCTR looks for {METADATA_JSON} in {facts.files[0].parent}, and it is in {file.parent}."
+        )
+    try:
+        found = _read(file, settings)
+    except (ValueError, LookupError, TypeError, RecursionError) as error:
+        draft.fail(
+            f"{file} does not say which columns fill the slots: {error!r:.200}.", code="stale_metadata"
+        )
+        return typed
+    conts, labels = (
+        own if own is not None else listed
+        for own, listed in ((typed.conts, found.conts), (typed.labels, found.labels))
+    )
+    return Roles(found.cats, conts, labels, found.source, found.is_reordered)
+
+
+def slot_count(settings: Settings) -> int | None:
+    if settings.inputs:
+        return sum(each.slot_num for each in settings.inputs.values())
+    return len(settings.slot_size_array) if settings.slot_size_array else None
+
+
+def _id_columns(draft: Draft) -> tuple[str, ...]:
+    integers = draft.facts.integer_columns()
+    return tuple([name for name in integers if draft.facts.schema.vocabulary_of(name)] or integers)
+
+
+def _metadata_file(draft: Draft) -> Location | None:
+    facts, folders = draft.facts, []
+    if facts.files:
+        folders = [facts.files[0].parent, *filter(None, [facts.folder])]
+    elif merlin_file := facts.schema.merlin_file:
+        folders = [merlin_file.parent.parent if merlin_file.parent.name == ".merlin" else merlin_file.parent]
+    return next((file for folder in folders if (file := folder / METADATA_JSON).is_file()), None)
+
+
+def _read(file: Location, settings: Settings) -> Roles:
+    document = read_metadata_json(file.read(limits.SIDE_FILE_BYTES))
+    listed = {
+        role: [(int(each["index"]), str(each["col_name"])) for each in document[role]] for role in _ROLES
+    }
+    times = Counter(name for entries in listed.values() for _, name in entries)
+    if repeated := [name for name, count in times.items() if count > 1]:
+        raise ValueError(f"it lists {some(repeated)} twice")
+    cats, conts, labels = (
+        tuple(name for _, name in (sorted(entries) if settings.slot_order == "index" else entries))
+        for entries in listed.values()
+    )
+    return Roles(cats, conts, labels, str(file), listed["cats"] != sorted(listed["cats"]))

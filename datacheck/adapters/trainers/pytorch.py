@@ -1,0 +1,243 @@
+"""PyTorch's `Embedding` and `EmbeddingBag`, and TorchRec's collections of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from datacheck.adapters.trainers import tables
+from datacheck.adapters.trainers.base import Draft, Positive, Trainer, present
+from datacheck.adapters.trainers.safetensors import Header
+from datacheck.schema.declaration import Keys
+from datacheck.schema.spec import OneOrMore, Spec
+from datacheck.schema.values import DTYPES, Dtype, Integer
+from datacheck.storage import Location
+
+WEIGHTS_SUFFIX = "__weights"  # of a feature's weights in a KeyedJaggedTensor
+
+_BARE = "embedding"  # the name of a table that is the whole model
+_INDEX_TYPES = ["int32", "int64"]
+_PROMOTED_TYPES = ["int8", "uint8", "int16"]  # a bag widens its ids to the type of its offsets
+
+_BAD_ID = {
+    "embedding": (
+        "PyTorch raises an IndexError for such an id on the CPU, and trips a device-side assert on a GPU."
+    ),
+    "bag": "EmbeddingBag raises for such an id on the CPU. On a GPU it trips a device-side assert "
+    "or, in older releases, reads outside the table.",
+    "torchrec": "A sharded TorchRec table silently trains row 0 in place of such an id, and an unsharded one "
+    "raises or trips a device-side assert.",
+}
+_BAD_OFFSETS = "With such offsets EmbeddingBag may silently pool the wrong ids, or read outside them."
+
+
+class Table(Spec):
+    num_embeddings: Positive
+    padding_idx: Integer | None = None
+    mode: Literal["sum", "mean", "max"] | None = None  # only a bag has one
+    include_last_offset: bool | None = None
+    dtype: Dtype | None = None
+    feature_names: OneOrMore[str] | None = None  # as in TorchRec's configs
+    is_weighted: bool = False
+    remaps_ids: bool = False  # a managed-collision or virtual table takes any id
+
+
+class Feature(tables.Feature):
+    offsets: str | None = None
+    weights: str | None = None
+    cast_to: Dtype | None = None  # what the loader turns the ids into
+
+
+class Settings(Spec):
+    tables: dict[str, Table]
+    features: dict[str, Feature] | None = None
+
+
+def declare(settings: Settings, draft: Draft) -> None:
+    for name, table in settings.tables.items():
+        tables.check_padding_row(draft, name, table.num_embeddings, table.padding_idx)
+    for column, feature, name in _lookups(settings, draft):
+        declare_lookup(draft, column, feature, name, settings.tables[name])
+
+
+def _lookups(settings: Settings, draft: Draft) -> Iterator[tuple[str, Feature, str]]:
+    features = dict(settings.features or {})
+    renamed = {feature.table for feature in features.values()}
+    for name, table in settings.tables.items():
+        for column in table.feature_names or ():
+            if (feature := features.get(column, Feature())).table is None and (
+                name not in renamed or draft.facts.has(column)
+            ):
+                yield column, feature, name
+    named = {column for table in settings.tables.values() for column in table.feature_names or ()}
+    others = {column: each for column, each in features.items() if each.table or column not in named}
+    unnamed = {name: table for name, table in settings.tables.items() if not table.feature_names}
+    if not others and settings.tables.keys() == unnamed.keys() == {_BARE}:
+        others = _arguments_of_bare_table(draft, unnamed[_BARE])
+    if others:
+        yield from tables.lookups(draft, settings.tables, others, Feature())
+    else:
+        yield from tables.lookups(draft, unnamed, None, Feature())
+
+
+def _arguments_of_bare_table(draft: Draft, table: Table) -> dict[str, Feature]:
+    """A lone table's input, where the schema or the names of `forward`'s arguments leave no doubt."""
+    facts, schema = draft.facts, draft.facts.schema
+    offsets = "offsets" if table.mode and facts.has("offsets") else None
+    weights = "per_sample_weights" if table.mode and facts.has("per_sample_weights") else None
+    for candidates in (
+        ["input"] * facts.has("input"),
+        [name for name in schema.names if schema.vocabulary_of(name)],
+        [name for name in facts.integer_columns() if name != offsets],
+    ):
+        if len(candidates) == 1:
+            return {candidates[0]: Feature(offsets=offsets, weights=weights)}
+    return {}
+
+
+def declare_lookup(draft: Draft, column: str, feature: Feature, name: str, table: Table) -> None:
+    is_bag = bool(table.mode or table.include_last_offset is not None or feature.offsets or feature.weights)
+    if not table.remaps_ids:
+        kind = "torchrec" if table.feature_names else "bag" if is_bag else "embedding"
+        draft.ids(column, table.num_embeddings, _BAD_ID[kind])
+        tables.check_padding_idx(draft, column, name, table.num_embeddings, table.padding_idx)
+    _index_type(draft, column, feature, is_bag)
+    if not is_bag:
+        return
+    if draft.facts.width(column) == 0:
+        draft.column(column, length={"min": 1})
+    if feature.offsets or not table.feature_names:
+        include_last = table.include_last_offset
+        for offsets in tables.declare_offsets(draft, column, feature.offsets, include_last, _BAD_OFFSETS):
+            if not feature.cast_to:
+                draft.column(offsets, dtype=_INDEX_TYPES)
+    if weights := feature.weights or (column + WEIGHTS_SUFFIX if table.is_weighted else None):
+        if table.mode not in (None, "sum"):
+            draft.fail(f"Weights need sum pooling, but {name} pools by {table.mode}.", weights)
+        same_length_as = None if draft.facts.depth(column) == 0 else column
+        draft.column(weights, same_length_as=same_length_as, dtype=None if feature.cast_to else table.dtype)
+
+
+def _index_type(draft: Draft, column: str, feature: Feature, is_bag: bool) -> None:
+    """Ids in a 2-D array get offsets of their own type, so only ragged ones are widened."""
+    own = draft.facts.schema.column(column)
+    is_ragged = draft.facts.width(column) is None and draft.facts.depth(column) != 0
+    accepted = _PROMOTED_TYPES * (is_bag and is_ragged) + _INDEX_TYPES
+    if (cast_to := feature.cast_to or (own.cast_to if own else None)) is None:
+        draft.column(column, dtype=accepted)
+    elif cast_to in accepted:
+        draft.column(column, cast_to=cast_to)
+    else:
+        draft.fail(f"Its ids are cast to {cast_to}, but the table takes {' or '.join(accepted)}.", column)
+
+
+def _is_module(given: Any) -> bool:
+    return hasattr(given, "named_modules")
+
+
+def _is_table(given: Any) -> bool:
+    return hasattr(given, "num_embeddings") and hasattr(given, "embedding_dim")
+
+
+def _is_config(given: Any) -> bool:
+    return _is_table(given) and hasattr(given, "feature_names") and not _is_module(given)
+
+
+def recognises(given: Any) -> bool:
+    if isinstance(given, Mapping):
+        return bool(given) and all(map(_is_table, given.values())) and "config" not in given
+    if isinstance(given, list | tuple):
+        return bool(given) and all(map(_is_config, given))
+    is_transformer = hasattr(given, "get_input_embeddings") and hasattr(given, "config")
+    return isinstance(given, Header) or _is_config(given) or (_is_module(given) and not is_transformer)
+
+
+def read(given: Any, folder: Location) -> Keys:
+    if isinstance(given, Header):
+        matrices = given.matrices.items()
+        found = [
+            (name.removesuffix(".weight"), present({"num_embeddings": rows, "dtype": dtype}))
+            for name, (rows, dtype) in matrices
+        ]
+    elif isinstance(given, Mapping):  # from each feature to its table
+        by_feature = {
+            name: _from_config(table) | {"feature_names": [name]}
+            if _is_config(table)
+            else _from_module(table)
+            for name, table in given.items()
+        }
+        return {"tables": by_feature, "features": {name: {"table": name} for name in given}}
+    elif _is_module(given):
+        found = list(_tables_in(given))
+    else:
+        configs = given if isinstance(given, list | tuple) else [given]
+        found = [(config.name or config.feature_names[0], _from_config(config)) for config in configs]
+    if not found:
+        raise ValueError("it holds no embedding table")
+    if len(by_name := dict(found)) < len(found):
+        raise ValueError("two of its tables have the same name")
+    return {"tables": by_name}
+
+
+def _tables_in(model: Any) -> Iterator[tuple[str, Keys]]:
+    modules = dict(model.named_modules())
+    collections: set[str] = set()
+    names: set[str] = set()
+    for path, module in modules.items():
+        steps = path.split(".")
+        above = {".".join(steps[:count]) for count in range(len(steps))} - {path}
+        if above & collections:
+            continue
+        if (configs := _configs_of(module)) is not None:
+            collections.add(path)
+            around = [modules[each] for each in (path, *above) if each in modules]
+            for config in configs:
+                name = f"{path}.{config.name}" if config.name in names else config.name
+                names.add(name)
+                yield name, _from_config(config) | _collection_keys(module, around)
+        elif _is_table(module):
+            yield path or _BARE, _from_module(module)
+
+
+def _configs_of(module: Any) -> Any:
+    """A sharded collection has no public way to them."""
+    for name in "embedding_bag_configs", "embedding_configs", "_embedding_bag_configs", "_embedding_configs":
+        configs = getattr(module, name, None)
+        if isinstance(configs := configs() if callable(configs) else configs, list | tuple):
+            return configs
+    return None
+
+
+def _collection_keys(collection: Any, around: list[Any]) -> Keys:
+    keys = {}
+    if any(hasattr(module, "_managed_collision_collection") for module in around):
+        keys["remaps_ids"] = True
+    makes_weights = any(hasattr(module, "_feature_processors") for module in around)
+    if getattr(collection, "_is_weighted", False) and not makes_weights:
+        keys["is_weighted"] = True
+    return keys
+
+
+def _from_config(config: Any) -> Keys:
+    pooling = config.pooling.name.lower() if hasattr(config, "pooling") else "none"
+    return present(
+        {
+            "num_embeddings": config.num_embeddings,
+            "feature_names": list(config.feature_names or [config.name]),
+            "mode": None if pooling == "none" else pooling,
+            "include_last_offset": None if pooling == "none" else True,
+            "dtype": "float32" if getattr(getattr(config, "data_type", None), "name", "") == "FP32" else None,
+            "remaps_ids": getattr(config, "use_virtual_table", False) or None,
+        }
+    )
+
+
+def _from_module(module: Any) -> Keys:
+    dtype = str(getattr(getattr(module, "weight", None), "dtype", "")).removeprefix("torch.")
+    keys = ("num_embeddings", "padding_idx", "mode", "include_last_offset")
+    return present(
+        {key: getattr(module, key, None) for key in keys} | {"dtype": dtype if dtype in DTYPES else None}
+    )
+
+
+TRAINER = Trainer(("pytorch", "torchrec"), Settings, declare, recognises, read)

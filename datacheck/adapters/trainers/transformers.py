@@ -1,0 +1,164 @@
+"""Hugging Face Transformers' `config.json`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import pyarrow as pa
+
+from datacheck.adapters.trainers.base import Draft, Positive, Trainer, present
+from datacheck.schema.declaration import Keys
+from datacheck.schema.spec import Spec
+from datacheck.storage import Location
+
+_IGNORED_LABEL = -100
+_LOOKUP = "raises an IndexError on the CPU, and trips a device-side assert on a GPU"
+_BAD_TOKEN = (
+    f"Such a token {_LOOKUP}, whatever the attention mask says. "
+    "After adding tokens to the tokenizer, call resize_token_embeddings."
+)
+_BAD_POSITION = f"A position past the model's table {_LOOKUP}."
+_BAD_LABEL = f"The loss skips only the label {_IGNORED_LABEL}. Any other that is no class {_LOOKUP}."
+
+_AFTER_PADDING = {
+    "roberta",
+    "xlm-roberta",
+    "xlm-roberta-xl",
+    "camembert",
+    "longformer",
+    "mpnet",
+    "data2vec-text",
+}
+_TABLE_OF_POSITIONS = _AFTER_PADDING | {
+    *("bert", "distilbert", "albert", "electra", "bart", "mbart", "marian", "pegasus"),
+    *("gpt2", "openai-gpt", "gpt_neo", "gpt_bigcode", "opt"),
+}
+_UNLIMITED_POSITIONS = {"llama", "mistral", "qwen2", "gemma", "gpt_neox", "t5", "mt5"}
+_ROTARY_KEYS = {"rope_theta", "rope_parameters", "rope_scaling", "rotary_pct"}
+
+
+class Settings(Spec):
+    vocab_size: Positive
+    max_positions: Positive | None = None  # the longest input that the table of positions takes
+    trained_positions: Positive | None = (
+        None  # the same where the model may have no such table: it only warns
+    )
+    first_position: int = 0
+    type_vocab_size: Positive | None = None
+    labels: Literal["tokens", "target_tokens", "classes", "token_classes", "unchecked"] = "tokens"
+    num_labels: Positive | None = None
+    columns: (
+        dict[
+            Literal[
+                "input_ids", "attention_mask", "token_type_ids", "position_ids", "decoder_input_ids", "labels"
+            ],
+            str,
+        ]
+        | None
+    ) = None
+
+
+def declare(settings: Settings, draft: Draft) -> None:
+    renamed: dict[Any, str] = settings.columns or {}
+
+    def column(argument: str) -> str | None:
+        return renamed.get(argument) or (argument if draft.facts.has(argument) else None)
+
+    tokens = renamed.get("input_ids", "input_ids")
+    for name in filter(None, (tokens, column("decoder_input_ids"))):
+        draft.ids(name, settings.vocab_size, _BAD_TOKEN)
+        if name != tokens or not column("position_ids"):  # packed sequences start their positions again
+            _limit_length(settings, draft, name)
+    for name in filter(None, map(column, ("attention_mask", "token_type_ids", "position_ids"))):
+        draft.column(name, same_length_as=tokens)
+    if (types := column("token_type_ids")) and settings.type_vocab_size:
+        draft.ids(types, settings.type_vocab_size, f"Such a token type {_LOOKUP}.")
+    if (positions := column("position_ids")) and settings.max_positions:
+        draft.ids(positions, settings.first_position + settings.max_positions, _BAD_POSITION)
+    if (labels := column("labels")) and settings.labels != "unchecked":
+        _labels(settings, draft, labels, tokens)
+    draft.depends_on_data = "Labels, token types, masks and positions are checked where the data has them."
+
+
+def _limit_length(settings: Settings, draft: Draft, name: str) -> None:
+    outer_levels: list[Keys] = [{}] * (
+        (draft.facts.depth(name) or 1) - 1
+    )  # multiple choice has a list for each
+    if settings.max_positions:
+        draft.column(name, length=[*outer_levels, {"max": settings.max_positions}])
+        draft.note(name, _BAD_POSITION, "too_long")
+    elif settings.trained_positions:
+        draft.column(name, length=[*outer_levels, {"max": settings.trained_positions}], warn=["too_long"])
+
+
+def _labels(settings: Settings, draft: Draft, name: str, tokens: str) -> None:
+    shape = draft.facts.shapes.get(name)
+    classes = settings.num_labels if settings.labels.endswith("classes") else settings.vocab_size
+    is_list = shape is None or shape.depth > 0
+    # Floats are scores or several labels at once, and one label a row is no token.
+    if (
+        not classes
+        or (shape and pa.types.is_floating(shape.type))
+        or (not is_list and settings.labels == "tokens")
+    ):
+        draft.column(name)
+        return
+    draft.ids(name, classes, _BAD_LABEL)
+    draft.column(name, allow=[_IGNORED_LABEL])
+    if settings.labels == "target_tokens":
+        _limit_length(settings, draft, name)
+    elif settings.labels != "classes":
+        draft.column(name, same_length_as=tokens)
+
+
+def _document(given: Any) -> Any:
+    """Of a file, a configuration object or a live model."""
+    config = given.config if hasattr(given, "get_input_embeddings") and hasattr(given, "config") else given
+    return config.to_dict() if hasattr(config, "model_type") and hasattr(config, "to_dict") else config
+
+
+def recognises(given: Any) -> bool:
+    document = _document(given)
+    return (
+        isinstance(document, Mapping)
+        and bool({"vocab_size", "text_config"} & document.keys())
+        and "kind" not in document
+        and bool(document.keys() - Settings.model_fields.keys() - {"config"})
+        and "config" not in document
+    )
+
+
+def read(given: Any, folder: Location) -> Keys:
+    document = _document(given)
+    text = document if "vocab_size" in document else document["text_config"]
+    keys = {"vocab_size": text["vocab_size"], "type_vocab_size": text.get("type_vocab_size") or None}
+    return present(keys | _positions(text) | _head(document))
+
+
+def _positions(config: Keys) -> Keys:
+    model_type = config.get("model_type")
+    limit = config.get("n_positions") or config.get("max_position_embeddings")
+    if not limit or limit < 0 or model_type in _UNLIMITED_POSITIONS or _ROTARY_KEYS & config.keys():
+        return {}
+    if model_type in _AFTER_PADDING:
+        padding = config.get("pad_token_id")
+        first = (1 if padding is None else padding) + 1
+        return {"max_positions": limit - first, "first_position": first}
+    embedding = config.get("position_embedding_type")
+    has_table = embedding == "absolute" or (embedding is None and model_type in _TABLE_OF_POSITIONS)
+    return {"max_positions" if has_table else "trained_positions": limit}
+
+
+def _head(config: Keys) -> Keys:
+    head = " ".join(config.get("architectures") or ())
+    classes = config.get("num_labels") or len(config.get("id2label") or ()) or 2
+    if "ForTokenClassification" in head:
+        return {"labels": "token_classes", "num_labels": classes}
+    if "ForSequenceClassification" in head:
+        is_one_of = classes > 1 and config.get("problem_type") in (None, "single_label_classification")
+        return {"labels": "classes", "num_labels": classes} if is_one_of else {"labels": "unchecked"}
+    return {"labels": "target_tokens"} if config.get("is_encoder_decoder") else {}
+
+
+TRAINER = Trainer(("transformers",), Settings, declare, recognises, read)
