@@ -161,6 +161,13 @@ def test_any_data_passes_its_draft(tmp_path, seed):
     passing_draft(tmp_path)
 
 
+def test_no_key_is_drafted_that_an_odd_file_breaks(tmp_path):
+    write(tmp_path, ids=[[4, 5], [6]], bags=[[0, 2], [0, 1]], flag=[0.0, 1.0])
+    write(tmp_path, "part_1.parquet", ids=[None], bags=[[]], flag=[float("inf")])
+    found = columns_of(tmp_path)
+    assert "offsets" not in found["bags"] and "max" not in found["flag"]
+
+
 def test_says_what_it_leaves_out(tmp_path):
     write(tmp_path, "day=1/a.parquet", id=pa.array([5], pa.int32()), mixed=[1], once=[1])
     write(tmp_path, "day=2/a.parquet", id=[9], mixed=["1"])

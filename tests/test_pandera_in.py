@@ -203,6 +203,17 @@ def test_the_examples_of_the_docs_run():
     assert scope["cases"].rows() == [("history", "out_of_vocabulary", 1)]
 
 
+def test_what_depends_on_the_columns_survives_extends_and_resume(tmp_path):
+    (tmp_path / "data").mkdir()
+    pq.write_table(pa.table({"I1": [1, 5], "b": [-1, 0]}), tmp_path / "data" / "0.parquet")
+    ours = {"extends": tmp_path / "s.yaml", "columns": {"b": {"min": 0}}}
+    for limit, bad in (9, 1), (2, 2):
+        theirs = for_polars.DataFrameSchema({"I.": for_polars.Column(int, Check.lt(limit), regex=True)})
+        (tmp_path / "s.yaml").write_text(theirs.to_yaml())
+        report = datacheck.validate(tmp_path / "data", ours, out=tmp_path / "out", resume=True)
+        assert report.to_dict()["rows"]["bad"] == bad
+
+
 def test_types():
     def judged(dtype, values, **options):
         schema = for_polars.DataFrameSchema({"x": for_polars.Column(dtype, **options)})

@@ -87,7 +87,9 @@ def _chosen_relations(survey: Survey, columns: dict[str, Observed]) -> dict[str,
 
     def is_telling(relation: Relation) -> bool:
         seen, of = columns.get(relation.column), columns.get(relation.of)
-        if not seen or not of or not of.depth or not seen.shape or not pa.types.is_integer(seen.shape.type):
+        if not seen or not of or not of.depth or seen.untyped_depths:
+            return False
+        if not seen.shape or not pa.types.is_integer(seen.shape.type):
             return False
         counts_up = bool(seen.levels) and seen.numbers.high == seen.levels[0].lengths.high - 1
         if relation.kind == "open offsets" and counts_up and not relation.has_empty_bags:
@@ -146,10 +148,10 @@ def _lengths(seen: Observed, partner: str | None, *, may_be_padded: bool) -> Ite
     levels = [level.lengths for level in seen.levels[: seen.depth]]
     if partner is not None:
         yield "same_length_as", partner, ""
-    if any(levels) and (partner is None or len(levels) > 1):
+    if any(each.high > 0 for each in levels) and (partner is None or len(levels) > 1):
         # That no list was shorter than 7 is chance; that none was empty may well be a rule.
         ranges = [
-            {"min": min(each.low, 1) if each.varies else each.low, "max": each.high} if each else {}
+            {"min": min(each.low, 1) if each.varies else each.low, "max": each.high} if each.high > 0 else {}
             for each in levels
         ]
         remark = "the longest seen; use the trainer's limit" if any(each.varies for each in levels) else ""
@@ -188,7 +190,7 @@ def _values(seen: Observed, dtype: str, guess: Guess) -> Iterator[Line]:
         return
     spelled = ".6g" if is_float else "d"
     guess.remark = f"values from {low:{spelled}} to {high:{spelled}}"
-    if (low, high) == (0, 1) and seen.is_whole:
+    if (low, high) == (0, 1) and seen.is_whole and seen.is_finite:
         yield from (("min", 0, ""), ("max", 1, ""))
     elif not is_float and is_named_id:
         guess.remark += ": raw or hashed keys? Give their `vocabulary` as a `file`"
