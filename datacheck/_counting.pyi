@@ -10,7 +10,7 @@ def count_bins(
 ) -> int:
     """Adds to `counts`, and returns how many values it put in `outside`. `first` is given as 64 bits."""
 
-def count_repeats(values: NDArray[np.uint64], low: int, span: int, counts: NDArray[np.int64], /) -> int:
+def count_repeats(values: NDArray[Any], low: int, span: int, counts: NDArray[Any], /) -> int:
     """Moves the distinct values to the front, ordered by their distance above `low`, and returns how many."""
 
 def merge_counts(

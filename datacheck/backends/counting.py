@@ -47,17 +47,18 @@ def _count_bins_with_numpy(values: Array, bins: Bins) -> tuple[Indices, Array]:
     places = places.view(np.uint64)
     places -= np.uint64(bins.first % 2**64)
     counts = np.bincount(np.minimum(places, bins.size, out=places).view(np.int64), minlength=bins.size + 1)
-    return counts[:-1], values.compress(places == bins.size) if counts[-1] else values[:0].copy()
+    return counts[:-1], values.compress(places == bins.size) if counts[-1] else values[:0]
 
 
-def count_repeats(values: Array, low: int, high: int) -> tuple[Array, Indices]:
-    """The distinct values, ascending, and their counts. It overwrites its 64-bit `values`, from low..high."""
+def count_repeats(values: Array) -> tuple[Array, Array]:
+    """The distinct values, ascending, and their counts. It overwrites `values`, integers of 32 or 64 bits."""
     if native is None:
         values.sort()
         starts = _starts(values)
         return values[starts], np.diff(starts, append=len(values))
-    counts = np.empty(len(values), np.int64)
-    size = native.count_repeats(values.view(np.uint64), low % 2**64, high - low, counts)
+    low, high, bits = int(values.min()), int(values.max()), f"u{values.itemsize}"
+    counts = np.empty(len(values), f"i{values.itemsize}")
+    size = native.count_repeats(values.view(bits), low % 256**values.itemsize, high - low, counts.view(bits))
     return values[:size], counts[:size]
 
 

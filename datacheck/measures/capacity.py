@@ -12,7 +12,8 @@ from datacheck.backends.arrow import Shape, number_type
 from datacheck.backends.base import Backend, Column
 from datacheck.findings import Finding
 from datacheck.measures.base import Summaries
-from datacheck.measures.counts import Counts, Run, count_ids
+from datacheck.measures.counts import Counts, count_ids
+from datacheck.measures.runs import Run
 from datacheck.measures.values import as_ids, present_values
 from datacheck.schema.declaration import Capacity, Declaration
 
@@ -44,12 +45,12 @@ class SlotKeys:
         ids, rows = as_ids(present_values(column)), self.table.rows_per_gpu
         if shift := self.table.shifts[self.slot]:
             ids = np.add(ids, shift, dtype=np.uint64 if ids.dtype == np.uint64 else np.int64)
-        runs = count_ids(ids, backend)
+        runs = count_ids(ids, backend).distinct() or []
         if self.table.placement == "by_slot" or len(rows) == 1:
             placed = [runs if gpu == self.slot % len(rows) else [] for gpu in range(len(rows))]
         else:
             placed = _by_key(runs, len(rows))
-        return TableKeys(tuple(map(Counts.of, placed, rows)))
+        return TableKeys(tuple(map(Counts, placed, rows)))
 
 
 def _by_key(runs: list[Run], gpus: int) -> list[list[Run]]:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from datacheck.measures.counts import Run
 from datacheck.measures.profile import Profile
 from datacheck.measures.raw_values import raw_values
+from datacheck.measures.runs import Run
 from datacheck.schema.categorify import Categories
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.vocabulary import Vocabulary
@@ -19,12 +19,13 @@ _TOP = 20
 
 def describe(name: str, profile: Profile, declarations: Sequence[Declaration]) -> dict[str, Any]:
     described: dict[str, Any] = {"values": profile.values, "nulls": profile.nulls}
-    if profile.numbers:
-        described |= profile.numbers.extremes()
-    if profile.ids and (runs := profile.ids.distinct()) is not None:
+    numbers, runs = profile.all_values()
+    if numbers:
+        described |= numbers.extremes()
+    if runs is not None:
         described |= _ids(name, runs, declarations, is_list=profile.lengths is not None)
-    if profile.numbers:
-        described["histogram"] = profile.numbers.histogram()
+    if numbers:
+        described["histogram"] = numbers.histogram()
     if profile.lengths:
         limits = _length_limits(name, declarations)
         described["lengths"] = profile.lengths.extremes() | {

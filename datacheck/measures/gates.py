@@ -154,6 +154,6 @@ def _miss(value: Any, gate: Any, show: Callable[[Any, int], str]) -> tuple[str, 
 
 
 def _decimal(number: Fraction | float, digits: int) -> str:
-    if 10**digits <= abs(number) < 2**64:
+    if 10**digits <= abs(float(number)) < 2**64:
         return str(round(number))
     return f"{float(number):.{digits}g}"

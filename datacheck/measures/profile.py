@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 from typing import Any, Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from datacheck.backends.arrow import Shape, is_text
 from datacheck.backends.base import Backend, Column
 from datacheck.measures.counts import Counts, count_ids
+from datacheck.measures.runs import Run
 from datacheck.measures.spread import Spread, spread_of, spread_of_run
 from datacheck.measures.values import as_ids, present_values
 from datacheck.schema.declaration import Declaration
@@ -23,19 +25,29 @@ MOST_DISTINCT_VALUES = 1_000_000
 class Profile:
     values: int
     nulls: int  # values and lists
-    numbers: Spread | None
-    ids: Counts | None
-    lengths: Spread | None  # of the outermost lists
+    lengths: Spread | None = None  # of the outermost lists
+    numbers: Spread | None = None
+    ids: Counts | None = None
+    integer_ids: Counts | None = None  # apart from the two above, as the counts also give their spread
     kind: Literal["profile"] = "profile"
 
     def __add__(self, other: Any) -> Profile:
         return Profile(
             self.values + other.values,
             self.nulls + other.nulls,
+            _sum(self.lengths, other.lengths),
             _sum(self.numbers, other.numbers),
             _sum(self.ids, other.ids),
-            _sum(self.lengths, other.lengths),
+            _sum(self.integer_ids, other.integer_ids),
         )
+
+    def all_values(self) -> tuple[Spread | None, list[Run] | None]:
+        """The spread of the numbers, and the distinct ids if they were counted."""
+        numbers, ids = self.numbers, self.ids
+        if self.integer_ids:
+            runs = self.integer_ids.distinct() or []
+            numbers, ids = reduce(_sum, map(spread_of_run, runs), numbers), _sum(ids, Counts(runs))
+        return numbers, ids and ids.distinct()
 
 
 def _sum(ours: Any, theirs: Any) -> Any:
@@ -62,22 +74,16 @@ class Profiler:
         if column.depth:
             sizes, valid = np.diff(column.offsets[0]), column.valid[0]
             lengths = spread_of(sizes if valid is None else sizes[valid], backend)
-        return Profile(len(column.values), nulls, *self._values(column, backend), lengths)
-
-    def _values(self, column: Column, backend: Backend) -> tuple[Spread | None, Counts | None]:
+        profile = partial(Profile, len(column.values), nulls, lengths)
         limit = None if self.holds_ids else MOST_DISTINCT_VALUES
         if not isinstance(column.values, np.ndarray):
-            return None, Counts.of(
-                count_ids(present_values(column), backend), limit
-            ) if self.is_text else None
+            return profile(ids=count_ids(present_values(column), backend, limit) if self.is_text else None)
         values = present_values(column)
-        if values.dtype.kind == "f":
-            ids = Counts.of(count_ids(as_ids(values), backend)) if self.holds_ids else None
-            return spread_of(values, backend), ids
-        runs, numbers = count_ids(values, backend), None
-        for run in runs:
-            numbers = _sum(numbers, spread_of_run(run))
-        return numbers, Counts.of(runs, limit)
+        is_float = values.dtype.kind == "f"
+        if self.holds_ids and not is_float:
+            return profile(integer_ids=count_ids(values, backend))
+        ids = count_ids(as_ids(values), backend, limit) if self.holds_ids or not is_float else None
+        return profile(spread_of(values, backend), ids)
 
 
 def profilers(declarations: Sequence[Declaration], shapes: Mapping[str, Shape]) -> Iterator[Profiler]:

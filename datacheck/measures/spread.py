@@ -12,7 +12,7 @@ import numpy as np
 
 from datacheck.backends.base import Array, Backend
 from datacheck.backends.counting import Bins, count_bins
-from datacheck.measures.counts import Run
+from datacheck.measures.runs import Run
 from datacheck.measures.values import total_of
 
 _MOST_BINS = 32

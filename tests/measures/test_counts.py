@@ -13,12 +13,12 @@ import pytest
 from pydantic import TypeAdapter
 
 from datacheck.backends.cpu import CpuBackend
-from datacheck.measures import counts as module
+from datacheck.measures import runs as module
 from datacheck.measures.counts import Counts, count_ids
 
 
 def counts_of(ids, limit=None):
-    return Counts.of(count_ids(np.asarray(ids), CpuBackend()), limit)
+    return count_ids(np.asarray(ids), CpuBackend(), limit)
 
 
 def test_adding_many_small_counts_is_not_quadratic(monkeypatch):
@@ -36,12 +36,12 @@ def test_memory_follows_the_distinct_ids():
     rng, total = np.random.default_rng(0), Counts()
     for _ in range(500):
         total += counts_of(rng.integers(0, 1000, rng.integers(1, 300)))
-        assert sum(map(len, total.runs)) <= 3000
+        assert len(pickle.dumps(vars(total))) < 50_000
 
 
 def test_past_the_limit_nothing_is_kept():
-    total = reduce(add, (counts_of([id], limit=50) for id in range(200)))
-    assert (total.runs, total.exceeded, total.distinct()) == ((), True, None)
+    total = reduce(add, (counts_of([-id], limit=50) for id in range(200)))
+    assert (total.runs, total.exceeded, total.distinct()) == ([], True, None)
 
 
 def test_ids_travel_in_a_few_bytes_each():
@@ -57,9 +57,9 @@ def test_ids_travel_in_a_few_bytes_each():
 def test_damaged_saved_counts_are_refused(at):
     adapter = TypeAdapter(Counts)
     saved = json.loads(adapter.dump_json(counts_of(np.arange(999) ** 2)))
-    text = saved["runs"][0]
-    saved["runs"] = [text[:at] + "/" * 28 + text[at:][28:]]
-    with pytest.raises(ValueError, match="runs"):
+    text = saved[0][-1]
+    saved[0] = [text[:at] + "/" * 28 + text[at:][28:]]
+    with pytest.raises(ValueError, match="Value error"):
         adapter.validate_json(json.dumps(saved))
 
 
@@ -81,7 +81,7 @@ def test_long_runs_add_up_however_they_interleave(span, device):
 
 @pytest.mark.parametrize("ids", [np.array([7, 7, 8]), pa.array(["7", "7", "8"])])
 def test_counts_outgrow_32_bits(ids):
-    (run,) = count_ids(ids, CpuBackend())
+    (run,) = count_ids(ids, CpuBackend()).distinct()
     for _ in range(40):
         run += run
     assert run.most_frequent(1)[0][1] == run.count_of([7]) == 2**41

@@ -74,29 +74,30 @@ u64 count_bins(Array<const T> values, i64 exponent, u64 first, Array<Count> coun
 }
 
 // A radix sort, with `spare` as its second buffer. Returns the buffer that the keys end up in.
-u64* sort_keys(u64* keys, u64* spare, u64 count, u64 low, u64 span) {
+template <class Bits> Bits* sort_keys(Bits* keys, Bits* spare, u64 count, Bits low, Bits span) {
   const u32 bits = 64 - __builtin_clzll(span | 1), widest = count < 4096 ? 7 : 11;
   const u32 passes = (bits + widest - 1) / widest, width = (bits + passes - 1) / passes;
-  std::vector<u64> starts;
+  std::vector<Bits> starts;
   for (u32 shift = 0; shift < bits; shift += width, std::swap(keys, spare)) {
-    const auto digit = [=](u64 key) { return (key - low) >> shift & low_bits(width); };
+    const auto digit = [=, mask = Bits(low_bits(width))](Bits key) { return Bits(key - low) >> shift & mask; };
     starts.assign(1 << width, 0);
     for (u64 at = 0; at < count; ++at) ++starts[digit(keys[at])];
-    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), u64(0));
+    std::exclusive_scan(starts.begin(), starts.end(), starts.begin(), Bits(0));
     for (u64 at = 0; at < count; ++at) spare[starts[digit(keys[at])]++] = keys[at];
   }
   return keys;
 }
 
-u64 count_repeats(Array<std::uint64_t> values, u64 low, u64 span, Array<Count> counts) {
+template <class Bits> u64 count_repeats(Array<Bits> values, Bits low, Bits span, Array<Bits> counts) {
   const u64 count = values.size();
-  if (!count || counts.size() < count) throw std::invalid_argument("each key needs one count");
+  if (!count || counts.size() < count || count > Bits(-1) / 2) throw std::invalid_argument("each key needs one count");
   nb::gil_scoped_release no_gil;
-  u64 *keys = reinterpret_cast<u64*>(values.data()), *ends = reinterpret_cast<u64*>(counts.data());
-  const u64* sorted = sort_keys(keys, ends, count, low, span);
-  u64 size = 0, key = sorted[0];
+  Bits *keys = values.data(), *ends = counts.data();
+  const Bits* sorted = sort_keys(keys, ends, count, low, span);
+  u64 size = 0;
+  Bits key = sorted[0];
   for (u64 at = 1; at <= count; ++at) {
-    const u64 next = at < count ? sorted[at] : ~key;
+    const Bits next = at < count ? sorted[at] : ~key;
     keys[size] = key;
     ends[size] = at;
     size += next != key;
@@ -135,7 +136,8 @@ NB_MODULE(_counting, module) {
   using namespace std;
   define_count_bins<int64_t, float, int32_t, double, uint64_t, uint32_t, int16_t, uint16_t, int8_t, uint8_t>(
       module);
-  module.def("count_repeats", count_repeats, exact, exact, exact, exact);
+  module.def("count_repeats", count_repeats<uint32_t>, exact, exact, exact, exact);
+  module.def("count_repeats", count_repeats<uint64_t>, exact, exact, exact, exact);
   define_merge_counts<int32_t, int32_t, int64_t, uint64_t>(module);
   define_merge_counts<int64_t, int32_t, int64_t, uint64_t>(module);
 }

@@ -1,0 +1,97 @@
+"""Distinct ids with their counts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from datacheck.backends.base import Array
+from datacheck.backends.counting import merge_counts
+
+_PICKLED_AS_IT_IS = 4096
+
+
+class Run:
+    """Never empty and never changed.
+
+    The ids are ascending int32 or int64, ascending uint64 that int64 cannot hold, or a pyarrow array of bytes
+    in any order. So runs of different kinds have no id in common, whatever types the files store.
+    """
+
+    def __init__(self, ids: Array, counts: Array, total: int | None = None) -> None:
+        self.total = int(counts.sum(dtype=np.int64)) if total is None else total
+        self.ids, self.counts = ids, counts.astype(count_type(self.total), copy=False)
+        self.kind: str = ids.dtype.kind if isinstance(ids, np.ndarray) else "text"
+
+    def __len__(self) -> int:
+        return len(self.counts)
+
+    def __add__(self, other: Run) -> Run:
+        total = self.total + other.total
+        if self.kind != "text":
+            ids, counts = np.promote_types(self.ids.dtype, other.ids.dtype), count_type(total)
+            sides = ((np.asarray(run.ids, ids), np.asarray(run.counts, counts)) for run in (self, other))
+            return Run(*merge_counts(*sides), total)
+        encoded = pa.concat_arrays([self.ids, other.ids]).dictionary_encode()
+        places, sums = encoded.indices.to_numpy(), np.zeros(len(encoded.dictionary), count_type(total))
+        sums[places[: len(self)]] = self.counts
+        sums[places[len(self) :]] += other.counts
+        return Run(encoded.dictionary, sums, total)
+
+    def count_of(self, ids: Iterable[int | str]) -> int:
+        if self.kind == "text":
+            wanted = pa.array([str(id).encode() for id in ids], self.ids.type)
+            return int(self.counts[np.asarray(pc.is_in(self.ids, wanted))].sum())
+        held = [id for id in set(ids) if isinstance(id, int) and int(self.ids[0]) <= id <= int(self.ids[-1])]
+        places = np.searchsorted(self.ids, wanted := np.array(held, self.ids.dtype))
+        return int(self.counts[places[self.ids[places] == wanted]].sum())
+
+    def most_frequent(self, number: int) -> list[tuple[int | bytes, int]]:
+        """Among equally frequent ids, the lowest."""
+        least = np.sort(self.counts[: 64 * number])[-number:][0] if len(self) > number else 0
+        places = np.flatnonzero(self.counts >= least)
+        table = pa.table({"id": self.ids.take(places), "count": self.counts[places]})
+        top = table.take(pc.select_k_unstable(table, number, [("count", "descending"), ("id", "ascending")]))
+        return list(zip(top["id"].to_pylist(), top["count"].to_pylist(), strict=True))
+
+    def packed(self) -> bytes:
+        """As a Parquet file, in which ascending ids take a few bits each."""
+        encodings = {"id": "DELTA_LENGTH_BYTE_ARRAY" if self.kind == "text" else "DELTA_BINARY_PACKED"}
+        table, sink = pa.table({"id": self.ids, "count": self.counts}), pa.BufferOutputStream()
+        pq.write_table(
+            table,
+            sink,
+            use_dictionary=["count"],
+            column_encoding=encodings,
+            compression="zstd",
+            store_schema=False,
+            write_statistics=False,
+            write_page_checksum=True,
+        )
+        return bytes(sink.getvalue())
+
+    @staticmethod
+    def unpacked(packed: bytes) -> Run:
+        try:
+            file = pq.ParquetFile(pa.BufferReader(packed), page_checksum_verification=True)
+            ids, counts = file.read(use_threads=False).columns
+        except OSError as error:
+            raise ValueError(f"the saved counts are damaged: {error}") from error
+        is_text = pa.types.is_binary(ids.type)
+        return Run(
+            ids.cast(pa.large_binary()).combine_chunks() if is_text else ids.to_numpy(), counts.to_numpy()
+        )
+
+    def __reduce__(self) -> tuple[Callable[..., Run], tuple[Any, ...]]:
+        if len(self) <= _PICKLED_AS_IT_IS:
+            return Run, (self.ids, self.counts)
+        return Run.unpacked, (self.packed(),)
+
+
+def count_type(total: int) -> type[np.int32 | np.int64]:
+    return np.int32 if total < 2**31 else np.int64
