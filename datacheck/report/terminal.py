@@ -18,8 +18,6 @@ from datacheck.report.words import (
     values_checked,
 )
 
-__all__ = ["counted", "finding_lines", "printable", "summary"]
-
 _WIDTH, _HEIGHT = 80, 23  # the smallest usual screen, less the prompt
 _LEFT_OUT_LINES = 2
 
@@ -32,9 +30,12 @@ def summary(report: Document) -> Styled:
     return joined("\n\n", [verdict, joined("\n", causes), closing] if causes else [verdict, closing])
 
 
-def finding_lines(findings: Sequence[Document]) -> Iterator[Styled]:
-    """A line for each, none left out."""
-    return map(_finding, findings)
+def lint_summary(result: Document) -> Styled:
+    """No file keeps these findings, so none is left out."""
+    status, findings = result["status"], result["findings"]
+    facts = f"  {counted(len(findings), 'finding')} in the declaration; no data was read"
+    verdict = Styled((status.upper(), f"bold {COLOURS[status]}"), facts, "\n" * bool(findings))
+    return joined("\n", [verdict, *map(_finding, findings)])
 
 
 def _height(text: Styled) -> int:

@@ -66,8 +66,8 @@ def consequences(report: Document) -> Iterator[str]:
     budget, run, bad = report["budget"], report["run"], report["rows"]["bad"]
     if budget["exceeded"]:
         scopes = [each["scope"] for each in budget["exceeded"] if each["scope"]]
-        # Where most rows are bad, the cure is not to drop them.
-        is_worth_it = budget["needed"] and 2 * bad <= report["rows"]["total"]
+        # Where most rows are bad, dropping them is no cure to suggest, unless a copy was asked for.
+        is_worth_it = budget["needed"] and (run.get("clean_withheld") or 2 * bad <= report["rows"]["total"])
         has_errors = any(finding["severity"] == "error" for finding in report["findings"])
         yield (
             f"The budget of {budget['max_bad']} bad rows is exceeded"

@@ -62,6 +62,12 @@ def test_a_failure_by_budget_names_the_partition_and_the_budget_that_would_do():
     assert "exceeded in day=2. `--max-bad 25%` would tolerate" in str(run(files, max_bad="5%"))
 
 
+def test_dropping_most_rows_is_suggested_only_to_those_who_ask_for_a_copy():
+    files = {"a.parquet": {"id": [10, 11, 12, 1]}}
+    assert "--max-bad" not in str(run(files))
+    assert "--max-bad 3" in str(run(files, clean="clean"))
+
+
 def test_users_text_cannot_drive_the_terminal():
     text = str(odd_run())
     assert text.replace("\n", "").isprintable()
