@@ -1,0 +1,77 @@
+"""Finding the checker again when a caller passes the same schema with every batch."""
+
+from __future__ import annotations
+
+import io
+import os
+import pickle
+import sys
+from pathlib import Path
+from types import FunctionType
+from typing import Any
+
+from datacheck.api import Schema, declaration_of
+from datacheck.errors import UsageError
+from datacheck.integrations.batches.checker import Checker
+from datacheck.integrations.batches.watch import Watch
+
+_CHECKERS_KEPT = 16
+
+# Each entry holds its schema, so that the ids in its key are not given to other objects.
+_checkers: dict[tuple[Any, ...], tuple[Checker, Any]] = {}
+
+
+def checker_for(schema: Any, model: Any) -> Checker:
+    """The same one for as long as the arguments, and the local files behind them, say the same."""
+    try:
+        key = _key(schema), _key(model)
+    except (pickle.PicklingError, TypeError, AttributeError):
+        return _make(schema, model)
+    if (kept := _checkers.get(key)) and kept[0].watch.is_unchanged():
+        return kept[0]
+    checker = _make(schema, model)
+    if len(_checkers) >= _CHECKERS_KEPT:
+        _checkers.clear()
+    _checkers[key] = checker, schema
+    return checker
+
+
+def _make(schema: Any, model: Any) -> Checker:
+    if schema is None and model is None:
+        raise UsageError("Nothing is declared, so nothing could be checked. Pass a schema or a model.")
+    declaration = None if schema is None else declaration_of(schema)
+    return Checker(declaration, Watch(schema, declaration, model))
+
+
+def _key(given: Any) -> Any:
+    if given is None or isinstance(given, Schema):
+        return given
+    folder = os.getcwd()  # noqa: PTH109  # what relative paths start from; pathlib is five times slower
+    if isinstance(given, str | Path):
+        return folder, given
+    _Content(buffer := io.BytesIO()).dump(given)
+    return folder, buffer.getvalue()
+
+
+class _Content(pickle.Pickler):
+    """Writes down what an argument says. It is never read back."""
+
+    def reducer_override(self, given: Any) -> Any:
+        if isinstance(given, type | FunctionType):
+            return NotImplemented if given is int or given is tuple else (int, (id(given),))
+        if (torch := sys.modules.get("torch")) and isinstance(given, torch.nn.Module):
+            return tuple, ([(name, _settings(part)) for name, part in given.named_modules()],)
+        return NotImplemented
+
+
+def _settings(module: Any) -> list[Any]:
+    """All that sizes a module's tables, and none of their content."""
+    own = vars(module)
+    plain = [
+        value
+        for name, value in own.items()
+        if (isinstance(value, int | str) and name != "training") or name.endswith("_configs")
+    ]
+    weight = own["_parameters"].get("weight")
+    is_made = weight is not None and not sys.modules["torch"].nn.parameter.is_lazy(weight)
+    return [id(type(module)), plain, (tuple(weight.shape), id(weight.dtype)) if is_made else None]
