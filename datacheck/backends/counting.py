@@ -51,7 +51,7 @@ def _count_bins_with_numpy(values: Array, bins: Bins) -> tuple[Indices, Array]:
 
 
 def count_repeats(values: Array) -> tuple[Array, Array]:
-    """The distinct values, ascending, and their counts. It overwrites `values`, integers of 32 or 64 bits."""
+    """The distinct values, ascending, and their counts. It uses up `values`, integers of 32 or 64 bits."""
     if native is None:
         values.sort()
         starts = _starts(values)
@@ -59,7 +59,7 @@ def count_repeats(values: Array) -> tuple[Array, Array]:
     low, high, bits = int(values.min()), int(values.max()), f"u{values.itemsize}"
     counts = np.empty(len(values), f"i{values.itemsize}")
     size = native.count_repeats(values.view(bits), low % 256**values.itemsize, high - low, counts.view(bits))
-    return values[:size], counts[:size]
+    return _cut(values, size), _cut(counts, size)
 
 
 def merge_counts(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tuple[Array, Array]:
@@ -71,9 +71,13 @@ def merge_counts(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tupl
         return keys[starts], np.add.reduceat(counts[order], starts, dtype=counts.dtype)
     keys, counts = (np.empty(len(ours[0]) + len(theirs[0]), array.dtype) for array in ours)
     size = native.merge_counts(*ours, *theirs, keys, counts)
-    keys.resize(size, refcheck=False)
-    counts.resize(size, refcheck=False)
-    return keys, counts
+    return _cut(keys, size), _cut(counts, size)
+
+
+def _cut(array: Array, size: int) -> Array:
+    """In place, as fresh pages cost more than filling them. There must be no view of the array."""
+    array.resize(size, refcheck=False)
+    return array
 
 
 def _starts(ascending: Array) -> Indices:

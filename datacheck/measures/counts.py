@@ -14,7 +14,7 @@ from pydantic_core import core_schema
 
 from datacheck.backends.base import Array, Backend, Indices
 from datacheck.backends.counting import Bins, count_bins, count_repeats
-from datacheck.measures.runs import Run, count_type
+from datacheck.measures.runs import Run
 
 _MOST_BINS = 1 << 16  # their counters stay in the cache
 # Sorting the ids of several batches at once is much faster than merging them, but they take memory meanwhile.
@@ -45,8 +45,8 @@ class Backlog:
 
 
 def _sorted_run(ids: Array) -> Run:
-    distinct, counts = count_repeats(ids)
-    return Run(distinct.copy(), counts.astype(count_type(len(ids))), len(ids))
+    total = len(ids)
+    return Run(*count_repeats(ids), total)
 
 
 class Counts:
@@ -129,7 +129,7 @@ def count_ids(values: Array, backend: Backend, limit: int | None = None) -> Coun
     if high >= 2**63:
         is_large = values >= 2**63
         return count_ids(values[~is_large], backend, limit) + Counts([_sorted_run(values[is_large])])
-    size = min(max(high + 1, 1), max(256, len(values) // 2), _MOST_BINS)
+    size = min(max(high + 1, 1), max(256, len(values) // 4), _MOST_BINS)
     lowest, rest = count_bins(values, Bins(0, 0, size), backend)
     if not len(rest):
         return Counts((), limit, backlog=Backlog(lowest, ()))

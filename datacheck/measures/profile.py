@@ -47,7 +47,7 @@ class Profile:
         if self.integer_ids:
             runs = self.integer_ids.distinct() or []
             numbers, ids = reduce(_sum, map(spread_of_run, runs), numbers), _sum(ids, Counts(runs))
-        return numbers, ids and ids.distinct()
+        return numbers, ids.distinct() if ids else None
 
 
 def _sum(ours: Any, theirs: Any) -> Any:

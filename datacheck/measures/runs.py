@@ -25,7 +25,7 @@ class Run:
 
     def __init__(self, ids: Array, counts: Array, total: int | None = None) -> None:
         self.total = int(counts.sum(dtype=np.int64)) if total is None else total
-        self.ids, self.counts = ids, counts.astype(count_type(self.total), copy=False)
+        self.ids, self.counts = ids, counts.astype(_count_type(self.total), copy=False)
         self.kind: str = ids.dtype.kind if isinstance(ids, np.ndarray) else "text"
 
     def __len__(self) -> int:
@@ -34,11 +34,11 @@ class Run:
     def __add__(self, other: Run) -> Run:
         total = self.total + other.total
         if self.kind != "text":
-            ids, counts = np.promote_types(self.ids.dtype, other.ids.dtype), count_type(total)
+            ids, counts = np.promote_types(self.ids.dtype, other.ids.dtype), _count_type(total)
             sides = ((np.asarray(run.ids, ids), np.asarray(run.counts, counts)) for run in (self, other))
             return Run(*merge_counts(*sides), total)
         encoded = pa.concat_arrays([self.ids, other.ids]).dictionary_encode()
-        places, sums = encoded.indices.to_numpy(), np.zeros(len(encoded.dictionary), count_type(total))
+        places, sums = encoded.indices.to_numpy(), np.zeros(len(encoded.dictionary), _count_type(total))
         sums[places[: len(self)]] = self.counts
         sums[places[len(self) :]] += other.counts
         return Run(encoded.dictionary, sums, total)
@@ -93,5 +93,5 @@ class Run:
         return Run.unpacked, (self.packed(),)
 
 
-def count_type(total: int) -> type[np.int32 | np.int64]:
+def _count_type(total: int) -> type[np.int32 | np.int64]:
     return np.int32 if total < 2**31 else np.int64
