@@ -153,7 +153,7 @@ class OutputFolder:
 
     def _read_manifest(self) -> _Manifest:
         file = self._private / "manifest.json"
-        try:
+        with suppress(ValueError, TypeError):
             return (
                 _Manifest(**json.loads(file.read(limits.SIDE_FILE_BYTES))) if file.is_file() else _Manifest()
             )

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -16,12 +17,13 @@ from datacheck.output import quarantine
 from datacheck.output.rewrite import writer_like
 from datacheck.scan.engine import Engine
 from datacheck.scan.files import CHANGED, unreadable
-from datacheck.scan.layout import Layout
+from datacheck.scan.repair import Repairer
 from datacheck.scan.totals import FileCount
 from datacheck.storage import Location, open_source
 from datacheck.storage.trouble import storage_errors
 
 ROW_GROUP_BYTES = 384 * limits.MIB  # pyarrow writes a row group from memory, so a larger one is split
+_ROWS_WORTH_A_SLICE = 2_000  # between bad rows; with fewer, copying the good ones is quicker
 
 
 @dataclass(frozen=True)
@@ -55,52 +57,53 @@ def _rewrite(engine: Engine, file: ParquetPart, copy: Copy) -> None:
     verdicts = _Verdicts(
         quarantine.read_verdicts(engine.job.quarantine / quarantine.file_name(copy.scanned.part.name))
     )
+
+    def write(pieces: list[pa.RecordBatch]) -> None:
+        if rows := sum(map(len, pieces)):
+            with storage_errors("write", copy.target):
+                writer.write_table(pa.Table.from_batches(pieces), row_group_size=rows)
+
     with writer_like(file, copy.target) as writer:
         for group in (group for group, rows in enumerate(file.group_rows) if rows):
-            batches = file.batches(group, range(len(file.schema)))
-            for table in _row_groups(
-                cleaned(batch, *verdicts.next(len(batch)), layout, constants) for batch in batches
-            ):
+            held, held_bytes = [], 0
+            for batch in file.batches(group, range(len(file.schema))):
                 engine.threads.check()
-                with storage_errors("write", copy.target):
-                    writer.write_table(table, row_group_size=len(table))
+                held += cleaned(batch, *verdicts.next(len(batch)), layout.repairer, constants)
+                if (held_bytes := held_bytes + batch.get_total_buffer_size()) > ROW_GROUP_BYTES:
+                    write(held)
+                    held, held_bytes = [], 0
+            write(held)
 
 
 def cleaned(
-    batch: pa.RecordBatch, rows: Indices, repaired: Array, layout: Layout, constants: list[pa.Scalar]
-) -> pa.RecordBatch:
-    if not repaired.any():
-        return without(batch, rows)
-    assert layout.repairer is not None
-    faulty = take_rows(batch, rows[repaired])
-    arrays = [*faulty.columns, *(pa.repeat(value, len(faulty)) for value in constants)]
-    mended = layout.repairer.mend(pa.record_batch(arrays, schema=layout.schema))
-    return without(spliced(batch, rows[repaired], mended.columns[: layout.stored]), rows[~repaired])
+    batch: pa.RecordBatch,
+    rows: Indices,
+    repaired: Array,
+    repairer: Repairer | None,
+    constants: Sequence[pa.Scalar] = (),
+) -> list[pa.RecordBatch]:
+    """What stays of a batch, in pieces. `constants` are its partition's values, which a repair may read."""
+    if repairer and repaired.any():
+        faulty = take_rows(batch, rows[repaired])
+        for value in constants:
+            faulty = faulty.append_column("partition", pa.repeat(value, len(faulty)))
+        batch = _spliced(batch, rows[repaired], repairer.mend(faulty).columns[: batch.num_columns])
+    return without(batch, rows[~repaired])
 
 
-def without(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
-    if not len(rows):
-        return batch
+def without(batch: pa.RecordBatch, rows: Indices) -> list[pa.RecordBatch]:
+    if len(rows) * _ROWS_WORTH_A_SLICE <= len(batch):
+        edges = [-1, *rows.tolist(), len(batch)]
+        return [batch[after + 1 : before] for after, before in pairwise(edges) if after + 1 < before]
     keep = np.ones(len(batch), bool)
     keep[rows] = False
-    return take_rows(batch, np.flatnonzero(keep))
+    return [take_rows(batch, np.flatnonzero(keep))]
 
 
-def spliced(batch: pa.RecordBatch, rows: Indices, replacements: list[pa.Array]) -> pa.RecordBatch:
+def _spliced(batch: pa.RecordBatch, rows: Indices, replacements: list[pa.Array]) -> pa.RecordBatch:
     sources = np.arange(len(batch))
     sources[rows] = len(batch) + np.arange(len(rows))
     return take_rows(pa.concat_batches([batch, pa.record_batch(replacements, schema=batch.schema)]), sources)
-
-
-def _row_groups(batches: Iterator[pa.RecordBatch]) -> Iterator[pa.Table]:
-    held, size = [], 0
-    for batch in filter(len, batches):
-        held.append(batch)
-        if (size := size + batch.get_total_buffer_size()) > ROW_GROUP_BYTES:
-            yield pa.Table.from_batches(held)
-            held, size = [], 0
-    if held:
-        yield pa.Table.from_batches(held)
 
 
 class _Verdicts:

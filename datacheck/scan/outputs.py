@@ -52,6 +52,7 @@ class Outputs:
             if not file.key or clean.origin_of(file.part.name) != _origin(file, places[file.part.name])
         ]
         places |= {file.part.name: clean.staging / file.part.name for file in outdated}
+        outdated.sort(key=lambda file: not (file.bad or file.repaired))  # the slow ones first
         copies = (Copy(file, places[file.part.name]) for file in outdated)
         findings = [finding for _, finding in workers.map(copy_part, copies) if finding]
         if findings:

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from datacheck.arrays import to_numpy
 from datacheck.dataset.frames import Frame
-from datacheck.dataset.parquet import take_rows
 from datacheck.errors import ValidationFailed
 from datacheck.findings import NOT_SCANNED
 from datacheck.output.quarantine import FILE, REPAIRED, ROW, VIOLATION, VIOLATIONS
 from datacheck.report.report import Report
-from datacheck.scan.cleaning import spliced, without
+from datacheck.scan.cleaning import cleaned
 from datacheck.scan.contract import Contract
 from datacheck.scan.frames import FrameScan
 from datacheck.scan.options import Options
@@ -30,20 +30,14 @@ def split_frame(
     good, reasons, keep = [], [], np.ones(len(table), bool)
     with Threads(options.threads) as threads:
         for piece in scan.pieces(threads):
-            batch = piece.batch
-            if piece.rejected is not None:
-                reasons.append(piece.rejected.select(reasons_schema.names))
-                rows = piece.rejected[ROW].to_numpy() - piece.first_row
-                repaired = (
-                    np.asarray(piece.rejected[REPAIRED]) if scan.repairer else np.zeros(len(rows), bool)
-                )
-                if scan.repairer and repaired.any():
-                    batch = spliced(
-                        batch, rows[repaired], scan.repairer.mend(take_rows(batch, rows[repaired])).columns
-                    )
-                batch = without(batch, rows[~repaired])
-                keep[piece.first_row + rows[~repaired]] = False
-            good.append(batch)
+            if piece.rejected is None:
+                good.append(piece.batch)
+                continue
+            reasons.append(piece.rejected.select(reasons_schema.names))
+            rows = to_numpy(piece.rejected[ROW])
+            repaired = to_numpy(piece.rejected[REPAIRED]) if scan.repairer else np.zeros(len(rows), bool)
+            good += cleaned(piece.batch, rows - piece.first_row, repaired, scan.repairer)
+            keep[rows[~repaired]] = False
         report = scan.report(threads, started)
     if any(finding.code in NOT_SCANNED for finding in scan.verdict.findings):
         raise ValidationFailed(report)  # no row can be called good

@@ -184,9 +184,16 @@ def test_a_huge_row_group_is_split(monkeypatch):
     assert pq.read_metadata("clean/a.parquet").num_row_groups > 1
 
 
+def test_a_few_bad_rows_among_many():
+    bad = {0, 7_000, 7_001, 19_999}
+    write("data/a.parquet", {"x": [10 * (row in bad) for row in range(20_000)], "row": range(20_000)})
+    run()
+    assert read("clean/a.parquet")["row"].to_pylist() == sorted(set(range(20_000)) - bad)
+
+
 def test_nothing_is_published_if_a_row_would_be_lost(monkeypatch):
     write("data/a.parquet", {"x": [1, 2, 10]})
-    monkeypatch.setattr(cleaning, "without", lambda batch, rows: batch.slice(2))
+    monkeypatch.setattr(cleaning, "without", lambda batch, rows: [batch.slice(2)])
     with pytest.raises(RetryableError, match="holds 1 rows instead of 2"):
         run()
     assert not Path("clean").exists()
