@@ -154,11 +154,10 @@ class OutputFolder:
     def _read_manifest(self) -> _Manifest:
         file = self._private / "manifest.json"
         with suppress(ValueError, TypeError):
-            return (
-                _Manifest(**json.loads(file.read(limits.SIDE_FILE_BYTES))) if file.is_file() else _Manifest()
-            )
-        except (ValueError, TypeError):
-            raise UsageError(f"{file} is damaged, or from a later datacheck. Use another folder.") from None
+            keys = json.loads(file.read(limits.SIDE_FILE_BYTES)) if file.is_file() else {}
+            if (manifest := _Manifest(**keys)).version == _Manifest.version:
+                return manifest
+        raise UsageError(f"{file} is damaged, or from a later datacheck. Use another folder.")
 
     def _write_manifest(self) -> None:
         (self._private / "manifest.json").write(json.dumps(asdict(self._manifest)).encode())
