@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from datacheck._version import __version__
-from datacheck.cli import infer, results, validate
+from datacheck.cli import declarations, infer, results, validate
 from datacheck.errors import DatacheckError, RetryableError
 
 app = typer.Typer(
@@ -18,6 +18,8 @@ app = typer.Typer(
 app.command()(validate.validate)
 app.command()(results.show)
 app.command()(results.compare)
+app.command()(declarations.lint)
+app.command("import")(declarations.import_)
 app.command()(infer.infer)
 app.command()(validate.demo)
 
@@ -60,7 +62,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from datacheck.report.terminal import printable
+    from datacheck.report.words import printable
 
     for line in message.split("\n"):
         print(f"datacheck: {printable(line, 2000)}", file=sys.stderr)

@@ -26,7 +26,7 @@ def declare_trainer(model: Any, facts: Facts, filesystem: Any = None) -> Declara
     draft = draft_for(resolve(model, facts.schema, filesystem), facts)
     schema = facts.schema
     is_empty = not (
-        draft.columns or schema.entries or schema.checks or schema.foreign_checks or schema.spec.rows
+        draft.columns or schema.entries or schema.checks or schema.beyond_keys or schema.spec.rows
     )
     if facts.columns is not None and is_empty and all(each.severity != "error" for each in draft.findings):
         reasons = "".join(f" {finding.message}" for finding in draft.findings)

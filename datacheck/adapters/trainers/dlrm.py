@@ -120,7 +120,7 @@ def _categoricals(settings: Settings, draft: Draft) -> list[_Categorical]:
 def _columns(
     settings: Settings, draft: Draft, features: list[_Categorical]
 ) -> tuple[list[str], list[str], str | None]:
-    """The categorical, dense and label columns: by name, or else by their places in Spark's `_c0`, `_c1`, ..."""
+    """The categorical, dense and label columns: by name, or by their places in Spark's output."""
     facts, renamed = draft.facts, settings.columns or {}
     names = [feature.name for feature in features]
     if unknown := renamed.keys() - {*names, *(settings.numerical or ()), settings.label}:
@@ -129,11 +129,9 @@ def _columns(
     def column(name: str) -> str:
         return renamed.get(name) or next(filter(facts.has, (name, name.removesuffix(".bin"))), name)
 
-    if settings.categorical is not None:
-        draft.depends_on_data = (
-            "A feature is read from the column of its name, or else from its place in _c0, _c1, ..."
-        )
-        dense = len(settings.numerical or ())
+    if settings.categorical is not None or not all(map(_SPARK_COLUMN.fullmatch, names)):
+        draft.depends_on_data = "A feature is the column of its name, or of its place in _c0, _c1, ..."
+        dense = _CRITEO_DENSE if settings.categorical is None else len(settings.numerical or ())
         by_place = [f"_c{index}" for index in range(1 + dense + len(names))]
         if not any(facts.has(column(name)) for name in names) and any(map(facts.has, by_place[1 + dense :])):
             return by_place[1 + dense :], by_place[1 : 1 + dense], by_place[0]

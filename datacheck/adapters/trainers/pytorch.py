@@ -57,7 +57,16 @@ def declare(settings: Settings, draft: Draft) -> None:
     for name, table in settings.tables.items():
         tables.check_padding_row(draft, name, table.num_embeddings, table.padding_idx)
     for column, feature, name in _lookups(settings, draft):
-        declare_lookup(draft, column, feature, name, settings.tables[name])
+        declare_lookup(draft, _stored_as(draft, column), feature, name, settings.tables[name])
+
+
+def _stored_as(draft: Draft, feature: str) -> str:
+    """A key of a stored KeyedJaggedTensor is the column `<its values>.<key>`."""
+    schema = draft.facts.schema
+    for name in () if draft.facts.has(feature) else schema.names:
+        if (spec := schema.column(name)) and spec.keyed and feature in (spec.keyed.keys or ()):
+            return f"{name}.{feature}"
+    return feature
 
 
 def _lookups(settings: Settings, draft: Draft) -> Iterator[tuple[str, Feature, str]]:

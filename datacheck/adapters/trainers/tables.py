@@ -85,7 +85,7 @@ def check_padding_row(draft: Draft, table: str, rows: int, padding_idx: int | No
 def declare_offsets(
     draft: Draft, column: str, offsets: str | None, include_last: bool | None, consequence: str
 ) -> list[str]:
-    """Hold the named offsets, and those that the schema declares into the column, to the table's convention."""
+    """Hold the named offsets, or else those that the schema declares, to the table's convention."""
     schema = draft.facts.schema
     declared = {
         name: spec.offsets.include_last
@@ -101,9 +101,7 @@ def declare_offsets(
             draft.column(name)
         elif declared.get(name, include_last) != include_last:
             ours, theirs = ("has no", "expects one") if include_last else ("has a", "expects none")
-            message = (
-                f"In {schema.source} it {ours} closing offset, but the table in {draft.source} {theirs}."
-            )
+            message = f"In {schema.source} it {ours} closing offset, but {draft.source} {theirs}."
             draft.fail(message, name)
         else:
             draft.column(name, offsets={"of": column, "include_last": include_last})

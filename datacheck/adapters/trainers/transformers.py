@@ -35,6 +35,7 @@ _TABLE_OF_POSITIONS = _AFTER_PADDING | {
     *("gpt2", "openai-gpt", "gpt_neo", "gpt_bigcode", "opt"),
 }
 _UNLIMITED_POSITIONS = {"llama", "mistral", "qwen2", "gemma", "gpt_neox", "t5", "mt5"}
+_ONLY_OURS = {"kind", "config", "columns", "labels", "max_positions", "trained_positions"}
 _ROTARY_KEYS = {"rope_theta", "rope_parameters", "rope_scaling", "rotary_pct"}
 
 
@@ -123,9 +124,7 @@ def recognises(given: Any) -> bool:
     return (
         isinstance(document, Mapping)
         and bool({"vocab_size", "text_config"} & document.keys())
-        and "kind" not in document
-        and bool(document.keys() - Settings.model_fields.keys() - {"config"})
-        and "config" not in document
+        and not _ONLY_OURS & document.keys()
     )
 
 
@@ -146,7 +145,8 @@ def _positions(config: Keys) -> Keys:
         first = (1 if padding is None else padding) + 1
         return {"max_positions": limit - first, "first_position": first}
     embedding = config.get("position_embedding_type")
-    has_table = embedding == "absolute" or (embedding is None and model_type in _TABLE_OF_POSITIONS)
+    by_default = model_type in _TABLE_OF_POSITIONS or "n_positions" in config
+    has_table = embedding == "absolute" or (embedding is None and by_default)
     return {"max_positions" if has_table else "trained_positions": limit}
 
 

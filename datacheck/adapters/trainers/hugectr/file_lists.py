@@ -30,7 +30,7 @@ def compare_with_data(settings: Settings, draft: Draft) -> None:
         draft.warn(
             f"The trainer's file lists ({some(lists)}) do not name {files}."
             if lists
-            else f"The trainer's file lists ({some(sources)}) were not found, and may name other files than these."
+            else f"The trainer's file lists ({some(sources)}) were not found, and may name other files."
         )
 
 
@@ -44,7 +44,7 @@ def _find(source: str, draft: Draft) -> Location | None:
     else:
         own = {file.parent / posixpath.basename(source) for file in draft.facts.files}
         candidates = [draft.facts.schema.folder / source, locate(source)]
-        candidates += [file for file in own if _ends_in(file, source)]
+        candidates += [file for file in sorted(own, key=str) if _ends_in(file, source)]
     return next((file for file in candidates if file.is_file()), None)
 
 

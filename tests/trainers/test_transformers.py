@@ -1,0 +1,65 @@
+import pytest
+
+from tests.trainers.support import bad, check, hint, imported, is_clean, saved
+
+GPT2 = {"model_type": "gpt2", "vocab_size": 50257, "n_positions": 4}
+
+
+def test_an_added_padding_token():
+    data = {"input_ids": [[50256], [1, 50257], [-100]], "attention_mask": [[1], [1, 0], [1]]}
+    for declaration in saved(GPT2, "config.json"), imported(GPT2):
+        report = check(data, schema=declaration)
+        assert bad(report) == {("input_ids", "out_of_vocabulary"): [1, 2]}
+        assert "resize_token_embeddings" in hint(report, "input_ids")
+
+
+@pytest.mark.parametrize(
+    ("config", "longest"),
+    [
+        (GPT2, 4),
+        ({"model_type": "bert", "max_position_embeddings": 6}, 6),
+        ({"model_type": "roberta", "max_position_embeddings": 6, "pad_token_id": 1}, 4),
+        ({"model_type": "llama", "max_position_embeddings": 4}, 7),
+        ({"model_type": "new", "max_position_embeddings": 4, "rope_theta": 1e4}, 7),
+        ({"model_type": "new", "max_position_embeddings": 4}, 7),
+    ],
+)
+def test_only_a_table_of_positions_limits_the_length(config, longest):
+    report = check({"input_ids": [[1] * length for length in range(8)]}, {"vocab_size": 9} | config)
+    assert bad(report).get(("input_ids", "too_long"), []) == list(range(longest + 1, 8))
+
+
+def test_packed_sequences_are_limited_by_their_positions():
+    data = {"input_ids": [[1] * 6] * 2, "position_ids": [[0, 1, 2, 3, 0, 1], [0, 1, 2, 3, 4, 5]]}
+    assert bad(check(data, GPT2)) == {("position_ids", "out_of_vocabulary"): [1]}
+
+
+def test_token_types():
+    config = {"model_type": "roberta", "vocab_size": 9, "type_vocab_size": 1}
+    data = {"input_ids": [[1, 2]] * 2, "token_type_ids": [[0, 0], [0, 1]]}
+    assert bad(check(data, config)) == {("token_type_ids", "out_of_vocabulary"): [1]}
+    assert is_clean(check(data, config | {"type_vocab_size": 0}))
+
+
+def test_labels():
+    data = {"input_ids": [[1, 2]] * 3, "labels": [[-100, 2], [-1, 2], [2]]}
+    assert bad(check(data, GPT2)) == {
+        ("labels", "out_of_vocabulary"): [1],
+        ("labels", "length_mismatch"): [2],
+    }
+    t5 = {"model_type": "t5", "vocab_size": 9, "is_encoder_decoder": True}
+    assert bad(check(data, t5)) == {("labels", "out_of_vocabulary"): [1]}
+
+
+def test_labels_of_a_classifier():
+    config = GPT2 | {"architectures": ["GPT2ForSequenceClassification"], "id2label": dict.fromkeys("012", "")}
+    data = {"input_ids": [[1]] * 3}
+    assert bad(check(data | {"labels": [2, 3, -100]}, config)) == {("labels", "out_of_vocabulary"): [1]}
+    assert is_clean(check(data | {"labels": [0.5, 3.5, -1.0]}, config))
+
+
+def test_the_text_part_of_a_larger_model():
+    config = {"model_type": "llava", "text_config": {"vocab_size": 9}}
+    assert bad(check({"tokens": [[9]]}, {"config": config, "columns": {"input_ids": "tokens"}})) == {
+        ("tokens", "out_of_vocabulary"): [0]
+    }
