@@ -3,6 +3,7 @@
 import pytest
 
 import datacheck
+from tests.manual import blocks
 from tests.support import need_module
 from tests.trainers.support import bad, check, errors, floats, is_clean, said
 
@@ -81,3 +82,7 @@ def test_objects_that_hold_no_table():
         check({"a": [1]}, configs() * 2)
     with pytest.raises(datacheck.SchemaError, match="a Tensor"):
         check({"a": [1]}, torch.zeros(3))
+
+
+def test_the_example_in_the_manual():
+    exec(dict(blocks("docs/trainers.md"))["python"], {})

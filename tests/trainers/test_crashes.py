@@ -8,8 +8,20 @@ import pytest
 import yaml
 
 import datacheck
+from tests.manual import blocks
 from tests.support import ROOT, shared_data
-from tests.trainers.support import bad, check, errors, hint, imported, is_clean, lint, said, write_for_hugectr
+from tests.trainers.support import (
+    bad,
+    check,
+    command,
+    errors,
+    hint,
+    imported,
+    is_clean,
+    lint,
+    said,
+    write_for_hugectr,
+)
 
 CRASHES = ROOT / "schemas" / "crashes"
 
@@ -90,3 +102,9 @@ def test_fbtt_16_only_warns():
         assert report["status"] == "passed"
         assert "sparse=True" in said(report, "warning") and "sparse=False" in said(report, "warning")
     assert is_clean(lint(after)) and is_clean(check(data, schema=after))
+
+
+def test_the_manual_shows_real_output():
+    ((_, shown),) = blocks("docs/crashes.md")
+    line, output = shown.split("\n", 1)
+    assert command("lint", ROOT / line.split()[-1]).stdout == output

@@ -48,7 +48,9 @@ def slots_of(settings: Settings, draft: Draft, roles: Roles) -> list[Slot]:
     sizes = sizes or [0] * count
     shifts = [0] * count if settings.format == "Norm" else list(accumulate(sizes, initial=0))
     # A run of zeros shares the range of the next slot that has a size.
-    ranges: list[int] = list(accumulate(reversed(sizes), lambda later, size: size or later))[::-1]
+    ranges = sizes.copy()
+    for at in reversed(range(count - 1)):
+        ranges[at] = sizes[at] or ranges[at + 1]
     inputs = [name for name, each in (settings.inputs or {}).items() for _ in range(each.slot_num)]
     return [
         Slot(inputs[at] if inputs else None, cats[at] if cats else None, shifts[at], ranges[at] or None)
