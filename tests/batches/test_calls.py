@@ -196,3 +196,10 @@ def test_a_path_is_read_again_when_any_file_behind_it_changes(tmp_path, file, te
     assert not pause or checker_for(schema, None) is checker_for(schema, None)
     (tmp_path / file).write_text(text)
     assert not datacheck.check_batch({"a": BAD}, schema).ok
+
+
+def test_changing_a_dict_does_not_reach_its_equals():
+    first, second = ({"columns": {"id_*": ids(2)}} for _ in range(2))
+    assert datacheck.check_batch({"id_a": GOOD}, first).ok
+    first["columns"]["id_*"]["vocabulary"]["size"] = 3
+    assert not datacheck.check_batch({"id_b": BAD}, second).ok

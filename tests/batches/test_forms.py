@@ -1,10 +1,17 @@
 """Each form that a feature takes, on the host and on a GPU."""
 
+import sys
+from collections import namedtuple
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
 import datacheck
+from datacheck.integrations.batches.layout import Layout
 from tests.batches.support import Jagged, Keyed, faults, ids
+
+Dtype = namedtuple("Dtype", "is_floating_point")
 
 
 def test_scalars_and_padded_arrays(array):
@@ -194,3 +201,61 @@ class Foreign:
 
 def test_any_array_that_speaks_dlpack(array):
     assert faults({"a": Foreign(array([1, 2]))}, {"a": ids(2)}) == {("a", "out_of_vocabulary", 1, None, "2")}
+
+
+def test_torch_orders_its_stream_once_and_again_after_work_of_its_own(emulated_gpu, monkeypatch):
+    exchanges = []
+
+    class Tensor:
+        layout, is_cuda, is_nested, requires_grad = "strided", True, False, False
+
+        def __init__(self, values, is_narrow=False):
+            self.array, self.dtype = emulated_gpu.resident(np.array(values)), Dtype(is_narrow)
+            self.is_neg, self.get_device, self.float = bool, int, lambda: Tensor(values)
+
+        def __dlpack__(self):
+            exchanges.append("ordered")
+            return self.array
+
+    def to_dlpack(tensor):
+        exchanges.append("bare")
+        return tensor.array
+
+    torch = SimpleNamespace(Tensor=Tensor, strided="strided", float16=16, float32=32, float64=64)
+    torch.cuda = SimpleNamespace(device=emulated_gpu.cupy.cuda.Device)
+    torch.utils = SimpleNamespace(dlpack=SimpleNamespace(to_dlpack=to_dlpack))
+    monkeypatch.setitem(sys.modules, "torch", torch)
+    batch = {"a": Tensor([1]), "b": Tensor([2]), "c": Tensor([0.5], is_narrow=True)}
+    assert faults(batch, {"[ab]": ids(2), "c": {}}) == {("b", "out_of_vocabulary", 0, None, "2")}
+    assert exchanges[-3:] == ["ordered", "bare", "ordered"]
+
+
+def random_batch(rng):
+    """Every ragged form at once, as NumPy arrays, with at most one number changed."""
+    lengths = rng.integers(1, 4, 6)
+    offsets, values = np.append(0, np.cumsum(lengths)), rng.integers(1, 5, lengths.sum())
+    parts = {"h__values": values, "h__offsets": offsets, "ids": values, "at": offsets[:-1], "more": values}
+    parts |= {"n": lengths, "kv": np.tile(values, 2), "kl": np.tile(lengths, 2)}
+    parts["ko"] = np.append(0, np.cumsum(parts["kl"]))
+    parts = {name: part.astype(rng.choice(["i2", "i4", "i8"])) for name, part in parts.items()}
+    part = parts[rng.choice(list(parts))]
+    part[rng.integers(len(part))] += rng.choice([0, -1, 1, -9, 30_000])
+    return parts, [["lengths"], ["offsets"], ["lengths", "offsets"]][rng.integers(3)]
+
+
+def test_the_screen_of_either_device_clears_just_what_has_no_fault(gpu, monkeypatch):
+    lists = ids(5, length={"min": 1, "max": 3}, padding={"id": 0, "side": "right"})
+    columns = dict.fromkeys(["h", "ids", "more", "a", "b"], lists) | {"n": {"lengths": {"of": "more"}}}
+    columns["at"] = {"offsets": {"of": "ids", "include_last": False}}
+
+    def verdict(parts, given, place):
+        batch = {name: place(part) for name, part in parts.items()}
+        batch["k"] = Keyed("ab", batch["kv"], **{name: batch[f"k{name[0]}"] for name in given})
+        return faults(batch, columns)
+
+    batches = [random_batch(np.random.default_rng(seed)) for seed in range(60)]
+    screened = [[verdict(*batch, place) for batch in batches] for place in (np.asarray, gpu.resident)]
+    monkeypatch.setattr(Layout, "clears", lambda layout, reading: False)
+    explained = [verdict(*batch, np.asarray) for batch in batches]
+    assert screened == [explained, explained]
+    assert 10 < sum(map(bool, explained)) < 50

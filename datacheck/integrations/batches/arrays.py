@@ -66,13 +66,15 @@ class Importer:
         self.device = device
         self.seen: list[Any] = []
         self.widened: dict[str, str] = {}  # the stored type, where NumPy has none like it
-        self._ordered: set[int] = set()
+        self._ordered: set[int] = set()  # the GPUs where our stream already waits for torch's
+        self._resident = None if device == "cpu" else getattr(sys.modules.get("cupy"), "ndarray", None)
 
     def take(self, given: Any, name: str) -> Array:
+        if type(given) is self._resident:
+            self.seen += given.dtype, given.ndim, given.data.device_id
+            return given
         array = given
-        if type(given) is not np.ndarray and type(given) is not getattr(
-            sys.modules.get("cupy"), "ndarray", 0
-        ):
+        if type(given) is not np.ndarray:
             try:
                 array = self._shared(given, name)
             except (BufferError, RuntimeError, TypeError, ValueError, AttributeError) as error:

@@ -6,6 +6,7 @@ import io
 import os
 import pickle
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -39,8 +40,15 @@ def checker_for(schema: Any, model: Any) -> Checker:
 def _make(schema: Any, model: Any) -> Checker:
     if schema is None and model is None:
         raise UsageError("Nothing is declared, so nothing could be checked. Pass a schema or a model.")
-    declaration = None if schema is None else declaration_of(schema)
+    declaration = None if schema is None else declaration_of(_detached(schema))
     return Checker(declaration, Watch(schema, declaration, model))
+
+
+def _detached(given: Any) -> Any:
+    """A declaration reads parts of its dict late, when the caller may have changed it."""
+    if isinstance(given, Mapping):
+        return {key: _detached(value) for key, value in given.items()}
+    return list(map(_detached, given)) if isinstance(given, list) else given
 
 
 def _key(given: Any) -> Any:

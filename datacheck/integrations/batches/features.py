@@ -47,7 +47,9 @@ class Feature:
 
     def numbers(self) -> Column:
         """Its values alone, as if each were a row."""
-        values = flat(self.values)
+        values = self.values
+        if values.strides != (values.itemsize,):
+            values = flat(values)
         return Column((), (None,), values.view(np.uint8) if values.dtype.kind == "b" else values)
 
     def lengths(self) -> Column:

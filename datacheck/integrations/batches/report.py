@@ -25,9 +25,10 @@ class BatchReport(Report):
     def __init__(
         self, layout: Layout, reading: Reading, found: Explanation | None, number: int | None, started: float
     ) -> None:
+        features = reading.features
         self._layout, self._found, self._number = layout, found, number
         self._rows, self._uncounted = reading.rows, reading.uncounted
-        self._sizes = [reading.features[name].size for name in reading.rows]
+        self._sizes = [features[name].size for name in reading.rows]
         self._seconds = time.perf_counter() - started
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -27,7 +27,7 @@ class _Work:
     checks: list[rules.Rule] = field(default_factory=list)
     # For each column that they read: its feature, and how to see that.
     views: dict[str, tuple[str, Callable[[Any], Column]]] = field(default_factory=dict)
-    splits: list[int] = field(default_factory=list)
+    splits: dict[int, _Names] = field(default_factory=dict)  # by their place in a reading
     everything: Array = None
 
 
@@ -39,8 +39,8 @@ class Screen:
         work: dict[int, _Work] = {HOST: _Work()}
         for at, split in enumerate(reading.splits):
             own = work.setdefault(split.home, _Work())
-            own.splits.append(at)
-            own.checks += () if split.home == HOST else _rules_of(split, at)
+            own.splits[at] = _Names(*(f"{part}\0split\0{at}" for part in _Names._fields))
+            own.checks += () if split.home == HOST else _rules_of(split, own.splits[at])
         for rule in plan.rules:
             if rule not in plan.evaluators:
                 home = max(reading.features[name].home for name in rule.reads)
@@ -65,8 +65,8 @@ class Screen:
                 return False
             columns = {key: view(features[name]) for key, (name, view) in work.views.items()}
             if work is not self._host:
-                for at in work.splits:
-                    _add_columns(columns, splits[at], at, work.everything)
+                for at, names in work.splits.items():
+                    _add_columns(columns, splits[at], names, work.everything)
             if (CpuBackend() if work is self._host else gpu()).locate(work.checks, columns):
                 return False
         return not any(
@@ -97,9 +97,18 @@ def _add(work: _Work, rule: rules.Rule, reading: Reading) -> None:
         )
 
 
-def _rules_of(split: Split, at: int) -> Iterator[rules.Rule]:
+class _Names(NamedTuple):
+    """Of the columns through which the kernels see one split."""
+
+    values: str
+    offsets: str
+    lengths: str
+    rows: str
+
+
+def _rules_of(split: Split, names: _Names) -> Iterator[rules.Rule]:
     """`Split.faults`, for the kernels."""
-    offsets, lengths, values = f"offsets\0{at}", f"row lengths\0{at}", f"split values\0{at}"
+    values, offsets, lengths, rows = names
     if split.offsets is not None:
         yield rules.OffsetsStart(offsets, "offsets_start", "error", 0, values, split.include_last)
         yield rules.OffsetsOrder(offsets, "offsets_order", "error", 1, values, split.include_last)
@@ -110,19 +119,19 @@ def _rules_of(split: Split, at: int) -> Iterator[rules.Rule]:
         bounds = numbers.bounds_in(split.lengths.dtype, 0, SUMMABLE)
         yield rules.Within(lengths, "negative_length", "error", 0, *bounds)
         if split.offsets is not None:
-            yield rules.SumsToLength(lengths, "length_mismatch", "error", 0, f"rows\0{at}")
+            yield rules.SumsToLength(lengths, "length_mismatch", "error", 0, rows)
         elif not split.keys:  # The sums of keys have been added up already, to find their values.
-            yield rules.SumsToLength(f"all lengths\0{at}", "length_mismatch", "error", 0, values)
+            yield rules.SumsToLength(rows, "length_mismatch", "error", 0, values)
 
 
-def _add_columns(columns: dict[str, Column], split: Split, at: int, everything: Array) -> None:
+def _add_columns(columns: dict[str, Column], split: Split, names: _Names, everything: Array) -> None:
     whole, values = (everything,), range(split.count)  # Only their number is read.
-    columns[f"split values\0{at}"] = Column(whole, _NO_NULLS, values)
+    columns[names.values] = Column(whole, _NO_NULLS, values)
     if split.offsets is not None:
-        columns[f"offsets\0{at}"] = Column(whole, _NO_NULLS, split.offsets)
+        columns[names.offsets] = Column(whole, _NO_NULLS, split.offsets)
     if split.lengths is not None:
-        columns[f"row lengths\0{at}"] = Column((), (None,), split.lengths)
+        columns[names.lengths] = Column((), (None,), split.lengths)
         if split.offsets is not None:
-            columns[f"rows\0{at}"] = Column((split.closed(),), _NO_NULLS, values)
+            columns[names.rows] = Column((split.closed(),), _NO_NULLS, values)
         else:
-            columns[f"all lengths\0{at}"] = Column(whole, _NO_NULLS, split.lengths)
+            columns[names.rows] = Column(whole, _NO_NULLS, split.lengths)

@@ -107,8 +107,8 @@ class Keyed:
             return None
         edges = [0, *accumulate(strides)]
         split.keys, split.starts = self.names, edges[:-1]
-        if inverse := getattr(tensor, "inverse_indices_or_none", bool)():
-            self._check_inverse(dict(zip(tensor.keys(), strides, strict=True)), *inverse, into)
+        if inverse := _held(tensor, "inverse_indices"):
+            self._check_inverse(dict(zip(tensor.keys(), strides, strict=True)), inverse[0], inverse[1], into)
         return edges
 
     def _value_edges(self, tensor: Any, split: Split, rows: list[int], into: Reading) -> list[int] | None:
