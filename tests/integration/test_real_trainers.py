@@ -83,6 +83,11 @@ def test_tensors_that_numpy_cannot_take_as_they_are():
             datacheck.check_batch({"x": tensor}, {"columns": {"x": ids(2)}})
 
 
+def test_a_lone_tensor_is_the_input_of_a_lone_table():
+    table = torch.nn.Embedding(5, 4)
+    assert [datacheck.check_batch(torch.tensor([[1, id]]), model=table).ok for id in (4, 5)] == [True, False]
+
+
 def test_a_module_is_read_again_when_its_table_is_replaced():
     model, batch = torch.nn.ModuleDict({"user": torch.nn.Embedding(9, 4)}), {"user": torch.tensor([8])}
     assert datacheck.check_batch(batch, model=model).ok

@@ -30,6 +30,8 @@ def names_for(paths: Sequence[Path], declarations: Sequence[Declaration]) -> lis
     meant = [each for each in exact.difference(names) if each in _LABELS or len(paths) == 1]
     if len(meant) == 1 and paths and not spellings[-1] and (len(paths) == 1 or paths[-1] == (range(1),)):
         names[-1] = meant[0]
+    elif spellings == [[]] and not exact:
+        names = ["input"]  # as PyTorch calls it
     return names
 
 
