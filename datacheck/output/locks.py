@@ -55,7 +55,7 @@ class RemoteClaim:
     come back, and no clock is compared with another machine's.
     """
 
-    def __init__(self, folder: Location, claims: Location, _: object = None) -> None:
+    def __init__(self, folder: Location, claims: Location) -> None:
         self._folder, self._claims, self._name = folder, claims, uuid.uuid4().hex
         self._sure_until = 0.0
         self._released = threading.Event()

@@ -6,12 +6,15 @@ import pickle
 import threading
 import time
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 from datacheck._version import __version__
 from datacheck.errors import UsageError
 from datacheck.scan.engine import Engine
 from datacheck.scan.threads import Threads
+
+if TYPE_CHECKING:
+    from datacheck.backends.gpu import GpuBackend
 
 SECONDS = 0.25  # once a task has taken this long, it hands back the items that it has not started
 _IDLE_SECONDS = 600  # a job unused for this long has lost its coordinator
@@ -50,6 +53,8 @@ class _Kept:
         with self._lock:
             if self._engine is None:
                 self._engine, self._job = Engine(pickle.loads(self._job), Threads(1, self.ended)), b""
+                if self._engine.backend.name == "gpu":
+                    cast("GpuBackend", self._engine.backend).keep_to_one_device()
             return self._engine
 
 

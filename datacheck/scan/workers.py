@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -27,7 +26,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 _TASKS_A_THREAD = 2  # one runs while the other travels
-_MOST_ITEMS_A_TASK = 64
+MOST_ITEMS_A_TASK = 64
 
 _ended_jobs: deque[str] = deque(maxlen=16)
 
@@ -54,7 +53,7 @@ class RemoteWorkers:
     """A task may run twice, or on a worker that has just started.
 
     The job goes only with the first tasks, and with any that a worker hands back for lack of it. Items that
-    turn out to be quick travel several to a task, as a task costs the coordinator more than a small file does.
+    turn out to be quick travel several to a task, as a task can cost more than a small file does.
     """
 
     watches_batches = False
@@ -95,7 +94,7 @@ class RemoteWorkers:
                     handed_back.append((batch, True))
                     continue
                 fitting = int(0.8 * tasks.SECONDS * len(reply.results) / max(reply.seconds, 1e-6))
-                at_once = max(1, min(fitting, 2 * at_once, _MOST_ITEMS_A_TASK))
+                at_once = max(1, min(fitting, 2 * at_once, MOST_ITEMS_A_TASK))
                 for start in range(len(reply.results), len(batch), at_once):
                     handed_back.append((batch[start : start + at_once], False))
                 for item, result in zip(batch, reply.results, strict=False):

@@ -1,7 +1,7 @@
 """An fsspec file system as one of pyarrow's, without mistaking an outage for a missing file.
 
 pyarrow's own handler goes through `isfile`, `isdir` and `find`, which swallow errors: a folder that could not
-be listed would look empty, and its files would never be scanned. It also lets fsspec expand wildcards in names.
+be listed would look empty, and its files would never be scanned. It also expands wildcards in names.
 """
 
 from __future__ import annotations

@@ -110,8 +110,8 @@ class Location:
                 return dict(_walk(self.path, "", enter, frozenset())) if Path(self.path).is_dir() else {}
             selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
             entries = self.filesystem.get_file_info(selector)
-        start = len(self.path.strip("/")) + 1
-        found = {entry.path.lstrip("/")[start:]: entry.size for entry in entries if entry.is_file}
+        start = len(self.path.strip("/"))
+        found = {entry.path.lstrip("/")[start:].lstrip("/"): entry.size for entry in entries if entry.is_file}
         return {name: size for name, size in found.items() if all(map(enter, name.split("/")[:-1]))}
 
     def read(self, limit: int) -> bytes:
@@ -224,7 +224,7 @@ class Location:
 
 
 def locate(where: Pathlike | Location, filesystem: Any = None, *, on_filesystem: bool = False) -> Location:
-    """A local path or a URL. A given file system serves its URLs, and with `on_filesystem` plain paths too."""
+    """A local path or a URL. A given file system serves its URLs; with `on_filesystem`, paths too."""
     if isinstance(where, Location):
         return where
     if not isinstance(where, str | os.PathLike):
@@ -241,7 +241,8 @@ def locate(where: Pathlike | Location, filesystem: Any = None, *, on_filesystem:
 
 
 def _at(place: urls.Place, given: Any) -> Location:
-    return Location(posixpath.normpath(place.path), place.scheme, place.filesystem, given)
+    path = posixpath.normpath(place.path)
+    return Location("/" if path == "." else path, place.scheme, place.filesystem, given)
 
 
 def _walk(

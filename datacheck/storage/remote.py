@@ -90,7 +90,7 @@ class RemoteFile(_Remote):
                 content = self._read_at(end - start, start)
         if len(content) != end - start:
             raise RetryableError(
-                f"Cannot read {self.location}: the store gave {len(content):,} bytes instead of {end - start:,}."
+                f"Cannot read {self.location}: got {len(content):,} bytes instead of {end - start:,}."
             )
         return memoryview(content)
 
@@ -105,7 +105,7 @@ class RemoteFile(_Remote):
     def _fetch_tail(self) -> memoryview:
         tail = self.request(self.tail_start, self.size)
         footer = int.from_bytes(tail[-8:-4], "little") + 8
-        if tail[-4:] == b"PAR1" and len(tail) < footer <= min(self.size, _LONGEST_KEPT_FOOTER):
+        if bytes(tail[-4:]) == b"PAR1" and len(tail) < footer <= min(self.size, _LONGEST_KEPT_FOOTER):
             tail = memoryview(b"".join([self.request(self.size - footer, self.tail_start), tail]))
             self.tail_start = self.size - footer
         return tail
@@ -119,7 +119,7 @@ class RemoteFile(_Remote):
 
 
 class _Fetched(_Remote):
-    """Serves its own spans from blocks that are fetched ahead, and leaves all else to the source behind it."""
+    """Serves its own spans from blocks that are fetched ahead, and all else from the source behind it."""
 
     def __init__(self, behind: _Remote, spans: list[blocks.Span]) -> None:
         self._behind = behind
@@ -176,6 +176,9 @@ class _Cursor(io.RawIOBase):
     def __init__(self, source: _Remote) -> None:
         self._source = source
         self._position = 0
+
+    def readable(self) -> bool:
+        return True
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._source.size)[whence]

@@ -53,7 +53,7 @@ class PatientS3(fs.S3FileSystem):  # type: ignore[misc]
 
 
 def open_url(url: str) -> Place:
-    """The path is taken as it is written, like `aws s3` does: spaces and percent signs stand for themselves."""
+    """The path is taken as written, as by `aws s3`: spaces and percent signs stand for themselves."""
     scheme, authority, path, query = _split(url)
     with storage_errors("open", without_credentials(url)):
         try:
@@ -73,7 +73,9 @@ def open_url(url: str) -> Place:
 def _open_with_fsspec(url: str) -> Place:
     import fsspec
 
-    return on_filesystem(url, fsspec.url_to_fs(url)[0])
+    return on_filesystem(
+        url.partition("::")[0], fsspec.url_to_fs(url)[0]
+    )  # as in zip://data::s3://lake/a.zip
 
 
 def serves(filesystem: Any, url: str) -> bool:
