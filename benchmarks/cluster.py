@@ -21,9 +21,11 @@ from multiprocessing import get_context
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import datacheck
 from benchmarks import limits, machine, tables
 from benchmarks.datasets import DISTINCT_FILES, Built, Dataset
 from benchmarks.workloads import criteo
+from datacheck.scan import workers as handing_out
 
 SPEED_UP, LEVEL = 1.7, 1.25
 TRILLION = 10**12
@@ -60,9 +62,6 @@ def memory(kind: str) -> int:
 
 def coordinate(data: Data, workers: int, repeat: int, share_tasks: bool) -> Cost:
     from distributed import Client, LocalCluster
-
-    import datacheck
-    from datacheck.scan import workers as handing_out
 
     if not share_tasks:
         handing_out.MOST_ITEMS_A_TASK = 1
@@ -103,8 +102,8 @@ def measure_workers(data: Data, repeat: int) -> float:
     return ids / one
 
 
-def measure_coordinator(tenth: Data, whole: Data) -> tuple[float, float]:
-    """Returns its seconds for a file that has a task to itself, and its bytes for a file."""
+def measure_coordinator(tenth: Data, whole: Data) -> tuple[float, float, float]:
+    """Returns its seconds for a task, its seconds for a file, and its bytes for a file."""
     few, many, apart = measure(tenth), measure(whole), measure(tenth, share_tasks=False)
     rows = [
         {
@@ -120,14 +119,15 @@ def measure_coordinator(tenth: Data, whole: Data) -> tuple[float, float]:
     print(f"\nFor each file, at {whole.files:,} against {tenth.files:,}:", end=" ")
     print(f"time {tables.at_most(many.cpu_seconds / few.cpu_seconds / growth, LEVEL)},", end=" ")
     print(f"memory {tables.at_most(many.memory / max(few.memory, 1) / growth, LEVEL)}.")
-    return apart.cpu_seconds / tenth.files, many.memory / whole.files
+    return apart.cpu_seconds / tenth.files, many.cpu_seconds / whole.files, many.memory / whole.files
 
 
-def estimate(ids_a_second: float, seconds_a_file: float, bytes_a_file: float) -> None:
+def estimate(ids_a_second: float, seconds_a_task: float, seconds_a_file: float, bytes_a_file: float) -> None:
     rows = []
     for ids_a_file in 10**7, 10**8, 10**9:
-        files = TRILLION // ids_a_file
-        threads = min(files, ids_a_file / ids_a_second / seconds_a_file)
+        files, scan_seconds = TRILLION // ids_a_file, ids_a_file / ids_a_second
+        sharing = max(1, min(handing_out.files_fitting(scan_seconds), handing_out.MOST_ITEMS_A_TASK))
+        threads = min(files, scan_seconds / (seconds_a_file + seconds_a_task / sharing))
         rows.append(
             {
                 "Ids in a file": f"{ids_a_file:,}",
@@ -140,7 +140,7 @@ def estimate(ids_a_second: float, seconds_a_file: float, bytes_a_file: float) ->
     tables.print_table("Estimate, not a measurement: where a trillion ids stop scaling", rows)
     print(
         f"\nA thread checks {ids_a_second / 1e6:,.0f} million ids a second, and the coordinator hands out "
-        f"{1 / seconds_a_file:,.0f} files a second. Storage is taken to keep up, and bad rows to be few."
+        f"{1 / seconds_a_task:,.0f} tasks a second. Storage is taken to keep up, and bad rows to be few."
     )
 
 
@@ -155,7 +155,7 @@ def main() -> None:
     )
     parser.add_argument("--repeat", type=int, default=2, help="runs on one worker and on two (default: 2)")
     options = parser.parse_args()
-    large_files, small_files = (max(20, round(files * options.scale)) for files in (120, 1_000))
+    large_files, small_files = (max(20, round(files * options.scale)) for files in (240, 1_000))
     print(f"{machine.hardware()}. {machine.versions()}. Scale {options.scale:g}.")
 
     with TemporaryDirectory() as folder:

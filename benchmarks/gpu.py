@@ -24,14 +24,12 @@ import numpy as np
 from benchmarks import machine
 from benchmarks.datasets import Dataset
 from benchmarks.tables import Row, at_least, at_most, print_table, seconds, verdict
-from benchmarks.timing import CONTENDERS, Settings, Timing, Track, run_python
+from benchmarks.timing import Settings, Timing, Track, run_python
 from datacheck import rules
 from datacheck.backends.base import Column
 from datacheck.backends.gpu import GpuBackend, open_backend
 from datacheck.backends.gpu.transfer import Workspace
 from datacheck.errors import UsageError
-
-CONTENDERS["GPU"] = "with_gpu", {}
 
 SUITES = "ceilings", "resident", "files"
 RESIDENT_BYTES = 1 << 32  # far more than any cache holds

@@ -20,6 +20,7 @@ CONTENDERS = {
     "screen off": ("with_datacheck", {"screen": False}),
     "profile": ("with_datacheck", {"profile": True}),
     "resume": ("with_datacheck", {"resume": True}),
+    "GPU": ("with_gpu", {}),
     "command": ("with_command", {}),
     "Polars": ("with_polars", {}),
     "dataframely": ("with_dataframely", {}),

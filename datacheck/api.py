@@ -11,13 +11,12 @@ from typing import Any, TypeVar
 
 from datacheck.adapters.reading import extends_auto, read_declaration
 from datacheck.dataset.discovery import discover
-from datacheck.dataset.frames import as_frame
 from datacheck.errors import UsageError
 from datacheck.output.folder import PRIVATE
 from datacheck.report.report import Report
-from datacheck.report.words import printable
 from datacheck.scan.contracts import contract_in_memory, contracts_for_files
 from datacheck.scan.engine import Device
+from datacheck.scan.frame_types import as_frame
 from datacheck.scan.frames import validate_table
 from datacheck.scan.options import Options, Progress
 from datacheck.scan.run import validate_files
@@ -26,6 +25,7 @@ from datacheck.schema.declaration import Declaration
 from datacheck.schema.document import to_yaml
 from datacheck.schema.values import Budget
 from datacheck.storage import Pathlike, locate
+from datacheck.text import printable
 
 F = TypeVar("F")
 

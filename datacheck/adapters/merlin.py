@@ -78,7 +78,7 @@ def declare(document: Any, location: Location) -> Declaration:
                 raise ValueError(f"{feature.name!r} is declared twice")
             columns[feature.name] = reader.column(feature)
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
-            raise SchemaError(f"{location}: feature {index + 1} is malformed: {error!r}") from None
+            raise SchemaError(f"{location}: feature {index + 1} is malformed: {error}") from None
     known = {"findings": tuple(reader.findings), "notes": reader.notes, "categories": reader.categories}
     return Declaration.parse(
         {"columns": columns}, str(location), location.parent, merlin_file=location, **known
@@ -96,6 +96,8 @@ class _Feature:
 
     @property
     def name(self) -> str:
+        if "name" not in self.keys:
+            raise ValueError("it has no name")
         return str(self.keys["name"])
 
     def part(self, key: str) -> Keys:

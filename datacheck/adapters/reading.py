@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from datacheck.adapters import merlin, pandera, trainers
+from datacheck.adapters.trainers.safetensors import is_checkpoint
 from datacheck.errors import SchemaError, UsageError
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.document import parse_document, read_text
@@ -37,6 +38,8 @@ def _read_file(location: Location, extended_by: tuple[Location, ...], row_wise: 
         if (found := merlin.find_schema(location)) is None:
             raise UsageError(f"{location} is a folder without a Merlin schema. Name a schema file.")
         return merlin.read(found)
+    if is_checkpoint(location):
+        return Declaration.parse({"model": {"config": location}}, str(location))
     text = read_text(location)
     if location.name.endswith((".pbtxt", ".pb")) or (
         not location.name.endswith((".yaml", ".yml")) and merlin.is_text_form(text)

@@ -10,9 +10,9 @@ from datacheck.adapters.reading import extends_auto
 from datacheck.adapters.trainers import Facts, draft_for, resolve
 from datacheck.adapters.trainers.base import some
 from datacheck.adapters.trainers.settings import merged
-from datacheck.report.words import printable
 from datacheck.schema.declaration import Declaration, Keys
 from datacheck.schema.document import to_yaml
+from datacheck.text import printable
 
 _WIDTH = 100
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import operator
 import re
 from collections.abc import Callable, Mapping
@@ -47,8 +48,6 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "EXP": pl.Expr.exp,
     "LN": pl.Expr.log,
     "COALESCE": pl.coalesce,
-    "LEAST": pl.min_horizontal,
-    "GREATEST": pl.max_horizontal,
     "NULLIF": lambda value, other: pl.when(value.ne_missing(other)).then(value),
     "LENGTH": lambda text: text.str.len_chars().cast(pl.Int128),
     "LOWER": lambda text: text.str.to_lowercase(),
@@ -59,12 +58,12 @@ _OPERATIONS: dict[str, Callable[..., pl.Expr]] = {
     "REGEXP_LIKE": lambda text, pattern: text.str.contains(pattern),
     "ARRAY_LENGTH": lambda items: items.list.len().cast(pl.Int128),
     "ARRAY_SUM": lambda items: items.list.sum(),
-    "ARRAY_LOWER": lambda items: items.list.min(),
-    "ARRAY_UPPER": lambda items: items.list.max(),
+    "ARRAY_LOWER": lambda items: items.list.agg(pl.element().nan_min()),
+    "ARRAY_UPPER": lambda items: items.list.agg(pl.element().nan_max()),
     "ARRAY_CONTAINS": lambda items, item: items.list.contains(item),
 }
 _CASTS = {"int": pl.Int128, "float": pl.Float64, "text": pl.String, "bool": pl.Boolean}
-_CASTS |= {"date": pl.Date, "timestamp": pl.Datetime}
+_TIME_FORMATS = "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d"
 
 
 class SqlEvaluator:
@@ -74,15 +73,17 @@ class SqlEvaluator:
         self.rule = rule
         # Polars reads some names as patterns, so the columns go by their positions.
         self._shapes = {f"c{index}": shapes[name] for index, name in enumerate(rule.columns)}
+        self._unconverted = [pl.lit(False)]  # true where a cast made a null of a value
         try:
             sample = self._frame({shape.name: _null_row(shape) for shape in self._shapes.values()})
             self._sample = sample.lazy()
-            self._holds = self._compile(parse_condition(rule.sql))
-            result = sample.select(self._holds).dtypes[0]
-        except (pl.exceptions.PolarsError, TypeError, OverflowError) as error:
+            holds = self._compile(parse_condition(rule.sql))
+            result = sample.select(holds).dtypes[0]
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError, OverflowError) as error:
             raise ValueError(str(error).splitlines()[0]) from None
         if result != pl.Boolean:
             raise ValueError(f"it gives {result}, not true or false")
+        self._holds = holds.fill_null(~pl.any_horizontal(self._unconverted))
 
     def offenders(self, columns: Mapping[str, Column]) -> Indices:
         try:
@@ -91,7 +92,7 @@ class SqlEvaluator:
             raise SchemaError(
                 f"checks.{self.rule.column} cannot be evaluated: {str(error).splitlines()[0]}"
             ) from None
-        return np.flatnonzero(~holds.fill_null(True).to_numpy())
+        return np.flatnonzero(~holds.to_numpy())
 
     def _frame(self, columns: Mapping[str, Column]) -> pl.DataFrame:
         return pl.DataFrame(
@@ -108,7 +109,10 @@ class SqlEvaluator:
                 column = pl.col(f"c{self.rule.columns.index(node.value)}")
                 return column.cast(_widened(self._type_of(column)))
             case "literal":
-                return pl.lit(node.value)
+                is_whole = (
+                    isinstance(node.value, float) and node.value.is_integer() and 2**53 <= node.value < 2**64
+                )
+                return pl.lit(int(node.value) if is_whole else node.value)  # so that 1e18 compares exactly
             case "typed":
                 kind, text = node.value
                 return pl.sql_expr(f"{kind} '{text.replace(chr(39), '')}'")
@@ -118,7 +122,11 @@ class SqlEvaluator:
                 pattern = "".join({"%": ".*", "_": "."}.get(sign) or re.escape(sign) for sign in node.value)
                 return operands[0].str.contains(f"(?s)^{pattern}$")
             case "CAST":
-                return operands[0].cast(_CASTS[node.value])
+                return self._cast(operands[0], node.value)
+            case "LEAST" | "GREATEST":
+                extreme = (pl.min_horizontal if node.operator == "LEAST" else pl.max_horizontal)(operands)
+                nans = [operand.is_nan() for operand in operands if self._type_of(operand).is_float()]
+                return pl.when(pl.any_horizontal(nans)).then(math.nan).otherwise(extreme) if nans else extreme
             case "ROUND":
                 return operands[0].round(node.operands[1].value if operands[1:] else 0, "half_away_from_zero")
             case "CASE":
@@ -130,10 +138,27 @@ class SqlEvaluator:
                 return self._compare(comparison, *operands)
         return _OPERATIONS[node.operator](*operands)
 
+    def _cast(self, value: pl.Expr, target: str) -> pl.Expr:
+        """A time with a zone becomes UTC, which is what one without is taken to be."""
+        type = self._type_of(value)
+        if target in _CASTS:
+            cast = value.cast(_CASTS[target], strict=False)
+        elif type == pl.String:
+            cast = pl.coalesce(
+                value.str.to_datetime(form, time_unit="us", strict=False) for form in _TIME_FORMATS
+            )
+        elif isinstance(type, pl.Datetime):
+            cast = value.dt.convert_time_zone("UTC").dt.replace_time_zone(None) if type.time_zone else value
+        else:
+            cast = value.cast(pl.Datetime("us"), strict=False)
+        self._unconverted.append(value.is_not_null() & cast.is_null())
+        return cast.dt.date() if target == "date" else cast
+
     def _compare(self, comparison: str, left: pl.Expr, right: pl.Expr) -> pl.Expr:
         types = self._type_of(left), self._type_of(right)
-        if types[0].is_temporal() and types[1] == pl.String:
-            right = right.str.to_datetime().cast(types[0])
+        is_time = [isinstance(type, pl.Date | pl.Datetime) for type in types]
+        if any(is_time) and all(time or type == pl.String for time, type in zip(is_time, types, strict=True)):
+            left, right = self._cast(left, "timestamp"), self._cast(right, "timestamp")
         holds = _OPERATIONS[comparison](left, right)
         for side, type in zip((left, right), types, strict=True):
             if type.is_float():

@@ -25,7 +25,7 @@ class Bins(NamedTuple):
 
 def count_bins(values: Array, bins: Bins, backend: Backend) -> tuple[Indices, Array]:
     """The count of each bin, and in any order the integers that fall in none. Floats must all fall in one."""
-    values = np.require(values, np.float32 if values.dtype == np.float16 else None, "CA")
+    values = np.require(values, np.float32 if values.dtype == np.float16 else None, ("C", "A"))
     if backend.name == "gpu":
         from datacheck.backends.gpu.counting import count_bins_on_gpu
 

@@ -62,7 +62,7 @@ def main() -> None:
 
 
 def _fail(message: str, status: int) -> None:
-    from datacheck.report.words import printable
+    from datacheck.text import printable
 
     for line in message.split("\n"):
         print(f"datacheck: {printable(line, 2000)}", file=sys.stderr)

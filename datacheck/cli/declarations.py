@@ -46,10 +46,5 @@ def import_(file: File) -> None:
 
 def _read(file: str) -> Declaration:
     from datacheck.adapters.reading import read_declaration
-    from datacheck.adapters.trainers.safetensors import is_checkpoint
-    from datacheck.schema.declaration import Declaration
-    from datacheck.storage import locate
 
-    if is_checkpoint(location := locate(file)):
-        return Declaration.parse({"model": {"config": location}}, str(location))
-    return read_declaration(location)
+    return read_declaration(file)

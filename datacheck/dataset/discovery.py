@@ -7,9 +7,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
-from datacheck.dataset.partitions import Partition, partition_of, up_through_partitions
+from datacheck.dataset.partitions import Partition, is_partition, partition_of, up_through_partitions
 from datacheck.errors import UsageError
 from datacheck.storage import Location, Pathlike, locate, open_source
 
@@ -30,10 +32,11 @@ class Part:
 
 @dataclass(frozen=True)
 class Root:
-    """One DATA argument."""
+    """One DATA argument, or as much of a glob as lies in one folder, which has a Merlin schema of its own."""
 
     given: Location
-    folder: Location  # itself, or the folder of a file, or what a glob starts from
+    base: Location  # itself, or the folder of a file, or what a glob starts from
+    folder: Location  # the same, but for a glob
     others: tuple[str, ...] = ()  # the files below a folder that are not data
 
     @property
@@ -48,13 +51,30 @@ class Dataset:
     roots: tuple[Root, ...]
     parts: tuple[Part, ...]  # by name
 
+    @cached_property
+    def given(self) -> frozenset[str]:
+        """Each DATA, by its path below the parent."""
+        return frozenset(root.given.below(self.parent) for root in self.roots)
+
+    def folders_without_parts(self) -> list[str]:
+        filled = {part.name[:end] for part in self.parts for end, sign in enumerate(part.name) if sign == "/"}
+        names = (root.given.below(self.parent) for root in self.roots if root.is_folder)
+        return [name for name in names if name and name not in filled]
+
 
 def discover(data: Sequence[Pathlike | Location], filesystem: Any = None) -> Dataset:
     if not data:
         raise UsageError("No data was given.")
-    selections = [_select(locate(given, filesystem, on_filesystem=True)) for given in data]
+    locations = [locate(given, filesystem, on_filesystem=True) for given in data]
+    if len(locations) > 1:  # the shell expands `train/*` to the side files and to `categories` too
+        locations = [
+            each
+            for each in locations
+            if not _is_never_data(each.name) or not (each.is_file() or each.is_folder())
+        ] or locations
+    selections = [selection for location in locations for selection in _select(location)]
     roots = tuple(root for root, _ in selections)
-    parent = _common_parent([root.folder for root in roots])
+    parent = _common_parent([root.base for root in roots])
     parts: dict[str, Part] = {}
     for index, (root, sizes) in enumerate(selections):
         *_, above_partitions = up_through_partitions(root.folder)
@@ -69,32 +89,34 @@ def is_hidden(name: str) -> bool:
     return name.startswith(("_", "."))
 
 
-def _select(given: Location) -> tuple[Root, dict[str, int]]:
+def _is_never_data(name: str) -> bool:
+    return is_hidden(name) or name == "categories" or name.lower().endswith(_OTHER_SUFFIXES)
+
+
+def _select(given: Location) -> list[tuple[Root, dict[str, int]]]:
+    """Each root, with the sizes of its parts by their paths from its folder."""
     if given.is_folder():
         files = given.files(enter=lambda name: not is_hidden(name) or name == ".merlin")
         data = {name: size for name, size in files.items() if _is_data(given, name)}
-        return Root(given, given, tuple(name for name in files if name not in data)), data
+        return [(Root(given, given, given, tuple(name for name in files if name not in data)), data)]
     if given.is_file():
-        # The shell expands `train/*` to the side files too.
-        is_side_file = given.name.lower().endswith(_OTHER_SUFFIXES) or given.name in (
-            "_metadata",
-            "_common_metadata",
-            "_SUCCESS",
-        )
-        return Root(given, given.parent), {} if is_side_file else {given.name: given.info().size}
-    if not (wildcard := _WILDCARD.search(given.path)):
+        return [(Root(given, given.parent, given.parent), {given.name: given.info().size})]
+
+    # A folder that exists is taken as it is spelled, brackets and all.
+    base = given.parent
+    while _WILDCARD.search(base.path) and base != base.parent and not base.is_folder():
+        base = base.parent
+    if not _WILDCARD.search(given.below(base)):
         raise UsageError(f"{given} does not exist.")
-    folder = replace(given, path=posixpath.dirname(given.path[: wildcard.start()]))
-    pattern = given.below(folder).split("/")
-    files = folder.files(enter=lambda name: not is_hidden(name))
-    data = {
-        name: size
-        for name, size in files.items()
-        if _matches(pattern, name.split("/")) and _is_data(folder, name)
-    }
-    if not data:
+    pattern = given.below(base).split("/")
+    by_folder: dict[str, dict[str, int]] = {}
+    for name, size in base.files(enter=lambda name: not is_hidden(name)).items():
+        if _matches(pattern, name.split("/")) and _is_data(base, name):
+            folder = "/".join(takewhile(lambda step: not is_partition(step), name.split("/")[:-1]))
+            by_folder.setdefault(folder, {})[name.removeprefix(folder).lstrip("/")] = size
+    if not by_folder:
         raise UsageError(f"{given} matches no Parquet file.")
-    return Root(given, folder), data
+    return [(Root(given, base, base / folder), data) for folder, data in sorted(by_folder.items())]
 
 
 def _matches(pattern: list[str], path: list[str]) -> bool:
@@ -120,7 +142,7 @@ def _is_data(folder: Location, path: str) -> bool:
         with open_source(folder / path) as source:
             return source.read(0, 4) == b"PAR1"
     except FileNotFoundError:
-        return False
+        return True  # a broken link may stand for a whole folder of parts
 
 
 def _common_parent(folders: list[Location]) -> Location:

@@ -5,15 +5,16 @@ from __future__ import annotations
 import copy
 import hashlib
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from datacheck import limits
 from datacheck.arrays import from_numpy
-from datacheck.backends.arrow import is_list, plain
+from datacheck.backends.arrow import flatten, is_list, plain, shapes_of
 from datacheck.backends.base import Indices
 from datacheck.errors import RetryableError
 from datacheck.storage import Source
@@ -22,6 +23,9 @@ from datacheck.storage.trouble import storage_errors
 
 BATCH_BYTES = 32 * limits.MIB
 _MOST_BATCH_ROWS = 1 << 18  # a bad row costs memory of its own, however narrow it is
+
+
+_TIMESTAMP = pa.timestamp("ns").id
 
 
 class Unreadable(Exception):
@@ -44,6 +48,7 @@ def decoding(source: Source) -> Iterator[None]:
 class ParquetPart:
     def __init__(self, source: Source) -> None:
         self.source = source
+        self._int96_unit = "ns"
         with decoding(source):
             reader = self._reader(source, None)
             self.footer: pq.FileMetaData = reader.metadata
@@ -58,6 +63,21 @@ class ParquetPart:
         self.rows = sum(self.group_rows)
         self.leaves = _leaves_of(self.schema, self.footer.num_columns)
         self._batch_rows: dict[int, int] = {}
+        if any(type.id == _TIMESTAMP or type.num_fields for type in self.schema.types):
+            self._choose_int96_unit()
+
+    def _choose_int96_unit(self) -> None:
+        """As nanoseconds, Spark's timestamps outside 1678..2261 would wrap, and 9999-12-31 is a usual one."""
+        is_int96 = [leaf.physical_type == "INT96" for leaf in self.footer.schema]
+        fields = [field for field, leaves in enumerate(self.leaves) if any(is_int96[leaf] for leaf in leaves)]
+        if not fields:
+            return
+        self._int96_unit, fits = "us", True
+        with suppress(Unreadable):  # which matters only if those columns are needed
+            for group in range(len(self.group_rows)):
+                fits = fits and all(map(_fits_nanoseconds, self.batches(group, fields)))
+        self._int96_unit = "ns" if fits else "us"
+        self.schema = self._reader(self.source, self.footer).schema_arrow
 
     @contextmanager
     def fetching(self, group: int, fields: Iterable[int]) -> Iterator[ParquetPart]:
@@ -105,8 +125,7 @@ class ParquetPart:
                 f"row group {group} holds {rows:,} rows, but the footer says {self.group_rows[group]:,}"
             )
 
-    @staticmethod
-    def _reader(source: Source, footer: pq.FileMetaData | None) -> pq.ParquetReader:
+    def _reader(self, source: Source, footer: pq.FileMetaData | None) -> pq.ParquetReader:
         reader = pq.ParquetReader()
         reader.open(
             source.for_pyarrow(),
@@ -115,8 +134,15 @@ class ParquetPart:
             pre_buffer=False,
             page_checksum_verification=True,
             arrow_extensions_enabled=True,
+            coerce_int96_timestamp_unit=self._int96_unit,
         )
         return reader
+
+
+def _fits_nanoseconds(batch: pa.RecordBatch) -> bool:
+    times = (shape for shape in shapes_of(batch.schema) if shape.type == pa.timestamp("us"))
+    ticks = (flatten(batch[shape.field], shape.path).values.view(pa.int64()) for shape in times)
+    return all((pc.max(pc.abs(each)).as_py() or 0) < 2**63 // 1000 for each in ticks)
 
 
 def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:

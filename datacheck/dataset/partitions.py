@@ -15,7 +15,7 @@ Partition = tuple[tuple[str, str | None], ...]
 
 _NULL = "__HIVE_DEFAULT_PARTITION__"
 _INTEGER = re.compile(r"-?\d{1,19}")
-_FLOAT = re.compile(r"-?(\d+\.\d+([eE][-+]?\d+)?|inf|Infinity)|nan|NaN")
+_FLOAT = re.compile(r"-?(\d+\.\d+([eE][-+]?\d+)?|\de[-+]\d+|inf|Infinity)|nan|NaN")
 
 
 def is_partition(folder_name: str) -> bool:
@@ -36,7 +36,7 @@ def partition_of(path: str) -> Partition:
 
 def typed(text: str | None, *, as_text: bool) -> pa.Scalar:
     """A folder's name has no type: it is the number that it spells, unless text is declared."""
-    if text is None:
+    if text is None or (text == "NULL" and not as_text):  # as older DuckDB spells it
         return pa.NA
     if not as_text and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
         return text_scalar(text).cast(pa.int64())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -56,8 +57,8 @@ def side_files_of(dataset: Dataset) -> Iterator[SideFile]:
     for location in sorted(found, key=str):
         folder = location.parent
         parts = {part.location.below(folder): part for part in dataset.parts if folder.holds(part.location)}
-        if parts:
-            yield SideFile(location, parts, any(root.holds(folder) for root in whole))
+        if (all_selected := any(root.holds(folder) for root in whole)) or parts:
+            yield SideFile(location, parts, all_selected)
 
 
 def check_side_files(dataset: Dataset, footprints: Mapping[str, Footprint]) -> Iterator[Finding]:
@@ -70,9 +71,14 @@ def check_side_files(dataset: Dataset, footprints: Mapping[str, Footprint]) -> I
             problems = list(checks[side.location.name](side, known))
         except (OSError, ValueError, LookupError, TypeError, RecursionError, pa.ArrowException) as error:
             problems = [f"cannot be read ({error!s:.200})"]
+        name = posixpath.relpath(side.location.path, dataset.parent.path)
+        if not problems and side.location.name == FILE_LIST and (other := _listed_elsewhere(side)):
+            message = (
+                f"It leads to {other}, outside the data that was checked. HugeCTR reads what the list names."
+            )
+            yield Finding.warning("stale_metadata", message, file=name)
         if problems:
             more = f"; and {len(problems) - 3:,} more" if len(problems) > 3 else ""
-            name = posixpath.relpath(side.location.path, dataset.parent.path)
             yield Finding.error(
                 "stale_metadata", f"{side.location.name} {'; '.join(problems[:3])}{more}.", file=name
             )
@@ -80,7 +86,11 @@ def check_side_files(dataset: Dataset, footprints: Mapping[str, Footprint]) -> I
 
 def read_file_list(content: bytes) -> tuple[int, list[str]]:
     """The count that it states, and its paths."""
-    count, *paths = [line.strip() for line in content.decode("utf-8-sig").splitlines() if line.strip()]
+    count, *paths = [line.strip() for line in content.decode("utf-8-sig").splitlines() if line.strip()] or [
+        ""
+    ]
+    if not count.isdecimal():
+        raise ValueError("its first line is not the number of files")
     return int(count), paths
 
 
@@ -92,6 +102,16 @@ def listed_part(entry: str, paths: Collection[str]) -> str | None:
 
 def read_metadata_json(content: bytes) -> dict[str, Any]:
     return dict(json.loads(content))
+
+
+def _listed_elsewhere(side: SideFile) -> Location | None:
+    """After a folder is copied, its list still leads to the original."""
+    for entry in read_file_list(side.read())[1] if side.location.is_local else ():
+        if entry.startswith("/") and (path := listed_part(entry, side.parts)):
+            listed = side.location / entry
+            if listed.resolved() != side.parts[path].location.resolved() and os.path.isfile(entry):  # noqa: PTH113
+                return listed
+    return None
 
 
 def _check_file_list(side: SideFile, known: dict[str, Footprint]) -> Iterator[str]:

@@ -13,9 +13,9 @@ from datacheck.adapters import merlin
 from datacheck.errors import UsageError
 from datacheck.infer.guess import Guess, guess_columns
 from datacheck.infer.survey import Survey
-from datacheck.report.words import printable
 from datacheck.schema.document import to_yaml
 from datacheck.schema.names import exact_key
+from datacheck.text import printable
 
 _CAUTION = (
     "Sizes and lengths taken from data are lower bounds: replace them with the trainer's own. "

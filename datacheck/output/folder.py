@@ -139,11 +139,14 @@ class OutputFolder:
 
     def _refuse_foreign_files(self) -> None:
         ours = self._manifest.files.keys() | (self._manifest.incoming or {}).keys()
+        visible, real = self._visible_files(), self.location.resolved()
         # What a desktop or git leaves behind is hidden, and is neither in the way nor touched.
         foreign = [
-            name
-            for name in self._visible_files()
-            if name not in ours and not posixpath.basename(name).startswith(".")
+            name for name in visible if name not in ours and not posixpath.basename(name).startswith(".")
+        ]
+        # Through a link to a folder, a name of ours could be anyone's file.
+        foreign += [
+            name for name in set(map(posixpath.dirname, visible)) if (real / name).resolved() != real / name
         ]
         if foreign:
             raise UsageError(

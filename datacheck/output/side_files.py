@@ -27,7 +27,8 @@ def companions(dataset: Dataset) -> dict[str, Location]:
     found = {}
     for root in dataset.roots:
         for name in root.others:
-            if not is_hidden(posixpath.basename(name)) or posixpath.basename(name) in _STILL_TRUE:
+            is_wanted = not is_hidden(posixpath.basename(name)) or posixpath.basename(name) in _STILL_TRUE
+            if is_wanted and (root.folder / name).is_file():
                 found[(root.folder / name).below(dataset.parent)] = root.folder / name
     for folder in {root.folder for root in dataset.roots}:
         for above in up_through_partitions(folder):
@@ -94,7 +95,8 @@ def _metadata(side: SideFile, copies: Mapping[str, Location], folder: str) -> by
             return None
         elif footer.num_rows:
             merged.append_row_groups(footer)
-    assert merged is not None
+    if merged is None:
+        return None
     sink = pa.BufferOutputStream()
     merged.write_metadata_file(sink)
     return bytes(sink.getvalue())

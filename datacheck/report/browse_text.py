@@ -8,7 +8,8 @@ from typing import Any
 from datacheck.output.quarantine import ADDED_COLUMNS, FILE, REPAIRED, ROW, VIOLATIONS
 from datacheck.report.browse import Filter
 from datacheck.report.styled import Styled, joined
-from datacheck.report.words import Document, counted, number, offence, printable, short_path
+from datacheck.report.words import Document, counted, number, offence, short_path
+from datacheck.text import printable
 
 _NEIGHBOURS, _ELEMENTS, _OTHER_COLUMNS = 6, 8, 6
 

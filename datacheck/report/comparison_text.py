@@ -7,7 +7,8 @@ from typing import Any
 
 from datacheck.report.comparison import RELATIVE, THRESHOLDS
 from datacheck.report.styled import COLOURS, Styled, joined
-from datacheck.report.words import Document, counted, listed, number, percent, printable
+from datacheck.report.words import Document, counted, listed, number, percent
+from datacheck.text import printable
 
 _SHOWN_OF_A_MEASURE = 5
 

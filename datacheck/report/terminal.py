@@ -13,10 +13,10 @@ from datacheck.report.words import (
     headline,
     listed,
     offence,
-    printable,
     short_path,
     values_checked,
 )
+from datacheck.text import printable
 
 _WIDTH, _HEIGHT = 80, 23  # the smallest usual screen, less the prompt
 _LEFT_OUT_LINES = 2

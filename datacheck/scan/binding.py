@@ -83,7 +83,9 @@ class Binding:
 
     def _stored_type(self) -> None:
         spec, stored = self.spec, type_name(self.shape.type)
-        if self.is_stored and spec.dtype and stored not in spec.dtype:
+        # A folder's name has no width, but it is either a number or not.
+        is_judged = self.is_stored or stored == "string"
+        if is_judged and spec.dtype and stored not in spec.dtype:
             self._wrong_type(f"{self.declaration.source} needs {' or '.join(spec.dtype)}")
         elif self.is_stored and spec.expected_dtype and stored not in spec.expected_dtype:
             expected = [name for name in spec.expected_dtype if name[1:] not in spec.expected_dtype]

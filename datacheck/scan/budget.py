@@ -27,15 +27,12 @@ def scopes_of(part: Part, dataset: Dataset, budget: Budget) -> set[str]:
     """A share holds for each DATA and partition too, so that one ruined day cannot hide among ninety."""
     if budget.share is None:
         return {WHOLE}
-    folders = part.name.split("/")[:-1]
-    partitions = (
-        "/".join(folders[: depth + 1]) for depth, folder in enumerate(folders) if is_partition(folder)
-    )
-    return {
-        WHOLE,
-        dataset.roots[part.root].given.below(dataset.parent) if len(dataset.roots) > 1 else WHOLE,
-        *partitions,
-    }
+    steps = part.name.split("/")
+    above = {"/".join(steps[: depth + 1]): step for depth, step in enumerate(steps)}
+    scopes = {WHOLE, *(path for path, step in above.items() if is_partition(step) and path != part.name)}
+    if len(dataset.given) > 1:
+        scopes |= dataset.given & {*above, dataset.roots[part.root].given.below(dataset.parent)}
+    return scopes
 
 
 def overruns(counts: Iterable[tuple[set[str], int, int]], budget: Budget) -> Iterator[Overrun]:

@@ -48,7 +48,7 @@ class Contract:
 
     def vocabularies(self) -> Iterator[tuple[str, Vocabulary]]:
         for declaration in self.declarations:
-            for name in (*declaration.names, *declaration.standalone_keys):
+            for name in declaration.standalone_keys:
                 if vocabulary := declaration.vocabulary_of(name):
                     yield name, vocabulary
 
@@ -68,9 +68,9 @@ class Contract:
     def fingerprint(self) -> str:
         """Changes with whatever could change a file's result."""
         keys = [{**each.to_dict(), "max_bad": None, "rows": None} for each in self.declarations]
+        files = {file for each in self.declarations for file in each.vocabulary_files}
         members = [
-            (vocabulary.fingerprint, vocabulary.strings and vocabulary.strings.fingerprint)
-            for _, vocabulary in self.vocabularies()
+            file_fingerprint(file) for file in sorted(files, key=str) if file.is_file() or file.is_folder()
         ]
         encoded = [[(name, each.categories_of(name)) for name in each.names] for each in self.declarations]
         capacities = [(each.capacities, each.foreign_checks, each.deferred) for each in self.declarations]

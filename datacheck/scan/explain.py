@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from datacheck import rules
 from datacheck.arrays import from_numpy
+from datacheck.backends.arrow import is_text
 from datacheck.backends.base import Array, Column, Indices, Marks
 from datacheck.backends.cpu import ancestors, is_padding, sum_lists
 
@@ -73,10 +74,14 @@ def _values_as_text(column: Column, items: Indices, nulls: Array | None = None) 
         return _as_text(column.values.take(items, mode="clip"), nulls)
     values = column.values.take(from_numpy(items, nulls))
     try:
-        return values.cast(pa.string())
+        return (values.cast(pa.large_binary()) if is_text(values.type) else values).cast(pa.string())
     except pa.ArrowInvalid:  # bytes that are no text
         return pa.array(
-            [raw and raw.decode(errors="backslashreplace") for raw in values.to_pylist()], pa.string()
+            [
+                raw and raw.decode(errors="backslashreplace")
+                for raw in values.cast(pa.large_binary()).to_pylist()
+            ],
+            pa.string(),
         )
 
 

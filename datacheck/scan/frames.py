@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, nullcontext
 from dataclasses import dataclass
 from functools import partial
+from itertools import accumulate
 
 import pyarrow as pa
 
@@ -54,8 +55,9 @@ class FrameScan:
         """Scan, piece by piece. The verdict stands once the last has been taken."""
         table, verdict, total = self._table, self.verdict, Result()
         step = min(max(1, len(table) * BATCH_BYTES // max(table.nbytes, 1)), 1 << 18)
-        slices = (range(start, min(start + step, len(table))) for start in range(0, len(table), step))
-        with closing(threads.in_order(self._scan, slices)) as results:
+        batches = [batch for batch in table.to_batches(step) if len(batch)]
+        numbered = zip(batches, accumulate(map(len, batches), initial=0), strict=False)
+        with closing(threads.in_order(self._scan, numbered)) as results:
             for result, piece in results:
                 threads.check()
                 total.add(result)
@@ -70,15 +72,11 @@ class FrameScan:
             total, self._plan.types, [({WHOLE}, total.rows, total.bad)], is_whole=not self._splitting
         )
 
-    def _scan(self, rows: range) -> tuple[Result, Piece]:
-        window = self._table.slice(rows.start, len(rows))
-        arrays = [
-            column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-            for column in window.columns
-        ]
-        batch = pa.record_batch(arrays, schema=window.schema)
-        result, rejected = self._scanner.scan(dict(enumerate(arrays)), rows, partial(take_rows, batch))
-        return result, Piece(batch, rows.start, rejected)
+    def _scan(self, numbered: tuple[pa.RecordBatch, int]) -> tuple[Result, Piece]:
+        batch, first = numbered
+        rows = range(first, first + len(batch))
+        result, rejected = self._scanner.scan(dict(enumerate(batch.columns)), rows, partial(take_rows, batch))
+        return result, Piece(batch, first, rejected)
 
     def report(self, threads: Threads, started: float) -> Report:
         run = {"device": self._backend.name, "device_reason": self._why, "threads": threads.count}

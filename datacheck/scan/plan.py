@@ -21,6 +21,7 @@ from datacheck.scan.keyed import KeyedStore
 from datacheck.schema.conditions import parse_condition
 from datacheck.schema.declaration import Declaration, ForeignCheck, matches
 from datacheck.schema.lint import lint_column
+from datacheck.schema.spec import ColumnSpec
 
 
 class Evaluator(Protocol):
@@ -125,13 +126,38 @@ def _bind_column(plan: Plan, declaration: Declaration, name: str, is_stored: boo
     assert spec is not None
     if name in plan.keyed:  # the nulls of a store are reported once, on the stored columns
         spec = spec.model_copy(update={"nullable": True, "nullable_elements": True})
+    if declaration is plan.contract.trainer and (own := plan.contract.schema.column(name)) and own.allow:
+        # `allow` says what the trainer never looks up, so it holds for the trainer's table too.
+        spec = spec.model_copy(update={"allow": (*(spec.allow or ()), *own.allow)})
     binding = Binding(plan.contract, declaration, spec, shape, plan.shapes, is_stored).bind()
     plan.declared |= binding.declared
     plan.findings += binding.findings
     has_type = is_stored and not pa.types.is_null(shape.type) and not pa.types.is_struct(shape.type)
     plan.types[name] = describe(shape) if has_type else ""
-    if sum(matches(pattern, name) for pattern in declaration.patterns) > 1 and name not in declaration.names:
-        plan.findings += lint_column(declaration, name, spec)  # only now is it known that they meet
+    matching = [pattern for pattern in declaration.patterns if matches(pattern, name)]
+    if (
+        matching
+        and name not in declaration.names
+        and (matching[1:] or matching[0] not in declaration.standalone_keys)
+    ):
+        plan.findings += lint_column(declaration, name, spec)  # only now is it known what these add up to
+    if pa.types.is_struct(shape.type):
+        _bind_fields(plan, declaration, spec, shape)
+
+
+def _bind_fields(plan: Plan, declaration: Declaration, spec: ColumnSpec, struct: Shape) -> None:
+    """Declaring a struct declares its fields, with its own keys on nulls and finiteness."""
+    inherited = ColumnSpec(
+        nullable=spec.nullable, nullable_elements=spec.nullable_elements, finite=spec.finite
+    )
+    for name, shape in plan.shapes.items():
+        is_child = shape.field == struct.field and shape.path and shape.path[:-1] == struct.path
+        if is_child and declaration.column(name) is None:
+            plan.declared |= (
+                Binding(plan.contract, declaration, inherited, shape, plan.shapes, True).bind().declared
+            )
+            plan.types.setdefault(name, "")
+            _bind_fields(plan, declaration, inherited, shape)
 
 
 def _bind_keyed(plan: Plan, store: KeyedStore) -> None:
@@ -214,8 +240,8 @@ def _stricter(first: Rule, second: Rule) -> Rule | None:
     assert isinstance(first, Within) and isinstance(second, Within)
     if first.members and second.members and first.members is not second.members:
         return None
-    # `allow` says what the trainer never looks up, so the schema's holds for the trainer's table too.
-    allow = first.allow + tuple(value for value in second.allow if _admits(first, value))
+    both = dict.fromkeys(first.allow + second.allow)
+    allow = tuple(value for value in both if _admits(first, value) and _admits(second, value))
     low, high = max(first.low, second.low), min(first.high, second.high)
     ignores = first.ignores if first.ignores == second.ignores else "not_finite"
     return replace(
@@ -224,8 +250,5 @@ def _stricter(first: Rule, second: Rule) -> Rule | None:
 
 
 def _admits(rule: Within, value: float) -> bool:
-    return (
-        value not in rule.allow
-        and rule.low <= value <= rule.high
-        and (not rule.members or int(value) in rule.members)
-    )
+    is_member = rule.low <= value <= rule.high and (not rule.members or int(value) in rule.members)
+    return is_member or value in rule.allow

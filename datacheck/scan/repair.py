@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from datacheck import rules
 from datacheck.backends import cpu
-from datacheck.backends.arrow import Shape, is_list, split_lists, unwrap
+from datacheck.backends.arrow import Shape, is_list, plain, split_lists, unwrap
 from datacheck.backends.base import Array, Column, Indices
 from datacheck.errors import SchemaError
 from datacheck.scan import judge
@@ -30,9 +30,10 @@ class Repairer:
         for rule in plan.rules:
             spec = plan.contract.schema.column(rule.column) if rule.reason != "check" else None
             remedy = getattr(spec.repair, rule.reason, None) if spec else None
-            is_stored = rule.column not in unstored and rule.column not in plan.keyed
-            is_inner_cut = rule.reason == "too_long" and rule.depth > 0
-            if remedy is not None and rule.severity == "error" and is_stored and not is_inner_cut:
+            if remedy is None or rule.severity != "error" or (rule.reason == "too_long" and rule.depth):
+                continue
+            has_place = rule.column not in unstored and rule.column not in plan.keyed
+            if has_place and not pa.types.is_null(plan.shapes[rule.column].type):
                 self._remedies.append((rule, remedy))
         self._remedies.sort(key=lambda pair: (pair[0].reason == "too_long", pair[0].depth))
 
@@ -90,8 +91,9 @@ class Repairer:
         negative = [r for r in self._plan.rules if r.reason == "negative_length" and r.column in columns]
         for marks in cpu.CpuBackend().locate([*ties, *negative], columns):
             excess[marks.rows] = 0
-        skip, keep = excess * keep_last, lengths - excess
-        for name in lists:
+        skip, keep = self._skipped(rule.column, columns[rule.column], excess, keep_last), lengths - excess
+        # The fields of one list of structs are cut together.
+        for name in {_outer_list(rows.schema, self._plan.shapes[name]): name for name in lists}.values():
             rows = self._edit(rows, rule, name, 0, partial(_cut_lists, cut=excess > 0, skip=skip, keep=keep))
         for tie in ties:
             if isinstance(tie, rules.SumsToLength | rules.OffsetsStart):
@@ -101,6 +103,22 @@ class Repairer:
                     rows, rule, tie.column, column.depth, partial(_with_numbers, numbers=numbers)
                 )
         return rows
+
+    def _skipped(self, name: str, column: Column, excess: Indices, keep_last: bool) -> Indices:
+        """How many elements go from the front. Padding on the side that is kept goes before any id does."""
+        skipped: Indices = excess * keep_last
+        kept_side = "right" if keep_last else "left"
+        for rule in self._plan.rules:
+            if isinstance(rule, rules.PaddingSide) and (rule.column, rule.depth, rule.side) == (
+                name,
+                1,
+                kept_side,
+            ):
+                padding = np.minimum(
+                    cpu.sum_lists(cpu.is_padding(column, rule.padding), column.offsets[0]), excess
+                )
+                skipped = excess - padding if keep_last else padding
+        return skipped
 
     def _tied_to(self, name: str) -> tuple[set[str], list[rules.PairRule]]:
         """The lists that must be as long as this one, and every rule that involves their lengths."""
@@ -112,25 +130,48 @@ class Repairer:
         return lists, [rule for rule in pairs if rule.other in lists]
 
 
+def _outer_list(schema: pa.Schema, shape: Shape) -> tuple[int, ...]:
+    """Where the outermost list of a column is stored."""
+    place, type = [shape.field], plain(schema.field(shape.field).type)
+    while pa.types.is_struct(type):
+        place.append(shape.path[len(place) - 1])
+        type = plain(type.field(place[-1]).type)
+    return tuple(place)
+
+
 def _edited(array: pa.Array, path: Sequence[int], depth: int, change: Change) -> pa.Array:
     """The array, in its own type, with `change` applied to the items at this depth."""
-    plain = unwrap(array)
-    if path and pa.types.is_struct(plain.type):
-        children = [plain.field(index) for index in range(plain.type.num_fields)]
-        children[path[0]] = _edited(pc.struct_field(plain, [path[0]]), path[1:], depth, change)
-        edited = pa.StructArray.from_arrays(children, fields=list(plain.type), mask=plain.is_null())
+    bare = unwrap(array)
+    if path and pa.types.is_struct(bare.type):
+        children = [bare.field(index) for index in range(bare.type.num_fields)]
+        children[path[0]] = _edited(pc.struct_field(bare, [path[0]]), path[1:], depth, change)
+        edited = pa.StructArray.from_arrays(children, fields=list(bare.type), mask=bare.is_null())
     elif depth:
-        offsets, items = split_lists(plain)
-        edited = _lists_like(plain, offsets, _edited(items, path, depth - 1, change))
+        offsets, items = split_lists(bare)
+        edited = _lists_like(bare, offsets, _edited(items, path, depth - 1, change))
     else:
-        edited = change(plain)
-    return (edited.dictionary_encode() if pa.types.is_dictionary(array.type) else edited).cast(array.type)
+        edited = change(bare)
+    return (_encoded_like(array, edited) if pa.types.is_dictionary(array.type) else edited).cast(array.type)
+
+
+def _encoded_like(array: pa.DictionaryArray, values: pa.Array) -> pa.Array:
+    if not array.type.ordered:
+        return values.dictionary_encode()
+    # Such as a Polars Enum: its categories are part of its type.
+    codes = pc.index_in(values, array.dictionary.cast(values.type), skip_nulls=True)
+    if codes.null_count > values.null_count:
+        raise pa.ArrowInvalid("it is not among the column's ordered categories")
+    return pa.DictionaryArray.from_arrays(codes, array.dictionary, ordered=True)
 
 
 def _lists_like(lists: pa.Array, offsets: Array, items: pa.Array) -> pa.Array:
     offsets, nulls = offsets.astype(np.int64), lists.is_null() if lists.null_count else None
     if isinstance(lists, pa.ListViewArray | pa.LargeListViewArray):
         return type(lists).from_arrays(offsets[:-1], np.diff(offsets), items, type=lists.type, mask=nulls)
+    if isinstance(lists, pa.MapArray):
+        return pa.MapArray.from_arrays(
+            offsets.astype(np.int32), *items.flatten(), type=lists.type, mask=nulls
+        )
     return pa.LargeListArray.from_arrays(offsets, items, mask=nulls)
 
 
@@ -138,9 +179,17 @@ def _replace(array: pa.Array, items: Indices, value: Any) -> pa.Array:
     if is_list(array.type) != isinstance(value, list):
         raise pa.ArrowInvalid(f"{value!r} cannot stand for a {array.type}")
     replacement = pa.array([value], array.type) if is_list(array.type) else pa.array([value]).cast(array.type)
+    if _is_truncated(value, replacement[0].as_py()):
+        raise pa.ArrowInvalid(f"{value!r} would become {replacement[0]}")
     sources = np.arange(len(array))
     sources[items] = len(array)
     return pa.concat_arrays([array, replacement]).take(sources)
+
+
+def _is_truncated(given: Any, stored: Any) -> bool:
+    if isinstance(given, list):
+        return any(map(_is_truncated, given, stored))
+    return isinstance(stored, int) and stored != given
 
 
 def _cut_lists(lists: pa.Array, cut: Array, skip: Indices, keep: Indices) -> pa.Array:

@@ -116,6 +116,8 @@ class _Run:
         verdict.add(self.totals.findings())
         if verdict.complete:
             verdict.add(check_side_files(dataset, self.totals.footprints))
+            for name in dataset.folders_without_parts():
+                verdict.add([Finding.error("empty_dataset", "This DATA holds no Parquet file.", file=name)])
         files = self.totals.files.values()
         counts = [
             (budgets.scopes_of(file.part, dataset, verdict.budget), file.rows, file.bad) for file in files

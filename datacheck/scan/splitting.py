@@ -8,13 +8,13 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck.arrays import to_numpy
-from datacheck.dataset.frames import Frame
 from datacheck.errors import ValidationFailed
 from datacheck.findings import NOT_SCANNED
 from datacheck.output.quarantine import FILE, REPAIRED, ROW, VIOLATION, VIOLATIONS
 from datacheck.report.report import Report
 from datacheck.scan.cleaning import cleaned
 from datacheck.scan.contract import Contract
+from datacheck.scan.frame_types import Frame
 from datacheck.scan.frames import FrameScan
 from datacheck.scan.options import Options
 from datacheck.scan.threads import Threads

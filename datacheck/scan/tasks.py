@@ -16,7 +16,7 @@ from datacheck.scan.threads import Threads
 if TYPE_CHECKING:
     from datacheck.backends.gpu import GpuBackend
 
-SECONDS = 0.25  # once a task has taken this long, it hands back the items that it has not started
+SECONDS = 0.5  # once a task has taken this long, it hands back the items that it has not started
 _IDLE_SECONDS = 600  # a job unused for this long has lost its coordinator
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -65,8 +66,8 @@ class RemoteWorkers:
         self._devices: dict[str, str] = {}
 
     def map(self, work: Callable[[Engine, T], R], items: Iterable[T]) -> Generator[tuple[T, R]]:
-        items, at_once = iter(items), 1
-        handed_back: deque[tuple[list[T], bool]] = deque()  # items, and whether it was for lack of the job
+        items, at_once, lacked_job = iter(items), 1, 0
+        waiting: deque[T] = deque()
         running: dict[Future[tasks.Reply], list[T]] = {}
         finished: SimpleQueue[Future[tasks.Reply]] = SimpleQueue()
         try:
@@ -74,14 +75,14 @@ class RemoteWorkers:
                 self._check()
                 with _cluster_errors():
                     threads = max(self._cluster.threads(), 1)
-                while len(running) < _TASKS_A_THREAD * threads:
-                    batch, lacked = (
-                        handed_back.popleft() if handed_back else ([*islice(items, at_once)], False)
-                    )
-                    if not batch:
+                while len(running) < (slots := _TASKS_A_THREAD * threads):
+                    # Looking ahead lets tasks shrink towards the end, so that the workers finish together.
+                    waiting += islice(items, max(0, 1 + slots * (at_once - 1) - len(waiting)))
+                    if not waiting:
                         break
-                    future = self._submit(work, batch, with_job=lacked or self._submitted < threads)
-                    running[future] = batch
+                    batch = [waiting.popleft() for _ in range(min(at_once, math.ceil(len(waiting) / slots)))]
+                    future = self._submit(work, batch, with_job=lacked_job > 0 or self._submitted < threads)
+                    running[future], lacked_job = batch, max(0, lacked_job - 1)
                     future.add_done_callback(finished.put)
                 if not running:
                     return
@@ -90,13 +91,12 @@ class RemoteWorkers:
                 except Empty:
                     continue
                 batch, reply = running.pop(future), self._reply(future)
-                if not reply.results:
-                    handed_back.append((batch, True))
-                    continue
-                fitting = int(0.8 * tasks.SECONDS * len(reply.results) / max(reply.seconds, 1e-6))
-                at_once = max(1, min(fitting, 2 * at_once, MOST_ITEMS_A_TASK))
-                for start in range(len(reply.results), len(batch), at_once):
-                    handed_back.append((batch[start : start + at_once], False))
+                waiting.extendleft(reversed(batch[len(reply.results) :]))
+                if reply.results:
+                    fitting = files_fitting(reply.seconds / len(reply.results))
+                    at_once = max(1, min(fitting, 2 * at_once, MOST_ITEMS_A_TASK))
+                else:
+                    lacked_job += 1
                 for item, result in zip(batch, reply.results, strict=False):
                     _refuse_unshared(item, result)
                     yield item, result
@@ -142,6 +142,11 @@ class RemoteWorkers:
     def close(self) -> None:
         _ended_jobs.append(self._job_id)
         self._cluster.tell_workers(tasks.end_job, self._job_id)
+
+
+def files_fitting(seconds_each: float) -> int:
+    """How many a task should get through with time to spare."""
+    return int(0.8 * tasks.SECONDS / max(seconds_each, 1e-6))
 
 
 @contextmanager

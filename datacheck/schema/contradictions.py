@@ -82,8 +82,6 @@ def in_column(name: str, spec: ColumnSpec) -> Problems:
     for key, part in ("lengths", spec.lengths), ("offsets", spec.offsets):
         if part and part.of == name:
             yield f"{key}.of", "it must name another column."
-    if spec.allow and not spec.vocabulary and spec.min is None and spec.max is None:
-        yield "allow", "there is no vocabulary or bound for it to make an exception to."
     longest = spec.length[-1].max if spec.length else None
     if spec.padding and longest is not None and (spec.padding.min_ids or 0) > longest:
         yield "padding.min_ids", f"no list of at most {longest} elements has {spec.padding.min_ids} ids."

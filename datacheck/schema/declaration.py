@@ -150,7 +150,7 @@ class Declaration:
     def patterns(self) -> tuple[str, ...]:
         return tuple(key for key, keys in dict(self.entries).items() if is_pattern(key) and keys is not None)
 
-    @property
+    @cached_property
     def standalone_keys(self) -> tuple[str, ...]:
         """Names, and the patterns that no name adds to, which must therefore be whole by themselves."""
         alone = [key for key in self.patterns if not any(matches(key, name) for name in self.names)]
@@ -200,6 +200,20 @@ class Declaration:
         spec = self.column(name)
         return self.vocabularies.load(spec.vocabulary) if spec and spec.vocabulary else None
 
+    @property
+    def vocabulary_files(self) -> set[Location]:
+        given = [
+            *(self.settings.get("vocabularies") or {}).values(),
+            *((keys or {}).get("vocabulary") for _, keys in self.entries),
+        ]
+        return {
+            file
+            for keys in given
+            if isinstance(keys, dict)
+            for file in keys.values()
+            if isinstance(file, Location)
+        }
+
     def categories_of(self, name: str) -> Categories | None:
         vocabulary = self.vocabulary_of(name)
         return (vocabulary.categories if vocabulary else None) or self.categories.get(name)
@@ -216,6 +230,9 @@ class Declaration:
         patterns: Keys = {}
         for key, keys in self.entries:
             if is_pattern(key):
+                # A pattern that comes again after others must keep both places, and ** means the same as *.
+                while "*" in key and key in patterns and key != next(reversed(patterns)):
+                    key = key.replace("*", "**", 1)
                 patterns[key] = None if keys is None else _merged(patterns.pop(key, None) or {}, keys)
         by_patterns = replace(self, entries=tuple(patterns.items()))
         columns = {key: keys for key, keys in patterns.items() if keys is not None or len(self.patterns)}

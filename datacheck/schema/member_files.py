@@ -50,7 +50,8 @@ def _read_text(location: Location) -> pa.ChunkedArray:
     lines = pc.split_pattern(
         pa.array([text.replace("\r\n", "\n").replace("\r", "\n")], pa.large_string()), "\n"
     ).flatten()
-    return pa.chunked_array([lines.filter(pc.not_equal(pc.utf8_trim(lines, " \t"), ""))])
+    lines = pc.utf8_trim(lines, " \t")
+    return pa.chunked_array([lines.filter(pc.not_equal(lines, ""))])
 
 
 def _read_npy(location: Location) -> pa.ChunkedArray:

@@ -146,15 +146,14 @@ def _from_integers(integers: Any, file: Location | None, lines: pa.ChunkedArray 
 
 
 def _from_lines(lines: pa.ChunkedArray, file: Location) -> Vocabulary:
-    numbers = pc.utf8_trim_whitespace(lines)
-    spells_integer = pc.match_substring_regex(numbers, r"^-?\d+$")
+    spells_integer = pc.match_substring_regex(lines, r"^-?\d+$")
     if not pc.all(spells_integer).as_py():
         odd = lines[pc.index(spells_integer, False).as_py()].as_py()
         return Vocabulary(
             lines=lines, file=file, not_integers=f"the line {odd!r:.60} of {file} is no integer"
         )
     try:
-        integers = numbers.cast(pa.int64() if pc.any(pc.starts_with(numbers, "-")).as_py() else pa.uint64())
+        integers = lines.cast(pa.int64() if pc.any(pc.starts_with(lines, "-")).as_py() else pa.uint64())
     except pa.ArrowInvalid:
         return Vocabulary(lines=lines, file=file, not_integers=f"the numbers in {file} do not fit 64 bits")
     return _from_integers(integers.to_numpy(), file, lines)

@@ -215,3 +215,35 @@ def test_threads_and_spilling_change_nothing(monkeypatch):
     monkeypatch.setattr("datacheck.output.spool.IN_MEMORY_BYTES", 2000)
     assert without_run(datacheck.validate("data", ID_BELOW_10, out="many", threads=7)) == expected
     assert quarantined("many") == quarantined("one")
+
+
+def test_what_the_shell_expands_is_sifted_and_brackets_may_be_literal():
+    for name in "a.parquet", "categories/c.parquet", "_temporary/t.parquet", "_committed_1":
+        write(f"d[1]/{name}", {"x": [1]})
+    assert scanned(sorted(Path("d[1]").iterdir())) == scanned("d[1]/*.parquet") == ["a.parquet"]
+
+
+def test_a_part_of_the_data_that_is_gone_is_noticed():
+    with_side_files()
+    for part in Path("data").glob("*.parquet"):
+        part.unlink()
+    write("train/a.parquet", {"x": [1]})
+    assert codes(datacheck.validate(["train", "data"], ID_BELOW_10)) == ["empty_dataset", "stale_metadata"]
+    Path("train/day=2").symlink_to("unmounted")
+    assert findings(datacheck.validate("train", ID_BELOW_10)) == [("unreadable_file", "day=2", None)]
+
+
+def test_a_share_holds_for_a_data_within_another():
+    write("data/a.parquet", {"x": [1] * 200})
+    write("data/b/a.parquet", {"x": [10]})
+    assert [
+        datacheck.validate(data, ID_BELOW_10, max_bad="1%").ok for data in ("data", ["data", "data/b"])
+    ] == [True, False]
+
+
+def test_a_file_list_that_leads_to_the_original_of_a_copy_warns(here):
+    for folder in "original", "copy":
+        write(f"{folder}/a.parquet", {"x": [1]})
+        Path(folder, "_file_list.txt").write_text(f"1\n{here}/original/a.parquet\n")
+    reports = [datacheck.validate(folder, ID_BELOW_10) for folder in ("original", "copy")]
+    assert [(report.ok, codes(report)) for report in reports] == [(True, []), (True, ["stale_metadata"])]

@@ -182,3 +182,9 @@ def test_a_clean_copy_of_real_output_passes_with_all_its_side_files(data, schema
     assert snapshot("clean").keys() == snapshot(data).keys() | {"_SUCCESS"}
     for part in data.rglob("*.parquet"):
         assert read("clean" / part.relative_to(data)).schema.equals(read(part).schema, check_metadata=True)
+
+
+def test_a_glob_over_folders_uses_the_schema_of_each():
+    merlin_set("sets/train", [1], {"max": "9"})
+    merlin_set("sets/valid", [10], {"max": "9"})
+    assert [file["bad"] for file in datacheck.validate("sets/*/part_*.parquet").to_dict()["files"]] == [0, 1]

@@ -2,6 +2,7 @@
 
 import decimal
 import json
+import shutil
 import threading
 from pathlib import Path
 
@@ -209,3 +210,26 @@ def test_an_input_that_changes_before_it_is_copied_fails_the_run():
 def test_a_frame_is_quarantined_too():
     report = datacheck.validate(pa.table({"x": [1, 10], "note": ["a", "b"]}), ID_BELOW_10, out="out")
     assert report.quarantine().select("note", "_row").collect().rows() == [("b", 1)]
+
+
+def test_a_link_in_an_output_folder_cannot_reach_the_input():
+    write("data/k=1/a.parquet", {"x": [1, 10]})
+    run()
+    shutil.rmtree("clean/k=1")
+    Path("clean/k=1").symlink_to("../data/k=1")
+    with pytest.raises(UsageError, match="did not write"):
+        run()
+    assert len(read("data/k=1/a.parquet")) == 2
+
+
+@pytest.mark.parametrize(
+    ("unit", "ticks"), [("us", [253402214400 * 10**6, -62135596800 * 10**6, 1]), ("ns", [1, 2, 3])]
+)
+def test_sparks_timestamps_are_kept_exactly(unit, ticks):
+    table = {"x": [1, 10, 2], "t": pa.array(ticks, pa.timestamp(unit))}
+    write("data/a.parquet", table, use_deprecated_int96_timestamps=True, store_schema=False)
+    run()
+    copy = pq.ParquetFile("clean/a.parquet", coerce_int96_timestamp_unit=unit)
+    assert copy.schema.column(1).physical_type == "INT96"
+    assert copy.read()["t"].cast(pa.int64()).to_pylist() == ticks[::2]
+    assert read("out/quarantine/a.parquet")["t"].cast(pa.int64()).to_pylist() == ticks[1:2]

@@ -118,3 +118,51 @@ def test_repairs_need_a_clean_copy_and_no_budget(here):
 def test_a_replacement_that_breaks_the_schema_is_a_schema_error(keys):
     with pytest.raises(datacheck.SchemaError, match=r"columns\.x\.repair"):
         split({"x": pa.array([None], pa.int8())}, {"x": keys})
+
+
+@pytest.mark.parametrize(
+    ("side", "keep", "lists", "expected"),
+    [
+        ("right", "keep_last", [[1, 2, 0, 0, 0], [1, 2, 3, 4, 0]], [[1, 2, 0], [2, 3, 4]]),
+        ("left", "keep_first", [[0, 0, 0, 1, 2], [0, 1, 2, 3, 4]], [[0, 1, 2], [1, 2, 3]]),
+    ],
+)
+def test_a_cut_drops_padding_before_ids(side, keep, lists, expected):
+    keys = {"length": {"max": 3}, "padding": {"id": 0, "side": side}, "repair": {"too_long": keep}}
+    assert split({"x": lists}, {"x": keys})[0]["x"] == expected
+
+
+def test_a_list_of_structs_or_a_map_is_cut_once():
+    cut = {"length": {"max": 1}, "repair": {"too_long": "keep_last"}}
+    table = {
+        "e": [[{"a": 1, "b": 2}, {"a": 3, "b": 4}]],
+        "m": pa.array([[(1, 2), (3, 4)]], pa.map_(pa.int8(), pa.int8())),
+    }
+    good, _, _ = split(table, {"e.a": cut, "e.b": {"same_length_as": "e.a"}, "m.key": cut})
+    assert good == {"e": [[{"a": 3, "b": 4}]], "m": [[(3, 4)]]}
+
+
+def test_an_enum_takes_only_its_own_categories(here):
+    frame = pl.DataFrame({"x": pl.Series(["a", "b"], dtype=pl.Enum(["b", "a"]))})
+    frame.write_parquet("a.parquet")
+
+    def schema(replacement):
+        return {
+            "columns": {
+                "x": {"vocabulary": {"values": ["a", "?"]}, "repair": {"out_of_vocabulary": replacement}}
+            }
+        }
+
+    datacheck.validate("a.parquet", schema("a"), out="out", clean="clean")
+    assert pl.read_parquet("clean/a.parquet").equals(datacheck.split(frame, schema("a"))[0])
+    with pytest.raises(datacheck.SchemaError, match="categories"):
+        datacheck.validate("a.parquet", schema("?"), out="out", clean="clean")
+    with pytest.raises(datacheck.SchemaError, match="categories"):
+        datacheck.split(frame, schema("?"))
+
+
+def test_a_replacement_is_never_truncated_and_needs_a_type():
+    with pytest.raises(datacheck.SchemaError, match="would become"):
+        split({"x": [None, [1]]}, {"x": {"repair": {"null_value": [0.5]}}})
+    good, _, _ = datacheck.split(pa.table({"x": [None]}), {"columns": {"x": {"repair": {"null_value": 0}}}})
+    assert len(good) == 0

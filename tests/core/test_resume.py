@@ -74,3 +74,13 @@ def test_damaged_state_or_output_is_made_again(pattern):
 def test_state_elsewhere_serves_a_new_output_folder_each_day():
     assert resumed_files(out="monday", state="state", clean=None) == 0
     assert resumed_files(out="tuesday", state="state", clean=None) == 2
+
+
+def test_the_vocabulary_of_an_overridden_pattern_counts_too():
+    schema = {
+        "columns": {"*": {"vocabulary": {"file": "ids.txt"}}, "f": {"vocabulary": None}},
+        "max_bad": "90%",
+    }
+    resumed_files(schema)
+    Path("ids.txt").write_text("2\n")
+    assert resumed_files(schema) == 0

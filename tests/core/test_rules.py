@@ -197,6 +197,18 @@ DAY = datetime.datetime(2024, 1, 2)
         ("a - b >= 0", {"a": pa.array([1], pa.uint64()), "b": pa.array([2], pa.uint64())}, [0]),
         ("a * 2 > a", {"a": [2**62]}, []),
         ("a <= 0.1", {"a": pa.array([0.1], pa.float32())}, []),
+        ("LEAST(a, 1) <= 1", {"a": [NAN, 5.0, None]}, [0]),
+        ("ARRAY_UPPER(a) <= 1 OR ARRAY_LOWER(a) >= 0", {"a": [[1.0, NAN], [1.0], []]}, [0]),
+        ("ARRAY_UPPER(a) <= 1", {"a": [[1, 2], [1]]}, [0]),
+        ("a <= 1e18", {"a": [10**18 + 1, 10**18]}, [0]),
+        ("CAST(a AS INT) > 0", {"a": ["1", "x", None]}, [1]),
+        (
+            "t >= TIMESTAMP '2024-01-02 00:00:00'",
+            {"t": pa.array([DAY, DAY.replace(day=1)], pa.timestamp("ns", "Asia/Tokyo"))},
+            [1],
+        ),
+        ("d >= DATE '2024-02-01'", {"d": ["2024-01-31", "2024-02-01", "junk"]}, [0, 2]),
+        ("'2024-01-02 12:00:00' <= d", {"d": [DAY.date(), DAY.date().replace(day=3)]}, [0]),
         ("a % 2 = -1", {"a": [-7, 7]}, [1]),
         ("a NOT IN (1, 2) and a BETWEEN -5 AND 5", {"a": [1, 3, 6]}, [0, 2]),
         ('"a b" LIKE \'x._%\' AND LENGTH("a b") < 5', {"a b": ["x.y", "xyz", "x.yzz"]}, [1, 2]),
@@ -295,3 +307,55 @@ def test_split_takes_an_empty_partition_but_not_a_missing_column():
     assert (len(good), bad.column_names, report.ok) == (0, ["x", "_file", "_row", "_violations"], True)
     with pytest.raises(datacheck.ValidationFailed, match="missing_column"):
         datacheck.split(pa.table({"y": [1]}), ID_BELOW_10)
+
+
+def test_a_string_that_is_no_text_is_shown_escaped():
+    table = pa.table({"x": pa.array([b"\xff"]).view(pa.string())})
+    report = datacheck.validate(table, {"columns": {"x": {"vocabulary": {"values": ["a"]}}}})
+    assert report.to_dict()["violations"][0]["examples"][0]["value"] == "\\xff"
+
+
+def test_declaring_a_struct_or_map_declares_its_fields():
+    table = {
+        "s": [{"a": NAN}, {"a": 1.0}],
+        "m": pa.array([[], [(1, None)]], pa.map_(pa.int8(), pa.float32())),
+    }
+    assert broken(table, {"s": {}, "m": {}}) == [
+        (0, "s.a", "not_finite", None),
+        (1, "m.value", "null_element", 0),
+    ]
+
+
+def test_a_pattern_is_linted_though_a_name_overrides_it():
+    columns = {"h*": size(10**6) | {"cast_to": "int16"}, "h1": {"cast_to": "int32"}}
+    assert codes(datacheck.validate(pa.table({"h1": [1], "h2": [1]}), {"columns": columns})) == [
+        "dtype_too_narrow"
+    ]
+
+
+def test_nan_in_a_pandas_list_is_no_null():
+    frame = pd.DataFrame({"e": [np.float32([1, NAN]), [NAN], NAN]})
+    report = datacheck.validate(frame[:1], {"columns": {"e": {"nullable_elements": True}}})
+    assert counts(report) == {("e", "not_finite"): 1}
+    assert counts(datacheck.validate(frame[1:], {"columns": {"e": {}}})) == {
+        ("e", "not_finite"): 1,
+        ("e", "null_value"): 1,
+    }
+
+
+def test_chunks_may_have_dictionaries_that_cannot_be_joined():
+    chunks = [
+        pa.array([f"{part}{n}" for n in range(100)], pa.dictionary(pa.int8(), pa.string())) for part in "ab"
+    ]
+    good, bad, _ = datacheck.split(
+        pa.table({"x": [1, 10] * 100, "word": pa.chunked_array(chunks)}), ID_BELOW_10
+    )
+    assert (len(good), bad["word"][-1].as_py()) == (100, "b99")
+
+
+def test_what_is_allowed_is_never_looked_up_in_the_trainers_table_either():
+    model = {"kind": "torch7", "tables": {"x": {"size": 5}}}
+    for keys in {"allow": [-1]}, size(9) | {"allow": [-1]}:
+        assert broken({"x": [-1, 5, 6, 0]}, {"x": keys}, model=model) == [
+            (row, "x", "out_of_vocabulary", None) for row in (2, 3)
+        ]

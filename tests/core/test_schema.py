@@ -199,3 +199,16 @@ def test_the_json_schema_is_current_and_accepts_the_examples():
         Schema(example)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"columns": {"x": {"vocab": "items"}}}, published)
+
+
+def test_a_pattern_that_comes_again_keeps_its_place_in_one_layer():
+    load("columns: {'a*': {max: 5}, '*': {max: 100}}", "b.yaml")
+    schema = load("extends: b.yaml\ncolumns: {'a*': {min: 1}}")
+    assert counts(datacheck.validate(pa.table({"a1": [9, 0]}), schema.to_dict())) == {
+        ("a1", "out_of_range"): 1
+    }
+
+
+def test_spaces_around_a_line_are_not_part_of_the_member():
+    Path("v.txt").write_text("red \n\tdark blue\n")
+    assert bad_values(["red", "dark blue", "red "], {"file": "v.txt"}) == ["red "]

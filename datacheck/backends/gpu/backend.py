@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,7 +46,7 @@ class GpuBackend:
             for name in dict.fromkeys(names)
         )
         first = runtime.getDevice()
-        self._turns = itertools.cycle([*range(first, len(names)), *range(first)])
+        self._turns: Iterator[int] = itertools.cycle([*range(first, len(names)), *range(first)])
         self._devices: dict[int, Device] = {}
         self._opening = [threading.Lock() for _ in names]
         self._thread = threading.local()
@@ -72,6 +72,10 @@ class GpuBackend:
                 f"GPU {index} failed its self-test: it did not find the faults planted for it."
             )
         return device
+
+    def keep_to_one_device(self) -> None:
+        """For a cluster's worker, which sees its neighbours' devices after its own."""
+        self._turns = itertools.repeat(next(iter(self._devices)))
 
     def locate(self, rules: Sequence[Rule], columns: Columns) -> list[Marks]:
         # Hashing the rules would slow a live batch. A plan keeps them alive, so their ids stay theirs.

@@ -11,8 +11,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from datacheck.dataset.frames import as_frame
 from datacheck.errors import UsageError
+from datacheck.scan.frame_types import as_frame
 
 # Keys and field names from the outside in. A part of a tuple has its place, as a range, for a name.
 Path = tuple[Any, ...]

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from datacheck.report.page import charts
 from datacheck.report.page.markup import Content, Html, fitting, left_out, table, tag
-from datacheck.report.words import Document, counted, number, percent, printable
+from datacheck.report.words import Document, counted, number, percent
+from datacheck.text import printable
 
 _TOP_IDS, _UNFOLDED_COLUMNS = 5, 12
 

@@ -16,9 +16,9 @@ from datacheck.report.words import (
     listed,
     offence,
     percent,
-    printable,
     short_path,
 )
+from datacheck.text import printable
 
 _BARS, _SKYLINE = 10, 160
 

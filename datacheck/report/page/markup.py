@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from typing import TypeAlias, TypeVar
 
-from datacheck.report.words import printable
+from datacheck.text import printable
 
 T = TypeVar("T")
 _LONGEST_TEXT = 1500

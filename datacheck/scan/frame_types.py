@@ -47,6 +47,8 @@ def as_frame(data: Any) -> Frame | None:
         return _Pandas(data)
     if is_a("cudf", "DataFrame"):
         return _Cudf(data)
+    if is_a("polars", "Series") or is_a("pandas", "Series") or isinstance(data, pa.ChunkedArray):
+        raise UsageError("A single column has no name to look up in the schema. Pass a frame.")
     return _Arrow(data) if hasattr(data, "__arrow_c_stream__") else None
 
 
@@ -136,6 +138,8 @@ class _Pandas:
 
         def column(at: int) -> pa.Array:
             series = self._frame.iloc[:, at]
+            if series.dtype == object:  # a NaN that stands for a missing cell is a null; one in a list is not
+                return pa.array(series, mask=series.isna().to_numpy(), from_pandas=False)
             # A float column has no null but NaN. It counts as one only where nulls are declared.
             nullable = any((spec := each.column(names[at])) and spec.nullable for each in declarations)
             return pa.array(
