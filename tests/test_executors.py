@@ -85,7 +85,7 @@ def test_every_thread_of_a_worker_uses_its_first_gpu(emulated_gpu, tmp_path, one
         report = datacheck.validate(data, SCHEMA, device="gpu", executor=executor)
     assert report.to_dict()["run"]["device"] == "gpu"
     assert verdict(report) == verdict(datacheck.validate(data, SCHEMA))
-    assert [used > 0 for used in emulated_gpu.peak] == [True, False]
+    assert [used > 0 for used in emulated_gpu.machine.peak] == [True, False]
 
 
 def test_a_worker_of_another_version_is_refused(data):
