@@ -22,12 +22,13 @@ def cases(settings: Settings) -> Iterator[Case]:
 
 
 def measure_copy(target: float, settings: Settings, dataset: Dataset) -> dict[str, Row]:
-    timings = Track(dataset, settings, clean=True).race("datacheck", ["Polars"])
+    timings = Track(dataset, settings, clean=True).race("datacheck", ["Polars"], once=["copy files"])
     ours, peer = timings["datacheck"], timings["Polars"]
     row = {
         "Rows": f"{dataset.rows:,}",
         "datacheck, s": seconds(ours.in_process),
         "Polars, s": seconds(peer.in_process),
+        "cp alone, s": seconds(timings["copy files"].in_process),
         "In process": at_least(peer.in_process / ours.in_process, target),
         "Whole process": at_least(peer.whole_process / ours.whole_process, target),
     }

@@ -43,7 +43,7 @@ def _root(
 
 
 def _interrupt(number: int, frame: object) -> None:
-    raise RetryableError(f"Interrupted by {signal.Signals(number).name}. Earlier output is as it was.")
+    raise RetryableError(f"Interrupted by {signal.Signals(number).name}. No partial output was published.")
 
 
 def main() -> None:

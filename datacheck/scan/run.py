@@ -17,7 +17,7 @@ from datacheck.output.overlap import refuse_overlaps
 from datacheck.report.report import Report
 from datacheck.scan import budget as budgets
 from datacheck.scan.contract import Contract
-from datacheck.scan.engine import Engine, Job, Watch, choose_backend
+from datacheck.scan.engine import Engine, Job, Watch
 from datacheck.scan.files import scan_part
 from datacheck.scan.options import Options, Progress
 from datacheck.scan.outputs import Outputs
@@ -40,8 +40,6 @@ def validate_files(
     folders = {"--out": options.out, "--clean": options.clean, "--state": options.state}
     if options.out or options.state:
         refuse_overlaps(dataset, {option: folder for option, folder in folders.items() if folder})
-    if options.executor is None:
-        choose_backend(options.device, options.gpu_memory)  # refuses before anything is written
     verdict = Verdict(contracts, options.budget(contracts[0].schema.spec.max_bad), list(findings))
 
     with ExitStack() as stack:
