@@ -81,11 +81,12 @@ def test_tasks_may_run_twice_on_workers_that_forget_and_hand_work_back(data, tmp
 
 def test_every_thread_of_a_worker_uses_its_first_gpu(emulated_gpu, tmp_path, one_file_a_task):  # noqa: F811
     data = write_clicks(tmp_path, files=6, rows=20)
+    earlier = emulated_gpu.machine.calls.copy()
     with Watched() as executor:
         report = datacheck.validate(data, SCHEMA, device="gpu", executor=executor)
     assert report.to_dict()["run"]["device"] == "gpu"
     assert verdict(report) == verdict(datacheck.validate(data, SCHEMA))
-    assert [used > 0 for used in emulated_gpu.machine.peak] == [True, False]
+    assert {device for _, device in emulated_gpu.machine.calls - earlier} == {0}
 
 
 def test_a_worker_of_another_version_is_refused(data):
