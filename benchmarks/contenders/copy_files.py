@@ -1,4 +1,4 @@
-"""The floor for a clean copy: have the kernel copy the files, by reflink where it can, and look at nothing."""
+"""The floor for a clean copy: the kernel copies the files, by reflink where it can."""
 
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
