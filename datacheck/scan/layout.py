@@ -60,9 +60,7 @@ class Layout:
                 type = file.schema.field(shape.field).type
                 targets.append(Target(name, file.leaves[shape.field].start, type, tuple(self.rules_of[name])))
         self._screen = screen.prepare(file.footer.schema, targets) if screen and targets else None
-        self._rests: dict[
-            str, tuple[int, int]
-        ] = {}  # column: row groups left to sit out, and how many it was
+        self._rests: dict[str, tuple[int, int]] = {}  # row groups that a column still sits out, of how many
 
     def screen(self, file: ParquetPart, group: int, measures: Iterable[Measure]) -> Outcome:
         """What is cleared, and why each other declared column is not."""

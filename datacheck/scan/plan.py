@@ -42,9 +42,7 @@ class Plan:
     measures: list[Measure] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     keyed: dict[str, KeyedStore] = field(default_factory=dict)  # for each column that is one key of a store
-    types: dict[str, str] = field(
-        default_factory=dict
-    )  # of the declared columns; empty where nothing is stored
+    types: dict[str, str] = field(default_factory=dict)  # of the declared columns; "" if nothing is stored
 
     @property
     def rules(self) -> Collection[Rule]:

@@ -78,9 +78,7 @@ class Result:
     tallies: dict[str, Tally] = field(default_factory=dict)
     values: Counter[str] = field(default_factory=Counter)  # by column
     summaries: dict[str, Summary] = field(default_factory=dict)
-    left: Counter[str] = field(
-        default_factory=Counter
-    )  # values decoded, by why the screen did not clear them
+    left: Counter[str] = field(default_factory=Counter)  # values decoded, by why the screen left them
 
     def add(self, other: Result) -> None:
         self.rows += other.rows

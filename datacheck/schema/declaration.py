@@ -61,9 +61,7 @@ class Declaration:
 
     # What an adapter knows beyond the keys of a schema.
     findings: tuple[Finding, ...] = ()
-    notes: Mapping[tuple[str, str], str] = field(
-        default_factory=dict
-    )  # (column or "*", reason): added to hints
+    notes: Mapping[tuple[str, str], str] = field(default_factory=dict)  # for hints, by column and reason
     categories: Mapping[str, Categories] = field(default_factory=dict)
     capacities: tuple[Capacity, ...] = ()
     foreign_checks: Mapping[str, ForeignCheck] = field(default_factory=dict)

@@ -21,6 +21,11 @@ _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"[-+]?(0|[1-9]\d{0,40}(_\d{1,40}){0,20}|0x[\da-f]{1,32})")
 _FLOAT = re.compile(r"[-+]?((0|[1-9]\d*(_\d+)*)(\.\d*)?|\.\d+)(e[-+]?\d+)?")
 _NOT_FINITE = re.compile(r"[-+]?\.inf|\.nan")
+_STRAYS = {
+    "^[^#\n]*\N{NO-BREAK SPACE}": "a non-breaking space; type a plain one",
+    "^ *\t": "a tab; indent with spaces",
+    "^```": "a Markdown fence; remove it",
+}
 
 
 def read_text(location: Location) -> str:
@@ -39,7 +44,7 @@ def parse_document(text: str, source: str) -> Any:
         raise SchemaError(f"{source}: {_TOO_DEEP}.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise SchemaError(f"{source}{line}: {error.problem}.") from None
+        raise SchemaError(f"{source}{line}: {error.problem}.{_stray_character(text)}") from None
     except (yaml.YAMLError, ValueError) as error:
         raise SchemaError(f"{source}: {error}.") from None
 
@@ -48,6 +53,15 @@ _TOO_DEEP = f"it nests deeper than the limit of {limits.DECLARATION_DEPTH} level
 _TOO_LARGE = (
     f"it expands past the limit of {limits.DECLARATION_NODES:,} values; give a long vocabulary as a `file`"
 )
+
+
+def _stray_character(text: str) -> str:
+    """What editors and pasting leave behind, and the parser's own message does not name."""
+    for pattern, name in _STRAYS.items():
+        if found := re.search(pattern, text, re.MULTILINE):
+            line = text.count("\n", 0, found.start()) + 1
+            return f" Line {line} has {name}."
+    return ""
 
 
 def check_size(document: Any, source: str) -> Any:

@@ -212,3 +212,17 @@ def test_a_pattern_that_comes_again_keeps_its_place_in_one_layer():
 def test_spaces_around_a_line_are_not_part_of_the_member():
     Path("v.txt").write_text("red \n\tdark blue\n")
     assert bad_values(["red", "dark blue", "red "], {"file": "v.txt"}) == ["red "]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("version:\xa01\ncolumns:\n  x: {}\n", "Line 1 has a non-breaking space"),
+        ("version: 1\ncolumns:\n\tx: {}\n", "Line 3 has a tab"),
+        ("```yaml\ncolumns:\n  x: {}\n```\n", "Line 1 has a Markdown fence"),
+    ],
+)
+def test_what_pasting_leaves_in_yaml_is_named(tmp_path, text, cause):
+    (tmp_path / "schema.yaml").write_text(text)
+    with pytest.raises(datacheck.SchemaError, match=cause):
+        datacheck.Schema(tmp_path / "schema.yaml")
