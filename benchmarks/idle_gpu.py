@@ -40,10 +40,7 @@ class _Array:
 
 class _Stream(nullcontext):
     ptr = 0
-    synchronize = _nothing
-
-    def __enter__(self):
-        return self
+    use = synchronize = _nothing
 
 
 def _pinned(memory, offset):

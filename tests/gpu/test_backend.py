@@ -6,8 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from threading import Barrier
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
+import datacheck
 from datacheck import rules
 from datacheck.backends.base import Column
 from datacheck.backends.cpu import CpuBackend
@@ -17,6 +20,7 @@ from datacheck.errors import RetryableError, UsageError
 from datacheck.schema.members import IntegerSet
 from tests.gpu.batches import on_device, plain, rule, values_batch
 from tests.gpu.emulation import cuda, process
+from tests.support import need_module
 
 MIB = 1 << 20
 SMALL_IDS = [rule(rules.Within, "ids", 0, 0, 9)]
@@ -27,7 +31,7 @@ def scalars(values):
 
 
 def raiser(error):
-    def fail(*args):
+    def fail(*args, **options):
         raise error
 
     return fail
@@ -54,6 +58,17 @@ def test_a_resident_batch_waits_for_the_work_on_the_current_stream(emulated_gpu)
     with cupy.cuda.Stream(non_blocking=True) as producer:
         cupy.cuda.runtime.memsetAsync(ids.data.ptr + 5, 200, 1, producer.ptr)
         assert plain(backend.locate(SMALL_IDS, scalars(ids))) == [(SMALL_IDS[0], [5], [5], 1)]
+
+
+@pytest.mark.parametrize("profile", [False, True])
+def test_the_callers_stream_stays_current(gpu, tmp_path, profile):
+    cuda, schema = gpu.cupy.cuda, {"columns": {"ids": {"vocabulary": {"size": 9}}}}
+    pq.write_table(pa.table({"ids": np.arange(10)}), tmp_path / "ids.parquet")
+    with cuda.get_current_stream():
+        chosen = cuda.Stream(non_blocking=True).use()
+        assert open_backend().locate(SMALL_IDS, scalars(gpu.resident(np.arange(11))))
+        assert not datacheck.validate(tmp_path, schema, device="gpu", threads=1, profile=profile).ok
+        assert cuda.get_current_stream() is chosen
 
 
 def test_threads_spread_over_the_devices_on_streams_of_their_own(emulated_gpu):
@@ -148,6 +163,15 @@ def test_it_names_the_extra_without_cupy(monkeypatch):
         open_backend()
 
 
+def test_kernels_that_do_not_compile_are_named_on_any_device(emulated_gpu, monkeypatch):
+    backend = open_backend()
+    monkeypatch.setattr(emulated_gpu.cupy, "RawModule", raiser(Exception("invalid value for --arch")))
+    with pytest.raises(UsageError, match=r"built for GPU 0.*--arch"):
+        open_backend()
+    with pytest.raises(UsageError, match=r"built for GPU 1.*--arch"):
+        backend.device(1)
+
+
 def test_a_device_that_misses_the_planted_faults_is_not_trusted(emulated_gpu, monkeypatch):
     monkeypatch.setattr(emulated_gpu.machine, "launch", lambda *args: None)
     with pytest.raises(UsageError, match="self-test"):
@@ -171,6 +195,14 @@ def test_the_emulation_catches_a_kernel_that_overruns_its_place(emulated_gpu, mo
     machine.close()
 
 
-def test_the_gpu_path_imports_neither_cupy_early_nor_polars():
-    code = "import sys, datacheck.backends.gpu; sys.exit(bool({'cupy', 'polars'} & set(sys.modules)))"
+def test_the_gpu_path_imports_neither_cupy_early_nor_polars_nor_pandas():
+    need_module("datacheck._native")
+    code = """if True:
+        import sys
+        from datacheck.screen.gpu import screens_planted_faults
+        from datacheck.screen.host import HostScreen
+
+        assert screens_planted_faults(HostScreen().prepare)
+        assert not {"cupy", "polars", "pandas"} & set(sys.modules)
+    """
     subprocess.run([sys.executable, "-c", code], check=True)

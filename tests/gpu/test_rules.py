@@ -66,6 +66,18 @@ def test_one_huge_list_among_many_tiny_ones(backend):
     assert 10_000 not in too_few[1]
 
 
+@pytest.mark.parametrize("void", [[], [700], [3, 700, 1023]], ids=["none", "one", "several"])
+def test_a_sum_over_whole_warps_is_exact_and_abstains_for_any_null(backend, void):
+    offsets, valid = np.arange(0, 3 * 1024 + 1, 1024), np.ones(3 * 1024, bool)
+    valid[void] = False
+    columns = {
+        "parts": Column((offsets,), (None, valid), np.tile([0, 1, 2, 5], 768)),
+        "ids": Column((np.cumsum([0, 2047, 2048, 2049]),), (None, None), np.zeros(6144)),
+    }
+    (marks,) = assert_agrees(backend, [rule(rules.SumsToLength, "parts", 0, "ids")], columns)
+    assert marks[1] == ([2] if void else [0, 2])
+
+
 def test_rules_on_strings_keep_their_place_among_the_others(backend):
     columns = {"tags": flatten(pa.array([["a", "b"], None, ["", "z", "a"], []]))}
     checked = [

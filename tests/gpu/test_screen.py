@@ -144,6 +144,13 @@ def test_a_page_that_reaches_past_its_chunk_is_not_read(screen, claimed):
     assert screened(screen, handmade.parquet_file(claimed, column)).left == {"id": "malformed page"}
 
 
+@pytest.mark.parametrize("codec", ["snappy", "zstd"])
+def test_no_room_is_made_for_the_pages_that_a_footer_invents(gpu, codec):
+    column = handmade.Column("id", codec=codec).add_v1(1, bytes(8))
+    content = handmade.parquet_file(1, column, lie={5: handmade.Long(2**30), 6: handmade.Long(2**40)})
+    assert screened(gpu_screen(open_backend(2 * MIB)), content).left == {"id": "malformed page"}
+
+
 def test_a_wrong_checksum_is_named(screen):
     content = bytearray(
         write(pa.table({"id": [5] * 99}), compression="none", use_dictionary=False, write_page_checksum=True)

@@ -40,5 +40,5 @@ def open_backend(memory: int | None = None) -> GpuBackend:
         if error.__cause__:
             raise
         raise UsageError(f"No GPU is usable: {error}") from error
-    except Exception as error:  # CuPy has many ways to say that NVRTC is missing or unfit.
-        raise UsageError(f"No GPU is usable: the kernels could not be built. {error}") from error
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise UsageError(f"No GPU is usable: {error}.") from error

@@ -103,10 +103,10 @@ class GpuBackend:
             checks = plan.checks(batch.shape, device.index, device.address_of)
             if not checks.rules:
                 return []
+            stream = self.cupy.cuda.get_current_stream() if batch.devices else device.stream()
+            job = Job(batch.layout, checks, batch.counts, by_row=by_row)
             try:
-                with self.cupy.cuda.get_current_stream() if batch.devices else device.stream() as stream:
-                    job = Job(batch.layout, checks, batch.counts, by_row=by_row)
-                    counts, found = _run(device, stream, batch, job)
+                counts, found = _run(device, stream, batch, job)
             except TooLarge:
                 if half := len(checks.rules) // 2:
                     return again(checks.rules[:half], columns) + again(checks.rules[half:], columns)

@@ -41,7 +41,8 @@ def _count(values: Array, bins: Bins, device: Device) -> tuple[Indices, Array]:
         layout.reserve, (_BINS.size, values.nbytes, 8 * (bins.size + 1), values.nbytes)
     )
     blocks = min(len(values) // _VALUES_A_BLOCK + 1, _BLOCKS_A_PROCESSOR * device.processors)
-    with device.stream() as stream, device.workspace(layout, layout.size, stream) as work:
+    stream = device.stream()
+    with device.workspace(layout, layout.size, stream) as work:
         _BINS.pack_into(work.host.data, bins_at, bins.exponent, bins.first % 2**64, bins.size)
         work.put(values_at, values)
         work.send(0, counts_at, stream)

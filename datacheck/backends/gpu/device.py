@@ -9,15 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 from datacheck.backends.gpu.source import OPTIONS, source_of
 from datacheck.backends.gpu.transfer import Budget, Layout, Workspace
-from datacheck.errors import RetryableError
+from datacheck.errors import RetryableError, UsageError
 
 if TYPE_CHECKING:
     from datacheck.schema.members import IntegerSet
-
-
-def cuda_errors(cupy: Any) -> tuple[type[Exception], ...]:
-    cuda = cupy.cuda
-    return cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError, cuda.memory.OutOfMemoryError
 
 
 class Device:
@@ -26,15 +21,20 @@ class Device:
     def __init__(self, cupy: Any, index: int, memory: int | None) -> None:
         self.index = index
         self._cupy = cupy
-        self._errors = cuda_errors(cupy)
+        cuda = cupy.cuda
+        self._errors: tuple[type[Exception], ...] = (
+            cuda.runtime.CUDARuntimeError,
+            cuda.driver.CUDADriverError,
+            cuda.memory.OutOfMemoryError,
+        )
         self._modules: dict[str, Any] = {}
         self._kernels: dict[str, Any] = {}
         self._thread = threading.local()
         self._lock = threading.Lock()
         with self.current():
-            runtime = cupy.cuda.runtime
+            runtime = cuda.runtime
             self.processors: int = runtime.getDeviceProperties(index)["multiProcessorCount"]
-            self.budget = Budget(cupy.cuda, runtime.memGetInfo()[0] // 2 if memory is None else memory)
+            self.budget = Budget(cuda, runtime.memGetInfo()[0] // 2 if memory is None else memory)
 
     @contextmanager
     def current(self) -> Iterator[None]:
@@ -54,17 +54,24 @@ class Device:
     def kernel(self, unit: str, name: str) -> Any:
         """It takes a grid, a block and ints, which arrive as 64 bits, and runs on the current stream."""
         if name not in self._kernels:
-            with self._lock:
-                if unit not in self._modules:
-                    self._modules[unit] = self._cupy.RawModule(code=source_of(unit), options=OPTIONS)
-                self._kernels[name] = self._modules[unit].get_function(name)
+            try:
+                with self._lock:
+                    if unit not in self._modules:
+                        self._modules[unit] = self._cupy.RawModule(code=source_of(unit), options=OPTIONS)
+                    self._kernels[name] = self._modules[unit].get_function(name)
+            except self._errors:
+                raise
+            except Exception as error:  # CuPy has many ways to say that NVRTC is missing or unfit.
+                raise UsageError(f"The kernels could not be built for GPU {self.index}. {error}") from error
         return self._kernels[name]
 
     @contextmanager
     def workspace(self, layout: Layout, pinned: int, *streams: Any) -> Iterator[Workspace]:
-        """The caller synchronises the streams before it leaves."""
+        """The first stream is current meanwhile. The caller synchronises them all before it leaves."""
+        before = self._cupy.cuda.get_current_stream()
         work = self.budget.borrow(layout, pinned)
         try:
+            streams[0].use()  # Leaving `with stream:` would undo a `use()` of the user's.
             yield work
         except BaseException:
             for stream in streams:
@@ -73,6 +80,7 @@ class Device:
             raise
         finally:
             self.budget.give_back(work)
+            before.use()
 
     def address_of(self, members: IntegerSet) -> int:
         """Where the set's slots lie. They are sent once, and stay for as long as the set lives."""

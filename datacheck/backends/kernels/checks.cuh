@@ -120,6 +120,10 @@ struct Applied {
     return check.kind == Check::Of::left_padding || check.kind == Check::Of::right_padding;
   }
 
+  __device__ u64 joined(u64 first, u64 second) const {
+    return keeps_greatest() || (first | second) & abstain ? greater(first, second) : first + second;
+  }
+
   // What an element gives to the tally of its list.
   __device__ u64 part(i64 element, i64 list) const {
     if (check.kind == Check::Of::enough_ids) return !is_padding(element);

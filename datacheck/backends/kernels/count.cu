@@ -33,7 +33,8 @@ template <class Stored, class Wide> __device__ void count_values(const Counting&
 
     const bool is_outside = has_value && bin == size;
     if (const u32 votes = __ballot_sync(all_lanes, is_outside)) {
-      const u64 place = __shfl_sync(all_lanes, lane() ? 0 : atomicAdd(job.counts + size, u64(count_ones(votes))), 0);
+      const u64 reserved = lane() ? 0 : atomicAdd(job.counts + size, u64(count_ones(votes)));
+      const u64 place = __shfl_sync(all_lanes, reserved, 0);
       if (is_outside) static_cast<Stored*>(job.outside)[place + rank_in(votes)] = value;
     }
   }

@@ -1,6 +1,7 @@
 // The kernels of the GPU backend. One launch runs a whole table of checks: a row of the grid takes a check,
 // and its threads share that check's items evenly, however these are spread over lists.
 #include "checks.cuh"
+#include "warp.cuh"
 
 namespace datacheck {
 
@@ -135,6 +136,16 @@ __device__ inline void add_to_tally(const Applied& rule, i64 list, u64 gathered)
   else atomicAdd(rule.tallies + list, gathered);
 }
 
+// Atomics on one address wait for each other, so a warp that lies within one list makes only one.
+__device__ inline void add_to_tally_together(const Applied& rule, i64 list, u64 gathered) {
+  const bool spans_lists = __any_sync(all_lanes, list != __shfl_sync(all_lanes, list, 0));
+  if (spans_lists) return add_to_tally(rule, list, gathered);
+  if (list < 0) return;
+  for (u32 distance = 1; distance < warp_size; distance *= 2)
+    gathered = rule.joined(gathered, __shfl_xor_sync(all_lanes, gathered, distance));
+  if (!lane()) add_to_tally(rule, list, gathered);
+}
+
 }  // namespace datacheck
 
 extern "C" __global__ void __launch_bounds__(datacheck::block_threads) gather_tallies(datacheck::Job* job) {
@@ -143,8 +154,7 @@ extern "C" __global__ void __launch_bounds__(datacheck::block_threads) gather_ta
     const Applied rule = job->applied(index);
     if (!rule.tallies) continue;
     const i64 count = rule.values().count;
-    // A thread's runs all go to one tally for as long as they lie in one list, so a huge list costs few
-    // atomics.
+    // A thread keeps gathering for as long as its runs lie in one list.
     ListCursor cursor;
     u64 gathered = 0;
     for (i64 start = thread_place() * run_items; start < count; start += thread_count() * run_items) {
@@ -155,12 +165,10 @@ extern "C" __global__ void __launch_bounds__(datacheck::block_threads) gather_ta
           gathered = 0;
           cursor.seek(rule.lists(), element);
         }
-        const u64 part = rule.part(element, cursor.list);
-        gathered =
-            rule.keeps_greatest() || part == Applied::abstain ? greater(gathered, part) : gathered + part;
+        gathered = rule.joined(gathered, rule.part(element, cursor.list));
       }
     }
-    add_to_tally(rule, cursor.list, gathered);
+    add_to_tally_together(rule, cursor.list, gathered);
   }
 }
 

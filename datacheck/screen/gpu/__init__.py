@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
@@ -36,16 +37,18 @@ class GpuScreen:
         self._backend = backend
         self._read_size = read_size
         self._trusted: set[int] = set()
+        self._testing = threading.Lock()
 
     def prepare(self, schema: pq.ParquetSchema, targets: Sequence[Target]) -> GpuFileScreen:
         return GpuFileScreen(self._trusted_device, self._read_size, schema, targets)
 
     def _trusted_device(self) -> Device:
         device = self._backend.device()
-        if device.index not in self._trusted:
-            if not screens_planted_faults(partial(GpuFileScreen, lambda: device, self._read_size)):
-                raise RetryableError(f"GPU {device.index} failed the self-test of the page screen.")
-            self._trusted.add(device.index)
+        with self._testing:
+            if device.index not in self._trusted:
+                if not screens_planted_faults(partial(GpuFileScreen, lambda: device, self._read_size)):
+                    raise RetryableError(f"GPU {device.index} failed the self-test of the page screen.")
+                self._trusted.add(device.index)
         return device
 
 

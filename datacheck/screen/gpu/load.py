@@ -128,8 +128,10 @@ class Load:
 
 def likely_room(chunk: Chunk, metadata: pq.ColumnChunkMetaData) -> Room:
     """Most writers put a thousand entries or more in a page, and state the right expanded size."""
-    stated = max(0, min(metadata.total_uncompressed_size, 32 * chunk.entries + (1 << 24)))
-    return Room(16 + chunk.entries // 512, stated if chunk.codec else 0)
+    # The footer's word alone must not decide how much is allocated.
+    stored = chunk.end - chunk.start
+    stated = max(0, min(metadata.total_uncompressed_size, 32 * stored + (1 << 20)))
+    return Room(16 + min(chunk.entries // 512, stored // 16), stated if chunk.codec else 0)
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,7 @@ def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, in
     zstd_pages = sum(placed.page_room for placed in load.placed.values() if placed.extent.zstd)
     pinned = page_tables_at + PAGE.itemsize * zstd_pages
 
-    with stream, device.workspace(load.layout, pinned, stream, *ring_streams) as work:
+    with device.workspace(load.layout, pinned, stream, *ring_streams) as work:
 
         def launch(name: str, grid: tuple[int, ...], threads: int) -> None:
             device.kernel("screen.cu", name)(

@@ -9,6 +9,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import rules
+from datacheck.arrays import from_numpy
+from datacheck.backends.base import Array
 from datacheck.screen.base import FileScreen, Outcome, Target
 
 
@@ -22,13 +24,17 @@ class _InMemory:
         return len(piece)
 
 
+def _lists(offsets: Array, ids: Array) -> pa.ListArray:
+    return pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(ids))
+
+
 def screens_planted_faults(prepare: Callable[[pq.ParquetSchema, Sequence[Target]], FileScreen]) -> bool:
     ids = np.arange(600) % 100
     offsets = np.arange(0, 601, 6, dtype=np.int32)
     lists = {
-        "clean": pa.ListArray.from_arrays(offsets, ids),
-        "stranger": pa.ListArray.from_arrays(offsets, np.append(ids[:-1], 100)),
-        "long": pa.ListArray.from_arrays(np.where(offsets == 300, 301, offsets), ids),
+        "clean": _lists(offsets, ids),
+        "stranger": _lists(offsets, np.append(ids[:-1], 100)),
+        "long": _lists(np.where(offsets == 300, 301, offsets), ids),
     }
     sink = pa.BufferOutputStream()
     pq.write_table(

@@ -61,7 +61,7 @@ class Machine:
         )
 
     def current_stream(self, device_id=-1):
-        return self.thread.streams[self.thread.device if device_id == -1 else device_id][-1]
+        return self.thread.streams[self.thread.device if device_id == -1 else device_id]
 
     def copy(self, to, source, size, kind, stream):
         stream = self.streams[stream]
@@ -108,7 +108,8 @@ class Machine:
 class Current(threading.local):
     def __init__(self, default_streams):
         self.device = 0
-        self.streams = [[stream] for stream in default_streams]
+        self.streams = list(default_streams)
+        self.entered = [[stream] for stream in default_streams]
 
 
 class Device:
@@ -142,13 +143,20 @@ class Stream:
         if self._machine.thread.device != self.device_id:
             raise RuntimeError("The stream's device is not the current one.")
 
-    def __enter__(self):
+    def use(self):
         self._check_device()
-        self._machine.thread.streams[self.device_id].append(self)
+        self._machine.thread.streams[self.device_id] = self
+        return self
+
+    def __enter__(self):
+        self._machine.thread.entered[self.device_id].append(self.use())
         return self
 
     def __exit__(self, *error):
-        self._machine.thread.streams[self.device_id].pop()
+        """As in CuPy, this goes back to the enclosing `with`, and forgets any `use`."""
+        entered = self._machine.thread.entered[self.device_id]
+        entered.pop()
+        entered[-1].use()
 
     def add(self, work):
         self._check_device()
