@@ -8,7 +8,8 @@ suites:
 method:
   Work on the device is timed on the host, up to its synchronisation, so every figure includes Python and
   the launch. The median of 20 runs counts, after one that is not timed. Every check must first find a
-  planted fault. Files are timed as `python -m benchmarks --help` describes.
+  planted fault. Files are timed as `python -m benchmarks --help` describes. Their floor is the longer
+  of reading their bytes from the page cache and copying as many from pinned memory to the devices.
 """
 
 import argparse
@@ -23,7 +24,7 @@ import numpy as np
 
 from benchmarks import machine
 from benchmarks.datasets import Dataset
-from benchmarks.tables import Row, at_least, at_most, print_table, seconds, verdict
+from benchmarks.tables import Row, at_least, at_most, print_header, print_row, print_table, seconds, verdict
 from benchmarks.timing import Settings, Timing, Track, run_python
 from datacheck import rules
 from datacheck.backends.base import Column
@@ -169,27 +170,36 @@ def resident(bench: Bench) -> None:
     print_table("A live batch", [bench.live_batch(depth) for depth in (0, 1)])
 
 
-def file_case(settings: Settings, workload: str, codec: str, target: float | None) -> Row:
-    rivals = ["datacheck", "read bytes", *(["Polars"] if importlib.util.find_spec("polars") else [])]
-    Track(Dataset.of(workload, 0, codec=codec, dirty="one"), settings).run(
-        "GPU"
-    )  # It must count the bad rows.
+def file_case(settings: Settings, copy_rate: float, workload: str, codec: str, target: float | None) -> Row:
+    with_faults = Track(Dataset.of(workload, 0, codec=codec, dirty="one"), settings)
+    with_faults.run("GPU")  # It must count the bad rows.
     track = Track(Dataset.of(workload, settings.scale, codec=codec), settings)
-    rounds = [{name: track.run(name) for name in ("GPU", *rivals)} for _ in range(settings.repeat)]
-    best = {name: Timing.best([timings[name] for timings in rounds]) for name in rounds[0]}
-    gpu, cpu = best["GPU"], best["datacheck"]
+    names = ["GPU", "datacheck", "read bytes", *(["Polars"] if importlib.util.find_spec("polars") else [])]
+    rounds = [[track.run(name) for name in names] for _ in range(settings.repeat)]
+    gpu, cpu, reading, *peers = map(Timing.best, zip(*rounds, strict=True))
+    copying = sum(file.stat().st_size for file in track.data.files) / copy_rate
     row = {
         "Case": f"{workload}, {codec}",
-        "Read bytes, s": seconds(best["read bytes"].in_process),
+        "Read, s": seconds(reading.in_process),
+        "Copy, s": seconds(copying),
         "GPU, s": seconds(gpu.in_process),
-        "CPU, s": seconds(cpu.in_process),
+        "Of the floor's speed": f"{max(reading.in_process, copying) / gpu.in_process:.0%}",
         "Beside the CPU": f"{cpu.in_process / gpu.in_process:.2f}x",
-        "Whole process": f"{cpu.whole_process / gpu.whole_process:.2f}x",
+        "The same, whole process": f"{cpu.whole_process / gpu.whole_process:.2f}x",
     }
-    if "Polars" in best:
-        ratio = best["Polars"].in_process / gpu.in_process
+    for polars in peers:
+        ratio = polars.in_process / gpu.in_process
         row["Beside Polars"] = at_least(ratio, target) if target else f"{ratio:.2f}x"
     return row
+
+
+def files(bench: Bench, settings: Settings) -> None:
+    copy_rate = bench.pinned_rate() * bench.cupy.cuda.runtime.getDeviceCount()
+    for number, case in enumerate(FILE_CASES):
+        row = file_case(settings, copy_rate, *case)
+        if not number:
+            print_header("Clean files, in process", list(row))
+        print_row(row.values())
 
 
 def main() -> int:
@@ -225,7 +235,7 @@ def main() -> int:
     if "files" in suites:
         bench.cupy.get_default_memory_pool().free_all_blocks()
         settings = Settings(options.data, options.scale, threads=options.threads, repeat=options.repeat)
-        print_table("Clean files, in process", [file_case(settings, *case) for case in FILE_CASES])
+        files(bench, settings)
     return 0
 
 

@@ -3,7 +3,8 @@
 import re
 
 _USER = (
-    r"(?:(?<=s3://)|(?<=s3a://))[^/\s:]*:[^@\s]*@"  # a secret key may hold slashes, and a bucket has no port
+    # A secret key may hold / and @, and a bucket has no port.
+    r"(?:(?<=s3://)|(?<=s3a://))[^/\s:]*:[^@\s]*@(?:[^/?\s]*@)?"
     r"|(?<=://)(?<!abfs://)(?<!abfss://)[^/\s]*@"  # but Azure writes container@account
     r"|(?<=://)[^/\s:]*:(?!\d+/)[^@\s]*@"
 )

@@ -109,6 +109,22 @@ def test_data_that_workers_cannot_see_and_a_broken_pool_are_no_verdict(data):
         MemoryFileSystem().rm("/private", recursive=True)
 
 
+@pytest.mark.parametrize(("folder", "bad"), [("out", 2), ("clean", 2), ("clean", 0)])
+def test_a_folder_that_workers_do_not_share_is_no_verdict_and_loses_no_row(tmp_path, folder, bad):
+    data, alone = write_clicks(tmp_path / "data", files=2, rows=20, bad=bad), threading.Lock()
+
+    def on_its_own_disk(task):
+        with alone:
+            reply = tasks.run_task(task)
+            for file in [*(tmp_path / folder).rglob("*.parquet")]:
+                file.unlink()
+        return reply
+
+    with Watched(on_its_own_disk) as executor, pytest.raises(datacheck.UsageError, match="the same paths"):
+        outcome(data, tmp_path, executor=executor)
+    assert published(tmp_path / "out") == published(tmp_path / "clean") == {}
+
+
 def test_what_is_no_executor_is_refused(data):
     with pytest.raises(datacheck.UsageError, match="Dask Client, not str"):
         datacheck.validate(data, SCHEMA, executor="tcp://127.0.0.1:1")

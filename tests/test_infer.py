@@ -210,3 +210,8 @@ def test_the_command_prints_only_the_draft(tmp_path):
         "größe_id": {"dtype": "int64", "vocabulary": {"size": 8}}
     }
     assert b"lower bounds: replace them with the trainer's" in done.stdout
+
+
+def test_a_name_too_long_for_a_plain_key(tmp_path):
+    write(tmp_path, **{"a" * 1100: [0, 5]})
+    assert columns_of(tmp_path)["a" * 1100]["vocabulary"] == {"size": 6}

@@ -115,3 +115,22 @@ def test_rules_that_depend_on_the_columns_are_kept():
     theirs = pandera.DataFrameSchema({"I.": pandera.Column(int, pandera.Check.ge(0), regex=True)})
     cases = failures(datacheck.Schema(theirs).to_pandera(), pl.DataFrame({"I1": [0, -1]}))
     assert cases["index"].to_list() == [1]
+
+
+@pytest.mark.parametrize(
+    ("columns", "data"),
+    [
+        ({"user": {}}, {"user": [{"age": 1.0}, {"age": float("nan")}]}),
+        (
+            {"v": {"keyed": {"keys": ["a", "b"], "lengths": "n"}}, "v.a": {"max": 1}},
+            {"v": [[0, 5], [2, 5]], "n": [[1, 1], [1, 1]]},
+        ),
+        (
+            {"v": {"keyed": {"keys": ["a", "b"], "offsets": "at"}}},
+            {"v": [[0, 5], [0, 5]], "at": [[0, 1, 2], [0, 2]]},
+        ),
+    ],
+)
+def test_fields_of_a_struct_and_keys_of_a_stored_tensor(columns, data):
+    schema = datacheck.Schema({"columns": columns}).to_pandera()
+    assert failures(schema, pl.DataFrame(data))["index"].to_list() == [1]

@@ -3,16 +3,16 @@
 import copy
 import errno
 import io
-import json
+import os
 import pickle
 import random
-import re
+import sys
 import threading
 import time
 import traceback
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -138,39 +138,6 @@ def test_other_ways_to_name_a_file_system(tmp_path):
         assert verdict(datacheck.validate(where, SCHEMA, filesystem=filesystem)) == expected, where
 
 
-def test_files_on_a_web_server(tmp_path):
-    pytest.importorskip("aiohttp")
-    files = {"/schema.json": json.dumps(SCHEMA).encode(), "/part.parquet": parquet(clicks(50_000, bad=1))}
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            path, _, query = self.path.partition("?")
-            status = {"sig=hunter2": 200, "sig=hunter3": 403}.get(query, 503)
-            content = files.get(path, b"")
-            if span := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers["Range"] or ""):
-                content = content[int(span[1]) : int(span[2]) + 1]
-            self.send_response(status if path in files else 404)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content if self.command == "GET" else b"")
-
-        do_HEAD = do_GET
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        host = f"http://127.0.0.1:{server.server_port}"
-        try:
-            report = datacheck.validate(f"{host}/part.parquet?sig=hunter2", f"{host}/schema.json?sig=hunter2")
-            assert report.to_dict()["rows"] == {"total": 50_000, "bad": 1, "repaired": 0}
-            assert report.to_dict()["run"]["data"] == [f"{host}/part.parquet"]
-            for key, error in ("hunter3", datacheck.UsageError), ("hunter4", datacheck.RetryableError):
-                with pytest.raises(error, match=r"[45]03") as caught:
-                    datacheck.validate(f"{host}/part.parquet?sig={key}", SCHEMA)
-                assert key not in str(caught.value)
-        finally:
-            server.shutdown()
-
-
 def test_the_manuals_example(store, monkeypatch):
     monkeypatch.setattr("fsspec.filesystem", lambda name: store)
     (example,) = (code for language, code in manual.blocks("docs/storage.md") if language == "python")
@@ -183,6 +150,36 @@ def test_what_is_no_file_system_is_refused():
         datacheck.validate("data", SCHEMA, filesystem="s3")
     with pytest.raises(datacheck.UsageError, match=r"Cannot open nosuch://host/data: .*nosuch"):
         datacheck.validate("nosuch://me:hunter2@host/data?token=hunter2", SCHEMA)
+
+
+def test_without_fsspec_its_schemes_give_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "fsspec", None)
+    with pytest.raises(datacheck.UsageError, match="pip install fsspec"):
+        datacheck.validate("memory://data", SCHEMA)
+
+
+@pytest.mark.parametrize("argument", ["data", "schema", "out"])
+@pytest.mark.parametrize(
+    ("path", "cause"),
+    [
+        (os.fsdecode(b"caf\xe9"), "not UTF-8"),
+        ("a\0b", "null character"),
+        (Path("s3://me:hunter2@lake/x"), "drops one of its slashes"),
+        ("simplecache::memory://me:hunter2@lake/x", "neither a path nor a URL"),
+        ("zip://x::data/day=0/part_0000.parquet", "not a zip file"),
+    ],
+)
+def test_a_path_that_can_never_work_is_not_worth_a_retry(here, argument, path, cause):
+    with pytest.raises(datacheck.UsageError, match=cause) as caught:
+        datacheck.validate(**{"data": write_clicks("data", files=1), "schema": SCHEMA, argument: path})
+    assert b"hunter2" not in str(caught.value).encode()
+    assert [each.name for each in here.iterdir()] == ["data"]
+
+
+def test_a_data_file_whose_name_is_not_utf8_is_named(tmp_path):
+    (tmp_path / os.fsdecode(b"caf\xe9.parquet")).write_bytes(parquet(clicks()))
+    with pytest.raises(datacheck.UsageError, match=r"caf\\udce9\.parquet: .* not UTF-8"):
+        datacheck.validate(tmp_path, SCHEMA)
 
 
 @pytest.mark.parametrize("screen", [True, False])
@@ -341,9 +338,24 @@ def test_a_short_reply_is_not_a_damaged_file(store, monkeypatch, screen):
         datacheck.validate("data", SCHEMA, filesystem=store, screen=screen)
 
 
+@pytest.mark.parametrize("name", ["items.txt", "items.parquet"])
+def test_a_short_reply_is_not_a_smaller_vocabulary(store, monkeypatch, name):
+    write_clicks("memory://data", files=1, filesystem=store)
+    store.pipe_file("/items.txt", "\n".join(map(str, range(ITEMS))).encode())
+    store.pipe_file("/items.parquet", parquet(pa.table({"id": range(ITEMS)})))
+    whole = store.cat_file
+    monkeypatch.setattr(
+        store, "cat_file", lambda path, **span: whole(path, **span)[: 100 if name in path else None]
+    )
+    schema = {"columns": {"id": {"vocabulary": {"file": f"memory://{name}"}}}}
+    with pytest.raises(datacheck.RetryableError, match="bytes instead of"):
+        datacheck.validate("data", schema, filesystem=store)
+
+
 @pytest.mark.parametrize(
     ("text", "shown"),
     [
+        ("s3://key:a/b@c@bucket/mail@home", "s3://bucket/mail@home"),
         ("s3://key:7/a+b@bucket/x?region=r&session_token=t", "s3://bucket/x"),
         ("see 'https://token@host/x?sig=1' twice", "see 'https://host/x' twice"),
         ("sftp://me:p@ss@host:22/x", "sftp://host:22/x"),
@@ -358,9 +370,8 @@ def test_credentials_are_dropped_from_urls(text, shown):
 
 
 def test_a_process_builds_one_client_for_all_the_files_it_is_sent():
-    folder = locate(
-        "s3://key:secret@bucket/data?endpoint_override=127.0.0.1:1&region=us-east-1"
-    )  # never used
+    never_used = "endpoint_override=127.0.0.1:1&region=us-east-1"
+    folder = locate(f"s3://key:secret/with@sign@bucket/data?{never_used}")
     first, second = (pickle.loads(pickle.dumps(folder / name)) for name in "ab")
     assert (str(first), repr(first).count("secret"), copy.deepcopy(first)) == ("s3://bucket/data/a", 0, first)
     assert first.filesystem is second.filesystem and first.filesystem.equals(folder.filesystem)

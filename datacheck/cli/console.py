@@ -11,21 +11,19 @@ from typing import TYPE_CHECKING
 from datacheck.report.styled import Styled
 
 if TYPE_CHECKING:
-    from rich.console import RenderableType
-
     from datacheck.scan.options import Progress
 
 _SECONDS_BETWEEN_LINES = 10
 
 
-def show(content: RenderableType) -> None:
+def show(content: Styled) -> None:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    if isinstance(content, Styled) and not sys.stdout.isatty():
+    if not sys.stdout.isatty():
         print(content.plain)  # spares a log the time that importing rich takes
         return
     from rich.console import Console
 
-    Console(markup=False, highlight=False, emoji=False, soft_wrap=True).print(content)
+    Console(soft_wrap=True).print(content)
 
 
 def _in_words(progress: Progress) -> str:

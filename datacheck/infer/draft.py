@@ -17,6 +17,7 @@ from datacheck.schema.document import to_yaml
 from datacheck.schema.names import exact_key
 from datacheck.text import printable
 
+_LONGEST_PLAIN_KEY = 250  # YAML reads one of up to 1,024 bytes; a longer one follows a question mark
 _CAUTION = (
     "Sizes and lengths taken from data are lower bounds: replace them with the trainer's own. "
     "This draft admits whatever the data holds, its faults too, so read it before you rely on it."
@@ -51,6 +52,8 @@ def _column(guess: Guess) -> Iterator[str]:
     if guess.lines is None:
         yield f"  # {name} is left out, and so goes unchecked: {printable(guess.remark)}"
         return
+    if len(name) > _LONGEST_PLAIN_KEY:
+        name = f"? {name}\n  "
     yield _commented(f"  {name}:{'' if guess.lines else ' {}'}", guess.remark)
     for key, value, comment in guess.lines:
         yield _commented(f"    {key}: {_inline(value)}", comment)

@@ -17,7 +17,6 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from datacheck.backends.arrow import flatten
 from datacheck.backends.cpu import CpuBackend
 from datacheck.errors import missing_extra
 from datacheck.findings import Finding, Severity
@@ -104,14 +103,13 @@ def to_pandera(declaration: Declaration) -> Any:
         else:
             of_frame.append(_check(f"{topic.key}: {topic.reason}", topic.severity, run))
 
-    # These yield rules that have no name until the columns are known.
-    if declaration.spec.model or declaration.patterns or declaration.deferred:
-        for severity in "error", "warning":
+    # Some rules have no name until the columns are known: a trainer's, or those of a struct's fields.
+    for severity in "error", "warning":
 
-            def is_left(rule: Rule, severity: str = severity) -> bool:
-                return rule.severity == severity and not any(t.covers(rule, declaration) for t in topics)
+        def is_left(rule: Rule, severity: str = severity) -> bool:
+            return rule.severity == severity and not any(t.covers(rule, declaration) for t in topics)
 
-            of_frame.append(_check(f"other {severity}s", severity, frames.verdicts(is_left)))
+        of_frame.append(_check(f"other {severity}s", severity, frames.verdicts(is_left)))
     # pandera's own `nullable` would take NaN for a null.
     return DatacheckSchema(
         {name: pandera.Column(checks=checks, nullable=True) for name, checks in columns.items()}, of_frame
@@ -179,10 +177,8 @@ class _Frames:
         def run(data: Any) -> pl.LazyFrame:
             frame, plan = self._open(data)
             rules = list(filter(is_wanted, plan.rules))
-            shapes = [plan.shapes[name] for name in {name for rule in rules for name in rule.reads}]
-            columns = {
-                each.name: flatten(frame.to_series(each.field).to_arrow(), each.path) for each in shapes
-            }
+            names = {name for rule in rules for name in rule.reads}
+            columns = plan.view(lambda field: frame.to_series(field).to_arrow(), names)
             passes = np.ones(len(frame), bool)
             for marks in judge.locate(plan, rules, columns, CpuBackend()) if len(frame) else ():
                 passes[marks.rows] = False

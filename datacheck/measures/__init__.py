@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from datacheck.backends.arrow import Shape
@@ -53,12 +55,14 @@ def judge(
 
 
 def report_sections(
-    declarations: Sequence[Declaration], types: Mapping[str, str], summaries: Summaries
+    declarations: Sequence[Declaration], types: Mapping[str, str], summaries: Summaries, threads: int = 1
 ) -> dict[str, Any]:
     """What the summaries add to the top level of `report.json`."""
-    profile = {
-        name: describe(name, summary, declarations)
-        for name in types
-        if isinstance(summary := summaries.get(profile_key(name)), Profile)
+    profiles = {
+        name: summary for name in types if isinstance(summary := summaries.get(profile_key(name)), Profile)
     }
-    return {"profile": profile} if profile else {}
+    if not profiles:
+        return {}
+    with ThreadPoolExecutor(threads) as pool:  # each column has its last and largest merges still to do
+        described = pool.map(partial(describe, declarations=declarations), profiles, profiles.values())
+        return {"profile": dict(zip(profiles, described, strict=True))}

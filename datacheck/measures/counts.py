@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pydantic_core import core_schema
 
+from datacheck.arrays import to_numpy
 from datacheck.backends.base import Array, Backend, Indices
 from datacheck.backends.counting import Bins, count_bins, count_repeats
 from datacheck.measures.runs import Run
@@ -19,6 +21,7 @@ from datacheck.measures.runs import Run
 _MOST_BINS = 1 << 16  # their counters stay in the cache
 # Sorting the ids of several batches at once is much faster than merging them, but they take memory meanwhile.
 _MOST_BATCHES, _MOST_UNSORTED = 8, 1 << 19
+_TEXTS_AT_ONCE = 4
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,7 @@ class Counts:
     ) -> None:
         if backlog and backlog.is_full:
             runs, backlog = [*runs, *backlog.runs()], None
-        runs = _merged(runs, lambda small, large: 2 * small > large)
+        runs = _merged(runs, fully=False)
         self.limit = limit
         self.exceeded = exceeded or (limit is not None and any(len(run) > limit for run in runs))
         self.runs, self._backlog = ([], None) if self.exceeded else (runs, backlog)
@@ -80,7 +83,7 @@ class Counts:
 
     def distinct(self) -> list[Run] | None:
         """Runs that share no id, or None if there are more than `limit`."""
-        runs = _merged(self._all_runs(), lambda small, large: True)
+        runs = _merged(self._all_runs(), fully=True)
         is_over = self.exceeded or (self.limit is not None and sum(map(len, runs)) > self.limit)
         return None if is_over else runs
 
@@ -108,30 +111,39 @@ class Counts:
         )
 
 
-def _merged(runs: Iterable[Run], is_due: Callable[[int, int], bool]) -> list[Run]:
+def _merged(runs: Iterable[Run], *, fully: bool) -> list[Run]:
     merged: list[Run] = []
+    texts: list[Run] = []
     for run in sorted(runs, key=lambda run: (run.kind, len(run))):
-        if merged and merged[-1].kind == run.kind and is_due(len(merged[-1]), len(run)):
+        if run.kind == "text":
+            texts.append(run)
+        elif merged and merged[-1].kind == run.kind and (fully or 2 * len(merged[-1]) > len(run)):
             merged[-1] += run
         else:
             merged.append(run)
-    return merged
+    # Strings are hashed anew in every merge, so they wait until several can be merged at once.
+    sizes = enumerate(zip(texts, accumulate(map(len, texts)), strict=True), 1)
+    due = max((at for at, (run, size) in sizes if fully or size > _TEXTS_AT_ONCE * len(run)), default=0)
+    return merged + ([Run.of_texts(texts[:due]), *texts[due:]] if due > 1 else texts)
 
 
-def count_ids(values: Array, backend: Backend, limit: int | None = None) -> Counts:
-    """From integers or a pyarrow array of strings, without nulls."""
+def count_ids(values: Array, backend: Backend, limit: int | None = None, below: int | None = None) -> Counts:
+    """From integers or a pyarrow array of strings, without nulls.
+
+    `below` is a bound that most ids are expected to keep. It saves a pass, and does not change the result.
+    """
     if not len(values):
         return Counts((), limit)
     if not isinstance(values, np.ndarray):
         ids, counts = pc.value_counts(values).flatten()
-        return Counts([Run(ids.cast(pa.large_binary()), counts.to_numpy())], limit)
-    high = int(values.max())
-    if high >= 2**63:
-        is_large = values >= 2**63
-        return count_ids(values[~is_large], backend, limit) + Counts([_sorted_run(values[is_large])])
-    size = min(max(high + 1, 1), max(256, len(values) // 4), _MOST_BINS)
+        return Counts([Run(ids.cast(pa.large_binary()), to_numpy(counts))], limit)
+    below = int(values.max()) + 1 if below is None else below
+    size = min(max(below, 1), max(256, len(values) // 4), _MOST_BINS)
     lowest, rest = count_bins(values, Bins(0, 0, size), backend)
+    runs = []
+    if rest.dtype == np.uint64 and (is_large := rest >= 2**63).any():
+        runs, rest = [_sorted_run(rest[is_large])], rest[~is_large]
     if not len(rest):
-        return Counts((), limit, backlog=Backlog(lowest, ()))
-    rest = rest.astype(np.int32 if max(high, -int(rest.min())) < 2**31 else np.int64)
-    return Counts((), limit, backlog=Backlog(lowest, (rest,)))
+        return Counts(runs, limit, backlog=Backlog(lowest, ()))
+    rest = rest.astype(np.int32 if max(int(rest.max()), -int(rest.min())) < 2**31 else np.int64)
+    return Counts(runs, limit, backlog=Backlog(lowest, (rest,)))

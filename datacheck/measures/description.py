@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,9 @@ def _ids(name: str, runs: list[Run], declarations: Sequence[Declaration], *, is_
     if runs:
         described["top"] = _top(runs, categories, vocabulary)
         if reserved := _reserved_ids(name, declarations, categories, is_list=is_list):
+            for entry in described["top"]:
+                if kinds := [kind for kind, ids in reserved.items() if entry["id"] in ids]:
+                    entry["reserved"] = kinds
             total = sum(run.total for run in runs)
             described["shares"] = {
                 kind: sum(run.count_of(ids) for run in runs) / total for kind, ids in reserved.items()
@@ -83,8 +86,8 @@ def _top(
 
 def _reserved_ids(
     name: str, declarations: Sequence[Declaration], categories: Categories | None, *, is_list: bool
-) -> dict[str, Iterable[int | str]]:
-    reserved: dict[str, Iterable[int | str]] = {}
+) -> dict[str, Collection[int | str]]:
+    reserved: dict[str, Collection[int | str]] = {}
     if categories:
         reserved = {"null": categories.null, "unseen": categories.unseen}
         # Before NVTabular 23.06 the id 0 may also stand for null, and is padding only in a list.

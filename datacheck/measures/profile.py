@@ -63,6 +63,7 @@ class Profiler:
     column: str
     is_text: bool
     holds_ids: bool
+    ids_below: int | None  # as its vocabulary says
 
     @property
     def key(self) -> str:
@@ -81,7 +82,7 @@ class Profiler:
         values = present_values(column)
         is_float = values.dtype.kind == "f"
         if self.holds_ids and not is_float:
-            return profile(integer_ids=count_ids(values, backend))
+            return profile(integer_ids=count_ids(values, backend, below=self.ids_below))
         ids = count_ids(as_ids(values), backend, limit) if self.holds_ids or not is_float else None
         return profile(spread_of(values, backend), ids)
 
@@ -89,5 +90,7 @@ class Profiler:
 def profilers(declarations: Sequence[Declaration], shapes: Mapping[str, Shape]) -> Iterator[Profiler]:
     keys = {name for each in declarations for table in each.capacities for name in table.columns}
     for name, shape in shapes.items():
-        has_ids = any(each.vocabulary_of(name) or each.categories_of(name) for each in declarations)
-        yield Profiler(name, is_text(shape.type), has_ids or name in keys)
+        vocabulary = next(filter(None, (each.vocabulary_of(name) for each in declarations)), None)
+        holds_ids = bool(vocabulary) or name in keys or any(each.categories_of(name) for each in declarations)
+        below = vocabulary.ids.stop if vocabulary and vocabulary.ids else None
+        yield Profiler(name, is_text(shape.type), holds_ids, below)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from datacheck.arrays import from_numpy, to_numpy
 from datacheck.backends.base import Array
 from datacheck.backends.counting import merge_counts
 
@@ -32,16 +33,22 @@ class Run:
         return len(self.counts)
 
     def __add__(self, other: Run) -> Run:
+        if self.kind == "text":
+            return Run.of_texts([self, other])
         total = self.total + other.total
-        if self.kind != "text":
-            ids, counts = np.promote_types(self.ids.dtype, other.ids.dtype), _count_type(total)
-            sides = ((np.asarray(run.ids, ids), np.asarray(run.counts, counts)) for run in (self, other))
-            return Run(*merge_counts(*sides), total)
-        encoded = pa.concat_arrays([self.ids, other.ids]).dictionary_encode()
-        places, sums = encoded.indices.to_numpy(), np.zeros(len(encoded.dictionary), _count_type(total))
-        sums[places[: len(self)]] = self.counts
-        sums[places[len(self) :]] += other.counts
-        return Run(encoded.dictionary, sums, total)
+        ids, counts = np.promote_types(self.ids.dtype, other.ids.dtype), _count_type(total)
+        sides = ((np.asarray(run.ids, ids), np.asarray(run.counts, counts)) for run in (self, other))
+        return Run(*merge_counts(*sides), total)
+
+    @staticmethod
+    def of_texts(runs: Sequence[Run]) -> Run:
+        """The sum of any number of runs of text, for which each string is hashed once."""
+        total = sum(run.total for run in runs)
+        encoded = pa.chunked_array([run.ids for run in runs]).dictionary_encode().chunks
+        sums = np.zeros(len(encoded[0].dictionary), _count_type(total))
+        for run, places in zip(runs, encoded, strict=True):
+            sums[to_numpy(places.indices)] += run.counts
+        return Run(encoded[0].dictionary, sums, total)
 
     def count_of(self, ids: Iterable[int | str]) -> int:
         if self.kind == "text":
@@ -55,16 +62,20 @@ class Run:
         """Among equally frequent ids, the lowest."""
         least = np.sort(self.counts[: 64 * number])[-number:][0] if len(self) > number else 0
         places = np.flatnonzero(self.counts >= least)
-        table = pa.table({"id": self.ids.take(places), "count": self.counts[places]})
+        table = self._table().take(from_numpy(places))
         top = table.take(pc.select_k_unstable(table, number, [("count", "descending"), ("id", "ascending")]))
         return list(zip(top["id"].to_pylist(), top["count"].to_pylist(), strict=True))
+
+    def _table(self) -> pa.Table:
+        ids = self.ids if self.kind == "text" else from_numpy(self.ids)
+        return pa.Table.from_arrays([ids, from_numpy(self.counts)], ["id", "count"])
 
     def packed(self) -> bytes:
         """As a Parquet file, in which ascending ids take a few bits each."""
         encodings = {"id": "DELTA_LENGTH_BYTE_ARRAY" if self.kind == "text" else "DELTA_BINARY_PACKED"}
-        table, sink = pa.table({"id": self.ids, "count": self.counts}), pa.BufferOutputStream()
+        sink = pa.BufferOutputStream()
         pq.write_table(
-            table,
+            self._table(),
             sink,
             use_dictionary=["count"],
             column_encoding=encodings,
@@ -79,12 +90,11 @@ class Run:
     def unpacked(packed: bytes) -> Run:
         try:
             file = pq.ParquetFile(pa.BufferReader(packed), page_checksum_verification=True)
-            ids, counts = file.read(use_threads=False).columns
+            ids, counts = (column.combine_chunks() for column in file.read(use_threads=False).columns)
         except OSError as error:
             raise ValueError(f"the saved counts are damaged: {error}") from error
-        is_text = pa.types.is_binary(ids.type)
         return Run(
-            ids.cast(pa.large_binary()).combine_chunks() if is_text else ids.to_numpy(), counts.to_numpy()
+            ids.cast(pa.large_binary()) if pa.types.is_binary(ids.type) else to_numpy(ids), to_numpy(counts)
         )
 
     def __reduce__(self) -> tuple[Callable[..., Run], tuple[Any, ...]]:

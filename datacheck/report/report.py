@@ -26,7 +26,7 @@ class Report:
         self._out = out
 
     @classmethod
-    def load(cls, out: Pathlike, *, filesystem: Any = None) -> Report:
+    def load(cls, out: Pathlike | Location, *, filesystem: Any = None) -> Report:
         """The report of a finished run, from its output folder or its `report.json`."""
         given = locate(out, filesystem)
         file = given if given.is_file() else given / JSON_FILE
@@ -78,25 +78,32 @@ class Report:
         """The quarantined rows of all files, in the order of file and row."""
         from datacheck.report.rows import scan_quarantine
 
-        return scan_quarantine(list(self._quarantine_files().values()))
+        return scan_quarantine(list(self._quarantine_files().values()), self._own_folder)
+
+    def _own_folder(self) -> Location:
+        """The output folder, as long as it holds this run and not a later one."""
+        if self._out is None:
+            raise UsageError("This run had no `out`, so it kept counts and examples but no rows.")
+        if Report.load(self._out)._document != json.loads(json.dumps(self._document)):
+            raise UsageError(
+                f"{self._out} now holds another run, so this report's quarantined rows are gone. "
+                "Give each run an `out` of its own to keep them."
+            )
+        return self._out
 
     def _quarantine_files(self) -> dict[str, Location]:
         """By the path of their input, in its order. The rows of a frame have the path ""."""
-        if self._out is None:
-            raise UsageError("This run had no `out`, so it kept counts and examples but no rows.")
         from datacheck.output.quarantine import FOLDER, file_name
 
-        folder, files = self._out / FOLDER, self._document.get("files")
+        folder, files = self._own_folder() / FOLDER, self._document["files"]
         stored = folder.files()
-        inputs = [(file["path"], file["bad"]) for file in files] if files else []
-        names = {path: name for path, bad in inputs if (name := file_name(path)) in stored or bad}
+        names = {
+            file["path"]: name for file in files if (name := file_name(file["path"])) in stored or file["bad"]
+        }
         if not files and self._document["rows"]["bad"]:
             names = {"": file_name("frame")}
-        for name in names.values():
-            if name not in stored:
-                raise UsageError(
-                    f"{folder / name} is missing. It was moved, or a later run replaced the output."
-                )
+        if lost := [name for name in names.values() if name not in stored]:
+            raise UsageError(f"{folder / lost[0]} is missing. It was moved or deleted after the run.")
         return {path: folder / name for path, name in names.items()}
 
     def __str__(self) -> str:

@@ -7,7 +7,7 @@ pyarrow reads them, as it read the input. Polars' own reader refuses some of wha
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import polars as pl
 import pyarrow as pa
@@ -21,7 +21,8 @@ _BATCH_ROWS = 1 << 16
 _NO_ROWS = pa.schema({FILE: pa.string(), ROW: pa.int64(), VIOLATIONS: pa.list_(VIOLATION)})
 
 
-def scan_quarantine(files: Sequence[Location]) -> pl.LazyFrame:
+def scan_quarantine(files: Sequence[Location], confirm: Callable[[], object]) -> pl.LazyFrame:
+    """`confirm` raises if the files are no longer the run's own, as the frame may be collected much later."""
     layouts: dict[pa.Schema, int] = {}
     layout_of = [layouts.setdefault(_stored_schema(file), len(layouts)) for file in files]
     schema, names = _united([*layouts] or [_NO_ROWS])
@@ -29,6 +30,7 @@ def scan_quarantine(files: Sequence[Location]) -> pl.LazyFrame:
     def source(
         columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None
     ) -> Iterator[pl.DataFrame]:
+        confirm()
         wanted = {name: schema[name] for name in columns or schema}
         for file, layout in zip(files, layout_of, strict=True):
             for rows in _read(file, names[layout], wanted):

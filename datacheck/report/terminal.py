@@ -20,13 +20,14 @@ from datacheck.text import printable
 
 _WIDTH, _HEIGHT = 80, 23  # the smallest usual screen, less the prompt
 _LEFT_OUT_LINES = 2
+_LONGEST_HINT = 6 * (_WIDTH - 2)
 
 
 def summary(report: Document) -> Styled:
     status = report["status"]
     verdict = Styled((status.upper(), f"bold {COLOURS[status]}"), "  ", headline(report))
     closing = joined("\n", _closing(report))
-    causes = list(_fitting(causes_of(report), _HEIGHT - _height(verdict) - _height(closing) - 2))
+    causes = list(_fitting(causes_of(report), _HEIGHT - verdict.height(_WIDTH) - closing.height(_WIDTH) - 2))
     return joined("\n\n", [verdict, joined("\n", causes), closing] if causes else [verdict, closing])
 
 
@@ -36,10 +37,6 @@ def lint_summary(result: Document) -> Styled:
     facts = f"  {counted(len(findings), 'finding')} in the declaration; no data was read"
     verdict = Styled((status.upper(), f"bold {COLOURS[status]}"), facts, "\n" * bool(findings))
     return joined("\n", [verdict, *map(_finding, findings)])
-
-
-def _height(text: Styled) -> int:
-    return sum(-(-len(line) // _WIDTH) or 1 for line in text.plain.split("\n"))
 
 
 def _fitting(causes: Sequence[Cause], room: int) -> Iterator[Styled]:
@@ -52,7 +49,7 @@ def _fitting(causes: Sequence[Cause], room: int) -> Iterator[Styled]:
     shown: dict[int, Styled] = {}
     for *_, at in ranks:
         lines = joined("\n", _cause(causes[at]))
-        room -= _height(lines)
+        room -= lines.height(_WIDTH)
         if shown and room < (0 if len(shown) + 1 == len(causes) else _LEFT_OUT_LINES):
             break
         shown[at] = lines
@@ -84,7 +81,7 @@ def _violation(violation: Document) -> Iterator[Styled]:
         f"declared: {printable(violation['declared'], 100)}",
     )
     if "hint" in violation:
-        yield Styled((f"  {printable(violation['hint'], 478)}", "cyan"))
+        yield Styled((f"  {printable(violation['hint'], _LONGEST_HINT)}", "cyan"))
 
 
 def _finding(finding: Document, most: int = 2000) -> Styled:

@@ -6,20 +6,31 @@ from collections import Counter
 from collections.abc import Mapping
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from datacheck import rules
+from datacheck.arrays import from_numpy
 from datacheck.backends import cpu
 from datacheck.backends.base import Array, Column, Indices, Marks
 from datacheck.scan.explain import lengths_at
 from datacheck.scan.result import Evidence
 
+TEXT_SIGN = "text "  # followed by the string that all offenders of a batch are
+_LONGEST_PADDING = 32
+
 
 def gather(marks: Marks, columns: Mapping[str, Column]) -> Evidence:
     rule = marks.rule
-    if isinstance(rule, rules.Within | rules.Finite | rules.Whole):
+    if isinstance(rule, rules.Within | rules.Finite | rules.Whole | rules.KnownString):
         # Marks name only each row's first offender.
         items = marks.items if marks.count == len(marks.items) else cpu.offenders(rule, columns)
-        return _of_values(rule, columns[rule.column], items)
+        column = columns[rule.column]
+        return (
+            _of_strings(column, items)
+            if isinstance(rule, rules.KnownString)
+            else _of_numbers(rule, column, items)
+        )
     if isinstance(rule, rules.Length) and rule.depth == 0:
         lengths, rows = np.unique(lengths_at(columns[rule.column], 0, marks.rows), return_counts=True)
         counted = Counter(dict(zip(lengths.tolist(), rows.tolist(), strict=True)))
@@ -37,27 +48,40 @@ def _count(**signs: Array) -> Counter[str]:
     return +Counter({sign: int(np.count_nonzero(shown)) for sign, shown in signs.items()})
 
 
-def _of_values(rule: rules.Rule, column: Column, items: Indices) -> Evidence:
-    values = column.values[items]
+def _of_numbers(rule: rules.Rule, column: Column, items: Indices) -> Evidence:
+    values, signs = column.values[items], Counter[str]()
     if values.dtype.kind == "f":
         signs = _count(nan=np.isnan(values), minus_infinity=np.isneginf(values), infinite=np.isinf(values))
         values = values[np.isfinite(values)]
-    else:
-        signs = _count(
-            smallest_integer=np.isin(values, [-(2**31), -(2**63)]) if values.dtype.kind == "i" else ()
-        )
+    elif values.dtype.kind == "i":
+        # An int32 may have been widened since.
+        signs = _count(smallest_integer=np.isin(values, [np.iinfo(values.dtype).min, -(2**31)]))
     signs += _count(negative=values < 0)
     if not isinstance(rule, rules.Within):
         return Evidence(signs=signs)
-    if column.depth:
-        # Offenders at the end of a list fill it from some place on, without a gap.
-        lists = cpu.ancestors(column, items, column.depth, column.depth - 1)
-        rank = np.arange(len(items))
-        before, after = rank - np.searchsorted(lists, lists), np.searchsorted(lists, lists, "right") - rank
-        offsets = column.offsets[-1]
-        signs += _count(at_start=items - before == offsets[lists], at_end=items + after == offsets[lists + 1])
     is_bounded = np.isfinite([float(rule.low), float(rule.high)]).all() and rule.low <= rule.high
-    return Evidence(_span(values), (rule.low, rule.high) if is_bounded and not rule.members else None, signs)
+    limits = (rule.low, rule.high) if is_bounded and not rule.members else None
+    return Evidence(_span(values), limits, signs + _at_ends(column, items))
+
+
+def _of_strings(column: Column, items: Indices) -> Evidence:
+    signs = _at_ends(column, items)
+    if signs:
+        values = column.values.take(from_numpy(items)).cast(pa.large_binary())
+        first = values[0].as_py()
+        if len(first) <= _LONGEST_PADDING and first.isascii() and pc.all(pc.equal(values, values[0])).as_py():
+            signs[TEXT_SIGN + first.decode()] = len(items)
+    return Evidence(signs=signs)
+
+
+def _at_ends(column: Column, items: Indices) -> Counter[str]:
+    """Offenders at the end of a list fill it from some place on, without a gap."""
+    if not column.depth:
+        return Counter()
+    lists = cpu.ancestors(column, items, column.depth, column.depth - 1)
+    rank, offsets = np.arange(len(items)), column.offsets[-1]
+    before, after = rank - np.searchsorted(lists, lists), np.searchsorted(lists, lists, "right") - rank
+    return _count(at_start=items - before == offsets[lists], at_end=items + after == offsets[lists + 1])
 
 
 def _of_offsets(rule: rules.OffsetsRule, columns: Mapping[str, Column], rows: Indices) -> Evidence:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,11 +10,14 @@ from itertools import pairwise
 
 from datacheck.dataset.partitions import is_partition
 from datacheck.scan.contract import Contract
+from datacheck.scan.evidence import TEXT_SIGN
 from datacheck.scan.result import Result, Tally
 from datacheck.schema.document import to_yaml
 
 _ENOUGH = 3  # fewer offenders than this agree by chance
+_BY_CHANCE = 0.2  # what is likelier than this tells nothing
 _KEPT_SHARE = 0.999
+_MARKERS = (-99, -100, -999, -9999)  # for "missing" or "ignore": chosen by people, not by a hash
 
 
 @dataclass(frozen=True)
@@ -33,21 +37,28 @@ def hint(tally: Tally, context: Context) -> str | None:
     )
     is_explained = any("likely cause" in note for note in notes)
     causes = (sentence for cause in _CAUSES.get(tally.reason, ()) if (sentence := cause(tally, context)))
-    return (
-        " ".join(filter(None, [None if is_explained else next(causes, None), _place(tally, context), *notes]))
-        or None
-    )
+    cause = None if is_explained else next(causes, None)
+    if place := _place(tally, context):
+        guess = "" if cause or is_explained else ": likely something went wrong in writing it"
+        place = f"All these rows are in {place}{guess}."
+    return " ".join(filter(None, [cause, place, *notes])) or None
 
 
 def _all_show(tally: Tally, sign: str) -> bool:
     return tally.evidence.signs[sign] == tally.values
 
 
-def _constant(tally: Tally) -> int | float | None:
+def _constant(tally: Tally) -> int | None:
+    """The whole number that every offender is."""
     span = tally.evidence.span
     if span is None or span[0] != span[1] or tally.evidence.signs["infinite"]:
         return None
-    return int(span[0]) if float(span[0]).is_integer() else span[0]
+    return int(span[0]) if float(span[0]).is_integer() else None
+
+
+def _constant_text(tally: Tally) -> str | None:
+    signs = (sign for sign in tally.evidence.signs if sign.startswith(TEXT_SIGN) and _all_show(tally, sign))
+    return next((sign.removeprefix(TEXT_SIGN) for sign in signs), None)
 
 
 def _cast_nan(tally: Tally, context: Context) -> str | None:
@@ -60,19 +71,26 @@ def _cast_nan(tally: Tally, context: Context) -> str | None:
 
 
 def _undeclared_padding(tally: Tally, context: Context) -> str | None:
-    padding = _constant(tally)
+    number, limits = _constant(tally), tally.evidence.limits
+    padding = _constant_text(tally) if number is None else number
     sides = [side for side, sign in (("right", "at_end"), ("left", "at_start")) if _all_show(tally, sign)]
-    # A lone offender at the end of a short list is no sign of padding, unless it is a usual padding value.
-    if padding is None or not sides or not (tally.values > tally.rows or (padding <= 0 and len(sides) == 1)):
+    if padding is None or not sides:
+        return None
+    is_id = tally.reason == "out_of_vocabulary"
+    size = number - int(limits[0]) + 1 if is_id and limits and number == limits[1] + 1 else None
+    # One offender to a list can stand at its end by chance, above all one that is merely off by one.
+    is_telling = (number is not None and number <= 0) or (tally.rows >= _ENOUGH and size is None)
+    if tally.values == tally.rows and not (is_telling and len(sides) == 1):
         return None
     line = to_yaml({"padding": {"id": padding, "side": sides[0]}, "allow": [padding]}, inline=True).strip()[
         1:-1
     ]
-    return (
-        f"Every bad value is {padding}, at the {'end' if sides[0] == 'right' else 'start'} of its list: "
-        "likely undeclared "
-        f"padding. If the trainer never looks it up, declare `{line}`; otherwise give it a row of the table."
-    )
+    cure = f"Declare `{line}`."
+    if is_id:
+        otherwise = f"a size of {size} would fit" if size else "pad with an id that the table has"
+        cure = f"If the trainer never looks it up, declare `{line}`; otherwise {otherwise}."
+    end = "end" if sides[0] == "right" else "start"
+    return f"Every bad value is {padding!r}, at the {end} of its list: likely undeclared padding. {cure}"
 
 
 def _off_by_one(tally: Tally, context: Context) -> str | None:
@@ -97,7 +115,7 @@ def _off_by_one(tally: Tally, context: Context) -> str | None:
 
 def _signed(tally: Tally, context: Context) -> str | None:
     span, limits, negative = tally.evidence.span, tally.evidence.limits, tally.evidence.signs["negative"]
-    if span is None or negative < _ENOUGH or span[0] == span[1] or (limits and limits[0] < 0):
+    if span is None or negative < _ENOUGH or span[0] in (span[1], *_MARKERS) or (limits and limits[0] < 0):
         return None
     reaches_a_type = any(-(2**bits) <= span[0] <= -(2**bits) // 2 for bits in (7, 15, 31, 63))
     mirrors_the_table = (
@@ -135,9 +153,10 @@ def _is_most(tally: Tally, context: Context) -> bool:
 
 
 def _another_run(tally: Tally, context: Context) -> str | None:
-    if not _is_most(tally, context):
-        return None
     span, limits = tally.evidence.span, tally.evidence.limits
+    # No run's table has rows below 0.
+    if not _is_most(tally, context) or (limits and _all_show(tally, "negative")):
+        return None
     fit = (
         f" A size of {int(span[1] - limits[0]) + 1} would fit."
         if span and limits and span[0] > limits[1]
@@ -208,27 +227,22 @@ def _other_convention(tally: Tally, context: Context) -> str | None:
 
 
 def _place(tally: Tally, context: Context) -> str | None:
+    """The file or the innermost folder that holds all the bad rows, unless its size alone explains that."""
     files = context.rows_by_file.get(tally.key)
-    filled = [name for name, rows in context.file_rows.items() if rows]
-    if not files or tally.rows < _ENOUGH or len(filled) < 2:
+    if not files or tally.rows < _ENOUGH or not (place := posixpath.commonpath(list(files))):
+        return None
+    folder, file_rows = f"{place}/", context.file_rows
+    rows = file_rows.get(place) or sum(rows for name, rows in file_rows.items() if name.startswith(folder))
+    if (rows / context.result.rows) ** tally.rows > _BY_CHANCE:
         return None
     if len(files) == 1:
-        return f"All these rows are in {next(iter(files))}: likely something went wrong in writing that file."
-    folders = min(files).split("/")[:-1]
-    for depth in range(len(folders), 0, -1):
-        prefix = "/".join(folders[:depth]) + "/"
-        holds_all_bad = is_partition(folders[depth - 1]) and all(name.startswith(prefix) for name in files)
-        if holds_all_bad and not all(name.startswith(prefix) for name in filled):
-            return (
-                f"All these rows are in the partition {prefix[:-1]}: "
-                "likely something went wrong in producing it."
-            )
-    return None
+        return place
+    return f"the {'partition' if is_partition(posixpath.basename(place)) else 'folder'} {place}"
 
 
 _CAUSES = {
     "out_of_vocabulary": (_cast_nan, _undeclared_padding, _off_by_one, _signed, _single_table, _another_run),
-    "out_of_range": (_cast_nan, _undeclared_padding),
+    "out_of_range": (_cast_nan, _log_of_zero, _undeclared_padding),
     "not_finite": (_log_of_zero,),
     "not_integer": (_missing_ids,),
     "too_long": (_longer_limit,),

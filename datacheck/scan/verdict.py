@@ -88,7 +88,9 @@ class Verdict:
             "vocabularies": {
                 name: prints for each in contracts[::-1] for name, prints in each.fingerprints().items()
             },
-            **measures.report_sections(contracts[0].declarations, self.types, result.summaries),
+            **measures.report_sections(
+                contracts[0].declarations, self.types, result.summaries, run.get("threads", 1)
+            ),
             "files": self.files,
             "run": {
                 **run,

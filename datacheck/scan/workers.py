@@ -16,12 +16,15 @@ from typing import Any, TypeVar
 from datacheck.credentials import without_secrets
 from datacheck.dataset.discovery import Part
 from datacheck.errors import DatacheckError, RetryableError, UsageError
+from datacheck.findings import Finding
 from datacheck.scan import tasks
+from datacheck.scan.cleaning import Copy
 from datacheck.scan.cluster import cluster_of
 from datacheck.scan.engine import Engine, Job, Watch
 from datacheck.scan.result import FileResult
 from datacheck.scan.threads import Threads, as_finished
 from datacheck.storage.source import GONE
+from datacheck.storage.urls import is_object_store
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -161,8 +164,18 @@ def _cluster_errors() -> Iterator[None]:
 
 
 def _refuse_unshared(item: object, result: object) -> None:
-    """A file that only the worker misses says nothing about the data."""
-    if not (isinstance(item, Part) and isinstance(result, FileResult)):
-        return
-    if any(GONE in finding.message for finding in result.findings) and item.location.is_file():
-        raise UsageError(f"A worker cannot see {item.location}. All workers need the data at the same path.")
+    """A file that only the worker misses says nothing about the data, and one that only it has is lost."""
+    match item, result:
+        case Part() as part, FileResult(findings=findings) if _only_we_see(part, findings):
+            problem = f"A worker cannot see {part.location}."
+        case Copy(scanned), Finding() as finding if _only_we_see(scanned.part, [finding]):
+            problem = f"A worker cannot see {scanned.part.location}, or its quarantined rows."
+        case Copy(_, target), None if not is_object_store(target.filesystem) and not target.is_file():
+            problem = f"A worker wrote {target} where this machine cannot see it."
+        case _:
+            return
+    raise UsageError(f"{problem} All workers need the data and the output folders at the same paths.")
+
+
+def _only_we_see(part: Part, findings: Iterable[Finding]) -> bool:
+    return any(GONE in finding.message for finding in findings) and part.location.is_file()

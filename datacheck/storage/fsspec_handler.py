@@ -39,7 +39,7 @@ class FsspecHandler(fs.FSSpecHandler):  # type: ignore[misc]
             raise
         return info
 
-    def size_and_version(self, path: str) -> tuple[int, object]:
+    def size_and_version(self, path: str) -> tuple[int | None, object]:
         if (info := self._info(path))["type"] == "directory":
             raise FileNotFoundError(path)
         return info["size"], next((info[key] for key in _VERSIONS if info.get(key)), None)

@@ -117,8 +117,10 @@ class Location:
     def read(self, limit: int) -> bytes:
         with storage_errors("read", self):
             if isinstance(handler := getattr(self.filesystem, "handler", None), FsspecHandler):
-                self._refuse_past(limit, handler.size_and_version(self.path)[0] or 0)
-                return handler.read_whole(self.path)
+                self._refuse_past(limit, size := handler.size_and_version(self.path)[0] or 0)
+                if len(content := handler.read_whole(self.path)) < size:
+                    raise OSError(f"got {len(content):,} bytes instead of {size:,}.")
+                return content
             with self.filesystem.open_input_file(self.path) as file:
                 self._refuse_past(limit, file.size())
                 return bytes(file.read())
@@ -229,12 +231,18 @@ def locate(where: Pathlike | Location, filesystem: Any = None, *, on_filesystem:
         return where
     if not isinstance(where, str | os.PathLike):
         raise UsageError(f"Expected a path or a URL, not {type(where).__name__}.")
-    text = os.fspath(where)
+    if "\0" in (text := os.fsdecode(where)):
+        raise UsageError(f"The path {without_credentials(text)!r} holds a null character.")
     if text.startswith("file://"):
         text = unquote(text.removeprefix("file://").removeprefix("localhost"))
     elif urls.URL.match(text):
         served = filesystem is not None and urls.serves(filesystem, text)
         return _at(urls.on_filesystem(text, filesystem) if served else urls.open_url(text), filesystem)
+    elif start := urls.NEARLY_A_URL.match(text):  # the rest is not shown, as it may hold credentials
+        raise UsageError(
+            f"{start[0]!r} starts neither a path nor a URL such as s3://bucket/folder. "
+            "Give a URL as text, since a pathlib.Path drops one of its slashes."
+        )
     elif on_filesystem and filesystem is not None and not urls.is_local_disk(filesystem):
         return _at(urls.on_filesystem(text, filesystem), filesystem)
     return Location(os.path.abspath(os.path.expanduser(text)), given=filesystem)  # noqa: PTH100, PTH111

@@ -13,7 +13,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from datacheck.errors import RetryableError
+from datacheck.errors import RetryableError, UsageError
 from datacheck.limits import MIB
 from datacheck.storage import blocks
 from datacheck.storage.fsspec_handler import FsspecHandler
@@ -67,7 +67,10 @@ class RemoteFile(_Remote):
         self.location = location
         self._read_at: Callable[[int, int], bytes] | None
         if isinstance(handler := getattr(location.filesystem, "handler", None), FsspecHandler):
-            self.size, version = handler.size_and_version(location.path)
+            size, version = handler.size_and_version(location.path)
+            if size is None:
+                raise UsageError(f"Cannot open {location}: its server does not tell its size.")
+            self.size = size
             self._read_at = partial(handler.read_range, location.path)
         else:
             file = location.filesystem.open_input_file(location.path)
@@ -88,6 +91,8 @@ class RemoteFile(_Remote):
             content = b""
             with suppress(FileNotFoundError):
                 content = self._read_at(end - start, start)
+        if len(content) == self.size > end - start:
+            raise UsageError(f"Cannot read {self.location}: its server does not serve ranges of a file.")
         if len(content) != end - start:
             raise RetryableError(
                 f"Cannot read {self.location}: got {len(content):,} bytes instead of {end - start:,}."

@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from datacheck.credentials import without_secrets
 from datacheck.errors import DatacheckError, RetryableError, UsageError
+from datacheck.text import printable
 
 _PERMANENT_ERRNOS = {
     errno.EACCES,
@@ -22,12 +23,21 @@ _PERMANENT_ERRNOS = {
     errno.EPERM,
     errno.EROFS,
 }
-_PERMANENT_TYPES = PermissionError, FileNotFoundError, NotADirectoryError, NotImplementedError
-# pyarrow gives an object store's refusal only as text.
+_PERMANENT_TYPES = (
+    FileNotFoundError,
+    ImportError,
+    IsADirectoryError,
+    NotADirectoryError,
+    NotImplementedError,
+    PermissionError,
+    UnicodeEncodeError,
+)
+# pyarrow gives an object store's refusal, and the lack of a library for HDFS, only as text.
 _REFUSAL = re.compile(
     "ACCESS_DENIED|INVALID_ACCESS_KEY_ID|SIGNATURE_DOES_NOT_MATCH|NO_SUCH_BUCKET|Bucket '.*' not found"
-    "|HTTP status (301|401|403)|PERMISSION_DENIED|UNAUTHENTICATED"
+    "|HTTP status (301|401|403)|PERMISSION_DENIED|UNAUTHENTICATED|Unable to load lib"
 )
+_LONGEST_MESSAGE = 2_000
 
 
 @contextmanager
@@ -38,17 +48,26 @@ def storage_errors(action: str, what: object) -> Iterator[None]:
     except (DatacheckError, MemoryError):
         raise
     except Exception as error:
-        number = getattr(error, "errno", None)
-        is_system_error = isinstance(error, OSError) and number in errno.errorcode
-        cause = os.strerror(number or 0) if is_system_error else without_secrets(str(error) or repr(error))
-        refused = (
-            isinstance(error, _PERMANENT_TYPES)
-            or (is_system_error and number in _PERMANENT_ERRNOS)
-            or getattr(error, "status", None) in (401, 403)
-            or _REFUSAL.search(cause)
-        )
-        ours = (UsageError if refused else RetryableError)(f"Cannot {action} {what}: {cause}")
+        message = printable(f"Cannot {action} {what}: {_cause(error)}", _LONGEST_MESSAGE)
+        ours = (UsageError if _is_permanent(error) else RetryableError)(message)
         try:
             raise ours from None
         finally:
             ours.__context__ = None  # it may quote a URL whole, and some loggers print even a hidden context
+
+
+def _cause(error: Exception) -> str:
+    if isinstance(error, OSError) and error.errno and error.errno in errno.errorcode:
+        return os.strerror(error.errno)
+    if isinstance(error, UnicodeEncodeError):
+        return "a name there is not UTF-8. Rename it."
+    return without_secrets(str(error).strip() or repr(error)).partition("\n")[0]
+
+
+def _is_permanent(error: Exception) -> bool:
+    return (
+        isinstance(error, _PERMANENT_TYPES)
+        or (isinstance(error, OSError) and error.errno in _PERMANENT_ERRNOS)
+        or getattr(error, "status", None) in (401, 403)
+        or bool(_REFUSAL.search(str(error)))
+    )

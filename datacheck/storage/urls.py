@@ -16,6 +16,7 @@ from datacheck.storage.fsspec_handler import FsspecHandler
 from datacheck.storage.trouble import storage_errors
 
 URL = re.compile(r"([a-zA-Z][\w+.-]+)://")
+NEARLY_A_URL = re.compile(r"\s*(\w+::)*[a-zA-Z][\w+.-]+:/+")
 
 # The usual name of each scheme that pyarrow knows, and of each of its file systems.
 _NATIVE = {
@@ -24,7 +25,7 @@ _NATIVE = {
     **dict.fromkeys(("abfs", "abfss"), "abfs"),
     **dict.fromkeys(("hdfs", "viewfs"), "hdfs"),
 }
-_S3_KEYS = re.compile(r"([^/:]*):([^@]*)@")
+_S3_KEYS = re.compile(r"([^/:]*):([^@]*(?:@[^/?]*)?)@")
 _PARTS = re.compile(r"([^/?]*)(.*?)(\?[\w.-]+=.*)?", re.DOTALL)  # a ? without a key is a wildcard
 
 
@@ -71,11 +72,18 @@ def open_url(url: str) -> Place:
 
 
 def _open_with_fsspec(url: str) -> Place:
-    import fsspec
+    from tarfile import TarError
+    from zipfile import BadZipFile
 
-    return on_filesystem(
-        url.partition("::")[0], fsspec.url_to_fs(url)[0]
-    )  # as in zip://data::s3://lake/a.zip
+    try:
+        import fsspec
+    except ImportError:
+        raise ImportError("its scheme needs fsspec. Run: pip install fsspec") from None
+    try:
+        filesystem, _ = fsspec.url_to_fs(url)
+    except (BadZipFile, TarError) as error:
+        raise ValueError(error) from None
+    return on_filesystem(url.partition("::")[0], filesystem)  # as in zip://data::s3://lake/a.zip
 
 
 def serves(filesystem: Any, url: str) -> bool:
@@ -120,7 +128,7 @@ def _split(url: str) -> tuple[str, str, str, str]:
     """Scheme, authority, path and query."""
     scheme, _, rest = url.partition("://")
     scheme, keys = scheme.lower(), ""
-    if _NATIVE.get(scheme) == "s3" and (found := _S3_KEYS.match(rest)):  # a secret key may hold slashes
+    if _NATIVE.get(scheme) == "s3" and (found := _S3_KEYS.match(rest)):  # a secret key may hold / and @
         keys, rest = f"{found[1]}:{quote(unquote(found[2]), safe='')}@", rest[found.end() :]
     parts = _PARTS.fullmatch(rest)
     assert parts is not None

@@ -16,6 +16,7 @@ import pytest
 import datacheck
 from datacheck.integrations.batches.cache import checker_for
 from tests.batches.support import Keyed, faults, ids
+from tests.manual import blocks
 
 GOOD, BAD = np.array([0, 1]), np.array([0, 2])
 SCHEMA = {"columns": {"a": ids(2)}}
@@ -69,6 +70,13 @@ def test_unusual_arrays():
     assert not faults({"a": np.array([True, False])}, {"a": {"dtype": "bool", "max": 1}})
     assert faults({"a": np.array(["x", "2"])}, {"a": {"vocabulary": {"values": ["x"]}}}) == bad("a")
     assert not faults({"a": GOOD[:0]}, {"a": ids(2)})
+    with pytest.raises(datacheck.UsageError, match="masked"):
+        datacheck.check_batch({"a__values": np.ma.array(GOOD, mask=[0, 1]), "a__offsets": BAD}, SCHEMA)
+
+
+@pytest.mark.parametrize("make", [int, np.int16, np.array])
+def test_a_single_value_is_one_row(make):
+    assert [datacheck.check_batch({"a": make(id)}, SCHEMA).ok for id in (1, 2)] == [True, False]
 
 
 @pytest.mark.parametrize("make", [pa.table, pa.record_batch, pl.DataFrame, pl.LazyFrame, pd.DataFrame])
@@ -163,6 +171,24 @@ def test_guard_stops_padding_that_the_loader_adds_to_a_table_from_one():
     report = caught.value.report.to_dict()
     assert (len(seen), report["run"]["batch"]) == (1, 1)
     assert report["violations"][0]["examples"] == [{"file": None, "row": 0, "position": 1, "value": "0"}]
+
+
+def test_guard_goes_on_after_a_bad_batch():
+    loader = [{"a": BAD}, {"a": GOOD}]
+    for batches in datacheck.guard(loader, SCHEMA), iter(datacheck.guard(loader, SCHEMA)):
+        with pytest.raises(datacheck.ValidationFailed):
+            next(batches)
+        assert next(batches) is loader[1]
+
+
+def test_the_examples_in_the_manual(capsys):
+    names = {}
+    for _, code in blocks("docs/batches.md"):
+        exec(code, names)
+    shown = capsys.readouterr().out
+    assert (
+        shown.startswith("Batch 1: FAILED") and "words  out_of_vocabulary" in shown and "row 1 [1]" in shown
+    )
 
 
 def test_guard_logs_warnings_once_an_epoch(caplog):

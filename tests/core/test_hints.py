@@ -1,14 +1,17 @@
 """Each hint, where it must appear and where it must not."""
 
 import math
+import re
 
 import pyarrow as pa
 import pytest
+import yaml
 
 import datacheck
 from tests.core.helpers import ID_BELOW_10, write
 
 IDS = {"vocabulary": {"size": 10}}
+WORDS = {"vocabulary": {"values": ["a"]}}
 FINE = [1] * 20
 BAGS = {"offsets": {"of": "v", "include_last": True}}
 OPEN_BAGS = {"offsets": {"of": "v", "include_last": False, "allow_empty": False}}
@@ -27,11 +30,19 @@ def hints(report):
         ({"vocabulary": {"size": 10, "first": 1}}, "count from 0", [1, 0], [1, -1]),
         (IDS, "`padding: {id: -1, side: right}, allow: [-1]`", [[1, -1, -1], [2, -1]], [[1, -1, 2], [2, -1]]),
         (IDS, "side: left", [[99, 99, 1], [2]], [[99, 98, 1], [2]]),
+        (IDS, "padding", [[1, 99]] * 3 + [[1]] * 9, [[1, 99]] * 2 + [[1]] * 9),
+        (IDS, "otherwise a size of 11 would fit", [[1, 10, 10]], [[1, 11, 11]]),
+        (WORDS, "'<pad>', at the end", [["a", "<pad>", "<pad>"]], [["a", "<pad>", "<PAD>"]]),
+        ({"min": 0}, "padding", [[1, -1.0, -1.0]], [[1, -0.5, -0.5]]),
+        (IDS, "NaN was cast", pa.array([1, -(2**15)], pa.int16()), [1, -(2**15)]),
         (IDS, "NaN was cast", [1, -(2**63)], [1, -(2**63), -5]),
         (IDS, "NaN was cast", pa.array([1, -(2**31)], pa.int32()), [1, 1 - 2**31]),
         (IDS, "signed hash", [*FINE, -(2**62) - 9, -(2**61), -77, 2**60], [*FINE, -1, -2, -3, 50]),
         (IDS, "wrapped", pa.array([*FINE, -128, -100, -3], pa.int8()), [*FINE, -1, -1, -1]),
+        (IDS, "wrapped", [*FINE, -101, -101, -1], [*FINE, -100, -100, -1]),
         (IDS, "another run", [1, 20, 30, 40], [*FINE, 20, 30, 40]),
+        (IDS, "another run", [1, 20, 20, 20], [1, -1, -1, -1]),
+        ({"min": 0, "finite": False}, "log of zero", [1.0, -math.inf], [-1.0, -math.inf]),
         ({}, "log of zero", [1.0, -math.inf], [math.nan, -math.inf]),
         (IDS, "likely nulls", [1.0, math.nan], [1.5, math.nan]),
         (
@@ -60,15 +71,43 @@ def test_there_is_no_hint_where_nothing_fits():
 
 
 @pytest.mark.parametrize(
+    ("keys", "row"),
+    [
+        (IDS, [1, -1, -1]),
+        (IDS, [99.0, 99.0, 1.0]),
+        ({"min": 0}, [0.5, -1.0, -1.0]),
+        *((WORDS, ["a", text, text]) for text in ("", "[PAD]", "null", "0", "a, b: c")),
+    ],
+)
+def test_the_line_that_declares_padding_is_a_cure(keys, row):
+    table = pa.table({"x": [row]})
+    line = re.search("`(.*)`", hints(datacheck.validate(table, {"columns": {"x": keys}})))[1]
+    assert datacheck.validate(table, {"columns": {"x": keys | yaml.safe_load(f"{{{line}}}")}}).ok
+
+
+@pytest.mark.parametrize(
     ("dirty", "words"),
     [
-        (["d=1/a"], "All these rows are in d=1/a.parquet"),
-        (["d=1/a", "d=1/b"], "in the partition d=1"),
-        (["d=1/a", "d=2/a"], None),
+        (["d=1/a"], "All these rows are in d=1/a.parquet: likely"),
+        (["d=1/a", "d=1/b"], "in the partition d=1:"),
+        (["late/a", "late/b"], "in the folder late:"),
+        (["d=1/a", "d=10/a"], None),
     ],
 )
 def test_where_the_bad_rows_lie(tmp_path, dirty, words):
-    for name in "d=1/a", "d=1/b", "d=2/a":
+    for name in "d=1/a", "d=1/b", "d=10/a", "late/a", "late/b":
         write(tmp_path / f"{name}.parquet", {"x": FINE + [17, 400, 23] * (name in dirty)})
     found = hints(datacheck.validate(tmp_path, ID_BELOW_10))
     assert words in found if words else not found
+
+
+def test_a_file_is_not_blamed_for_holding_nearly_all_rows(tmp_path):
+    write(tmp_path / "a.parquet", {"x": [*FINE * 9, 17, 400, 23]})
+    write(tmp_path / "b.parquet", {"x": FINE})
+    assert not hints(datacheck.validate(tmp_path, ID_BELOW_10))
+
+
+def test_the_place_is_no_second_cause(tmp_path):
+    write(tmp_path / "a.parquet", {"x": [*FINE, 10, 10, 10]})
+    write(tmp_path / "b.parquet", {"x": FINE})
+    assert hints(datacheck.validate(tmp_path, ID_BELOW_10)).endswith(". All these rows are in a.parquet.")

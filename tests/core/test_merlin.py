@@ -117,9 +117,8 @@ def test_nvtabular_output_passes(name):
     for data in *splits, splits:
         report = datacheck.validate(data)
         assert (report.status, counts(report)) == ("passed", {})
-        assert codes(report) == ["ambiguous_declaration"] * name.startswith(
-            "yoochoose"
-        )  # a wrong declared width
+        has_wrong_width = name.startswith("yoochoose")
+        assert codes(report) == ["ambiguous_declaration"] * has_wrong_width
 
 
 def test_nvtabular_output_passes_on_the_gpu(gpu):

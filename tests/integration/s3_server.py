@@ -60,10 +60,12 @@ class S3Server:
         return f"s3://{key}:{quote(secret, safe='')}@{bucket}/{path}?{query}"
 
     def filesystem(self, **options):
-        """It gives up at once."""
+        """It waits for a busy machine, but does not try again."""
         settings = {
             "access_key": KEY,
             "secret_key": SECRET,
+            "connect_timeout": 60,
+            "request_timeout": 60,
             "retry_strategy": fs.AwsStandardS3RetryStrategy(1),
         }
         return fs.S3FileSystem(

@@ -5,15 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests.integration.s3_server import KEY, REGION, SECRET, running_server
+from datacheck.storage import locate
+from tests.integration.s3_server import KEY, READER, REGION, SECRET, running_server
 from tests.manual import blocks
 from tests.pipelines import SCHEMA, published, write_clicks
-from tests.support import ROOT, need_module
+from tests.support import ROOT, need_module, need_program
 
 need_module("airflow")
 
@@ -25,15 +27,21 @@ LINK = "_link_ReportLink"
 def airflow(tmp_path_factory):
     home = tmp_path_factory.mktemp("airflow")
     (dags := home / "dags").mkdir()
+    lake = home / "lake"
     shutil.copy(DAGS / "cases.py", dags)
     shutil.copy(ROOT / "examples/airflow/train_on_clicks.py", dags)
-    lake = home / "lake"
+    manual = "\n".join(code for language, code in blocks("docs/airflow.md") if language == "python")
+    (dags / "manual.py").write_text(manual.replace('"/lake/', f'"{lake}/'))
     write_clicks(lake / "clicks")
-    (lake / "schema.json").write_text(json.dumps(SCHEMA))
+    for folder in "2026-01-01/train", "2026-01-01/valid", "1", "2":
+        write_clicks(lake / folder, files=1)
+    (lake / "schema.yaml").write_text(json.dumps(SCHEMA))
     settings = {
         "AIRFLOW_HOME": str(home),
         "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
+        "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "0",  # none, as the machine may be busy
         "AIRFLOW__CORE__HOSTNAME_CALLABLE": "socket.gethostname",  # the default asks a name server
+        "AIRFLOW_CONN_OTHER": json.dumps({"conn_type": "generic"}),
         "CLICKS_LAKE": str(lake),
     }
 
@@ -49,21 +57,44 @@ def airflow(tmp_path_factory):
         assert done.returncode == 0, done.stdout[-5000:]
         return done.stdout
 
-    def run(runs, **environment):
-        log = python(DAGS / "run_them.py", json.dumps(runs), home / "outcomes.json", **environment)
-        (home / f"{next(iter(runs))}.log").write_text(log)
-        return json.loads((home / "outcomes.json").read_text()) | {"log": log}
-
-    return SimpleNamespace(lake=lake, python=python, run=run)
+    return SimpleNamespace(home=home, lake=lake, python=python)
 
 
 @pytest.fixture(scope="module")
-def runs(airflow):
-    example = {"passed": 0, "tolerated": 5, "failed": 500}
-    return airflow.run(
-        {status: ("train_on_clicks", {"bad_rows": rows}) for status, rows in example.items()}
-        | {name: (name, {}) for name in ("on_failure", "mapped", "interrupted")}
-    )
+def s3(tmp_path_factory):
+    """None where it cannot be had, as only some of the DAGs need it."""
+    if not (shutil.which("weed") and find_spec("airflow.providers.amazon")):
+        yield None
+        return
+    with running_server(tmp_path_factory.mktemp("s3")) as server:
+        write_clicks(server.url("clicks"))
+        write_clicks(server.url("encoded/2026-01-01"), files=2, rows=1_000)
+        locate(server.url("schema.yaml")).write(json.dumps(SCHEMA).encode())
+        yield server
+
+
+@pytest.fixture(scope="module")
+def runs(airflow, s3):
+    example = {"passed": (1, 0), "tolerated": (2, 5), "failed": (3, 500)}
+    runs = {status: ("train_on_clicks", day, {"bad_rows": rows}) for status, (day, rows) in example.items()}
+    names, connections = ["on_failure", "mapped", "interrupted", "splits"], {}
+    if s3:
+        names += "clicks", "on_s3"
+        extra = {"endpoint_url": f"http://{s3.address}", "region_name": REGION}
+        logins = {"LAKE": (KEY, SECRET), "READER": (READER, SECRET), "WRONG": (KEY, f"{SECRET}-too")}
+        for name, (key, secret) in logins.items():
+            connection = {"conn_type": "aws", "login": key, "password": secret, "extra": extra}
+            connections[f"AIRFLOW_CONN_{name}"] = json.dumps(connection)
+    runs |= {name: (name, 1, {}) for name in names}
+    outcomes = airflow.home / "outcomes.json"
+    log = airflow.python(DAGS / "run_them.py", json.dumps(runs), outcomes, **connections)
+    (airflow.home / "log").write_text(log)
+    return json.loads(outcomes.read_text()) | {"log": log}
+
+
+@pytest.fixture
+def needs_s3():
+    need_program("weed"), need_module("airflow.providers.amazon")
 
 
 def states(tasks):
@@ -119,7 +150,7 @@ def test_on_failure(runs, choice, state, downstream):
     assert runs["on_failure"][f"after_{choice}"]["state"] == downstream
 
 
-@pytest.mark.parametrize("name", ["no_data", "no_connection"])
+@pytest.mark.parametrize("name", ["no_data", "no_connection", "no_provider"])
 def test_a_wrong_setting_fails_without_a_retry(runs, name):
     task = runs["on_failure"][name]
     summary = task["xcom"]["summary"]
@@ -135,10 +166,10 @@ def test_mapped_tasks_and_the_decorator(airflow, runs):
     assert [summaries[f"operator[{day}]"]["bad"] for day in range(3)] == [2, 2, 2]
     for day in 0, 1:
         summary = summaries[f"decorated[{day}]"]
-        assert summary["report"] == str(airflow.lake / f"mapped/2026-01-05/{day}/report.json")
+        assert summary["report"] == str(airflow.lake / f"mapped/2026-01-01/{day}/report.json")
         assert tasks[f"decorated[{day}]"]["assets"] == {"days": summary}
     assert (summaries["together"]["files"], summaries["together"]["bad"]) == (6, 6)
-    assert tasks["together"]["xcom"][LINK] == "https://reports.example/2026-01-05"
+    assert tasks["together"]["xcom"][LINK] == "https://reports.example/2026-01-01"
 
 
 def test_storage_trouble_is_retried_and_resumes(runs):
@@ -155,25 +186,34 @@ def test_killing_the_task_stops_the_scan(airflow, runs):
     assert len(list(airflow.lake.glob("killed/.datacheck/state/*.json"))) == 3
 
 
-def test_a_connection_gives_the_keys_and_nothing_shows_them(airflow, tmp_path):
-    need_module("airflow.providers.amazon")
-    with running_server(tmp_path) as s3:
-        write_clicks(s3.url("clicks"))
-        extra = {"endpoint_url": f"http://{s3.address}", "region_name": REGION}
-        connections = {
-            f"AIRFLOW_CONN_{name}": json.dumps(
-                {"conn_type": "aws", "login": KEY, "password": secret, "extra": extra}
-            )
-            for name, secret in {"LAKE": SECRET, "WRONG": f"{SECRET}-too"}.items()
-        }
-        outcome = airflow.run({"on_s3": ("on_s3", {})}, **connections)
-        tasks = outcome["on_s3"]
-        assert states(tasks) == {"remote": "success", "upload": "success", "wrong_key": "failed"}
-        assert "_SUCCESS" in published(s3.url("airflow/2026-01-01/clean"))
-        assert published(s3.url("airflow/2026-01-01/out")) == published(s3.url("uploaded"))
-    assert tasks["remote"]["assets"]["s3://lake/airflow"]["clean"] == "s3://lake/airflow/2026-01-01/clean"
+def test_a_timeout_publishes_nothing_and_leaves_a_summary(airflow, runs):
+    task = runs["interrupted"]["late"]
+    assert task["state"] == "failed" and "AirflowTaskTimeout" in task["xcom"]["summary"]["error"]
+    assert published(airflow.lake / "late") == {}
+
+
+def test_connections_give_the_keys_and_nothing_shows_them(needs_s3, s3, runs):
+    tasks = runs["on_s3"]
+    assert states(tasks) == {"upload": "success", "two_connections": "success", "wrong_key": "failed"}
+    assert published(s3.url("uploaded")) == published(s3.url("two_connections")) != {}
     assert tasks["wrong_key"]["tries"] == 1
-    assert SECRET not in json.dumps(outcome) and KEY not in json.dumps(outcome)
+    assert SECRET not in json.dumps(runs) and KEY not in json.dumps(runs)
+
+
+def test_the_manuals_dag_on_s3(needs_s3, s3, runs):
+    task = runs["clicks"]["validate"]
+    summary = task["xcom"]["summary"]
+    assert (summary["status"], summary["clean"]) == ("tolerated", "s3://lake/clean/2026-01-01")
+    assert task["assets"] == {"s3://lake/clean": summary}
+    assert "_SUCCESS" in published(s3.url("clean/2026-01-01"))
+    [shown] = (json.loads(text) for language, text in blocks("docs/airflow.md") if language == "json")
+    assert shown == summary
+
+
+def test_the_manuals_mapped_tasks(runs):
+    assert states(runs["splits"]) == {
+        f"{task}[{index}]": "success" for task in ("validate", "days") for index in (0, 1)
+    }
 
 
 def test_parsing_a_dag_loads_nothing_heavy(airflow):
@@ -188,11 +228,3 @@ def test_parsing_a_dag_loads_nothing_heavy(airflow):
         print(sorted({"pyarrow", "cupy", "polars"} & sys.modules.keys()))
     """
     assert airflow.python("-c", program).splitlines()[-2:] == ["['parsed.operator.clean', 'clean']", "[]"]
-
-
-def test_the_manuals_dags_parse(airflow):
-    examples = [code for language, code in blocks("docs/airflow.md") if language == "python"]
-    (file := airflow.lake / "manual.py").write_text(
-        "\n".join([*examples, "print(validate.function.__name__)"])
-    )
-    assert airflow.python(file).splitlines()[-1] == "validate"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import signal
 import socket
 import subprocess
@@ -64,13 +65,20 @@ def test_a_cluster_gives_what_one_machine_does(client, data, alone, tmp_path):
     assert not any(client.run(lambda: len(tasks._kept)).values())
 
 
-def test_the_command_line(client, data, tmp_path):
-    (tmp_path / "schema.json").write_text(json.dumps(SCHEMA))
-    arguments = ["validate", data, "--schema=schema.json", "--scheduler", client.scheduler.address, "--json"]
-    run = subprocess.run([sys.executable, "-m", "datacheck", *arguments], cwd=tmp_path, capture_output=True)
+def test_the_manuals_command(client, data, tmp_path):
+    (tmp_path / "schema.yaml").write_text(json.dumps(SCHEMA))
+    [shown] = (text for language, text in blocks("docs/cluster.md") if language == "sh")
+    ours = {
+        "s3://lake/clicks": data,
+        "s3://lake/checked": "checked",
+        "tcp://scheduler:8786": client.scheduler.address,
+    }
+    words = [ours.pop(word, word) for word in shlex.split(shown.splitlines()[-1])]
+    assert not ours
+    run = subprocess.run([sys.executable, "-m", *words, "--json"], cwd=tmp_path, capture_output=True)
     assert (run.returncode, run.stderr) == (1, b"")
     assert verdict(datacheck.Report(json.loads(run.stdout))) == verdict(datacheck.validate(data, SCHEMA))
-    assert len(datacheck.Report.load(tmp_path / "datacheck-out").quarantine().collect()) == FILES
+    assert len(datacheck.Report.load(tmp_path / "checked").quarantine().collect()) == FILES
 
 
 def test_a_vocabulary_is_loaded_once_a_worker(client, data, tmp_path):
@@ -158,18 +166,28 @@ def test_a_scheduler_that_goes_away_or_was_never_there(data):
 
     from datacheck.integrations.dask import connect
 
-    with dask.config.set({"distributed.comm.timeouts.connect": "1s"}):
-        with start_cluster(0) as cluster, connect(cluster.scheduler_address) as executor:
-            threading.Timer(0.5, cluster.close).start()
+    def close_once_it_has_tasks():
+        while not cluster.scheduler.tasks and not ended.wait(0.05):
+            pass
+        cluster.close()
+
+    ended, soon = threading.Event(), {"distributed.comm.timeouts.connect": "1s"}
+    with start_cluster(0) as cluster, connect(cluster.scheduler_address) as executor, dask.config.set(soon):
+        executor._client._timeout = 1  # for which it tries to connect again
+        (closing := threading.Thread(target=close_once_it_has_tasks)).start()
+        try:
             with pytest.raises(datacheck.RetryableError, match="The cluster could not finish"):
                 datacheck.validate(data, SCHEMA, executor=executor)
-        with socket.socket() as deaf:
-            deaf.bind(("127.0.0.1", 0))
-            with (
-                pytest.raises(datacheck.RetryableError, match="Cannot reach"),
-                connect(f"127.0.0.1:{deaf.getsockname()[1]}"),
-            ):
-                pass
+        finally:
+            ended.set()
+            closing.join()
+    with socket.socket() as deaf, dask.config.set(soon):
+        deaf.bind(("127.0.0.1", 0))
+        with (
+            pytest.raises(datacheck.RetryableError, match="Cannot reach"),
+            connect(f"127.0.0.1:{deaf.getsockname()[1]}"),
+        ):
+            pass
     for address in "nosuch://127.0.0.1:1", "127.0.0.1:port", "":
         with pytest.raises(datacheck.UsageError), connect(address):
             pass

@@ -31,6 +31,21 @@ def test_a_module_with_and_without_a_mapping():
         assert bad(report) == {("history", "out_of_vocabulary"): [1]} and not report["findings"]
 
 
+def test_a_table_that_is_shared_or_has_a_new_weight():
+    table = torch.nn.Embedding(100, 2)
+    table.weight = torch.nn.Parameter(torch.zeros(5, 2))
+    report = check({"viewed": [4], "bought": [5]}, torch.nn.ModuleDict({"viewed": table, "bought": table}))
+    assert bad(report) == {("bought", "out_of_vocabulary"): [0]}
+
+
+@pytest.mark.parametrize(("shape", "code"), [((2,), "missing_column"), ((2, 2, 2), "wrong_type")])
+def test_a_lone_bag_without_offsets_takes_two_dimensions(shape, code):
+    bag, ids = torch.nn.EmbeddingBag(10, 2), torch.ones(shape, dtype=torch.int64)
+    with pytest.raises(ValueError):
+        bag(ids)
+    assert errors(datacheck.check_batch(ids, model=bag).to_dict()) == [code]
+
+
 @pytest.mark.parametrize("closes", [False, True])
 def test_a_lone_bag_takes_the_arguments_of_forward(closes):
     data = {"input": [[1, 2, 3]], "offsets": [[0, 2]], "per_sample_weights": floats([[1, 1, 1]])}

@@ -94,7 +94,7 @@ def test_examples_and_charts_are_drawn(visit, reports):
     widths = [bar.bounding_box()["width"] for bar in bars]
     assert [round(9 * width / max(widths)) for width in widths] == [5, 9, 5]
     history = page.locator("article", has_text="history")
-    assert history.locator("rect.error").bounding_box()["width"] > 2
+    assert [band.bounding_box()["width"] > 2 for band in history.locator("rect.error").all()] == [True, True]
     assert [path.bounding_box()["height"] for path in history.locator("path.plain").all()] == pytest.approx(
         [60, 60], abs=1
     )

@@ -1,6 +1,7 @@
 """Runs on a real S3 server."""
 
 import json
+import shlex
 import signal
 import subprocess
 import sys
@@ -17,6 +18,7 @@ import datacheck
 from datacheck.output import locks
 from datacheck.storage import locate, location, open_source
 from tests.integration.s3_server import KEY, READER, SECRET, running_server
+from tests.manual import blocks
 from tests.pipelines import ITEMS, SCHEMA, clicks, parquet, published, verdict, write_clicks
 
 
@@ -71,6 +73,18 @@ def test_every_path_may_be_a_url(s3, on_disk):
         for name in root.files():
             assert_no_credentials((root / name).read(1 << 24).decode("latin-1"))
             assert not name.startswith(".") or name == ".datacheck/manifest.json"
+
+
+def test_the_manuals_command_with_keys_from_the_environment(s3, monkeypatch):
+    locate(s3.url("schema.yaml")).write(json.dumps(SCHEMA).encode())
+    write_clicks(s3.url("manual"), files=2, rows=2_000)
+    monkeypatch.setenv("AWS_ACCESS_KEY_ID", KEY)
+    monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", SECRET)
+    [line] = (text for _, text in blocks("docs/storage.md") if text.startswith("datacheck "))
+    run = command(*shlex.split(line.replace("\\\n", "").replace("/clicks", "/manual"))[1:])
+    assert run.returncode == 0 and run.stdout.startswith("TOLERATED"), run.stderr
+    assert "_SUCCESS" in published("s3://lake/clean")
+    assert "out_of_vocabulary" in command("show", "s3://lake/checked").stdout
 
 
 def test_a_file_system_object_and_the_quarantine(s3, on_disk):

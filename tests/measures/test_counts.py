@@ -3,6 +3,7 @@
 import json
 import math
 import pickle
+from collections import Counter
 from functools import reduce
 from itertools import product
 from operator import add
@@ -30,6 +31,25 @@ def test_adding_many_small_counts_is_not_quadratic(monkeypatch):
     total = reduce(add, map(counts_of, np.split(np.arange(sizes.sum()), np.cumsum(sizes))))
     assert sum(moved) < 1.5 * sizes.sum() * math.log2(len(sizes))
     assert [run.ids.tolist() for run in total.distinct()] == [list(range(sizes.sum()))]
+
+
+def test_strings_are_hashed_again_only_a_few_times(monkeypatch):
+    hashed, merge = [], module.Run.of_texts
+    monkeypatch.setattr(module.Run, "of_texts", lambda runs: hashed.extend(map(len, runs)) or merge(runs))
+    total = Counts()
+    for id in range(1000):
+        total += count_ids(pa.array([str(id), f"{id}+", "all"]), CpuBackend())
+        assert len(total.runs) < 20
+    (run,) = total.distinct()
+    assert (len(run), run.most_frequent(2)) == (2001, [(b"all", 1000), (b"0", 1)])
+    assert sum(hashed) < 6 * len(run)
+
+
+@pytest.mark.parametrize("below", [-5, 1, 8, 2**64])
+@pytest.mark.parametrize("ids", [np.array([-3, 0, 7, 7, 2**40]), np.array([0, 7, 7, 2**63], np.uint64)])
+def test_the_expected_bound_does_not_change_the_counts(ids, below):
+    runs = count_ids(ids, CpuBackend(), below=below).distinct()
+    assert dict(entry for run in runs for entry in run.most_frequent(9)) == Counter(ids.tolist())
 
 
 def test_memory_follows_the_distinct_ids():

@@ -146,6 +146,7 @@ def test_lists(device):
     declared = {"vocabulary": {"size": 10}, "length": {"max": 50}, "padding": {"id": 0}}
     described = profile_of([[1, 0, 0], None, [], [2, None], [1] * 100], declared, device=device)
     assert (described["values"], described["nulls"], described["shares"]) == (105, 2, {"padding": 2 / 104})
+    assert described["top"][1].pop("reserved") == ["padding"]
     assert_ids(described, [0, 0, 2] + [1] * 101)
     assert_spread(described["lengths"], [3, 0, 2, 100])
     assert described["lengths"]["limits"] == {"min": None, "max": 50}

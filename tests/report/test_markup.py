@@ -79,6 +79,19 @@ def test_the_profile_shows_red_only_for_ids_past_the_vocabulary(largest, is_red)
     assert ('class="error"' in re.search("<article>.*</article>", page)[0]) == is_red
 
 
+@pytest.mark.parametrize(
+    ("limits", "is_red"), [({"min": 1, "max": 99}, False), ({"min": 2}, True), ({"max": 98}, True)]
+)
+def test_the_profile_shows_red_for_lengths_past_a_limit_within_a_bin(limits, is_red):
+    page = run({"a.parquet": {"id": [[0], [0] * 99]}}, {"id": {"length": limits}}, profile=True).to_html()
+    assert ('class="error"' in re.search("<article>.*</article>", page)[0]) == is_red
+
+
+def test_a_frequent_id_that_is_reserved_says_so():
+    columns = {"id": IDS["id"] | {"padding": {"id": 0}}}
+    assert run({"a.parquet": {"id": [[1, 0]]}}, columns, profile=True).to_html().count(" (padding)") == 1
+
+
 def test_a_frame_has_a_page_and_a_display():
     report = datacheck.validate(pa.table({"id": [1, 10]}), {"columns": IDS})
     assert marked(report.to_html()) == marked(report._repr_html_()) == ["10"]

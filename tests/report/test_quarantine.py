@@ -111,6 +111,18 @@ def test_a_frame_with_its_output_on_another_file_system(here):
     assert rows.select("id", "_row").collect().rows() == [(10, 1)]
 
 
+def test_a_report_never_gives_the_rows_of_a_later_run():
+    first = run({"a.parquet": {"id": [10]}})
+    loaded, lazy = datacheck.Report.load("out"), first.quarantine()
+    second = run({"a.parquet": {"id": [11]}})
+    for report in first, loaded:
+        with pytest.raises(datacheck.UsageError, match="out now holds another run"):
+            report.quarantine()
+    with pytest.raises((datacheck.UsageError, pl.exceptions.ComputeError), match="now holds another run"):
+        lazy.collect()
+    assert second.quarantine().collect()["id"].to_list() == [11]
+
+
 @pytest.mark.parametrize("damage", [Path.unlink, lambda file: file.write_text("text")])
 def test_lost_rows_are_an_error_and_not_an_empty_frame(damage):
     report = run({"a.parquet": {"id": [10]}})

@@ -1,9 +1,13 @@
+import io
 import subprocess
 import sys
 
 import pytest
+from rich.console import Console
 
 import datacheck
+from datacheck.report.styled import Styled
+from datacheck.report.terminal import summary
 from datacheck.report.words import percent
 from tests.report.runs import enlarged, odd_run, run
 from tests.support import ROOT, shared_data
@@ -11,8 +15,20 @@ from tests.support import ROOT, shared_data
 pytestmark = pytest.mark.usefixtures("here")
 
 
+def on_screen(text, width=80):
+    console = Console(file=io.StringIO(), width=width, soft_wrap=True)
+    console.print(text)
+    return console.file.getvalue().splitlines()
+
+
 def height(report):
-    return sum(-(-len(line) // 80) or 1 for line in str(report).split("\n"))
+    return sum(-(-len(line) // 80) or 1 for line in on_screen(summary(report.to_dict())))
+
+
+def test_a_terminal_breaks_lines_between_words_and_never_within_a_path():
+    text = Styled(("one  two", "bold"), " three four\n\n  in /a/very/long/path [red]:x:")
+    lines = ["one  two", "  three four", "", "  in", "  /a/very/long/path", "  [red]:x:"]
+    assert (on_screen(text, 12), text.height(12)) == (lines, 7)
 
 
 def test_one_cause_in_many_columns_is_told_once():

@@ -132,3 +132,9 @@ def test_flags_that_do_not_fit(flags, severity, message):
 )
 def test_flags_that_fit_as_far_as_is_known(flags):
     assert is_clean(lint({"model": {"kind": "dlrm", **flags}}))
+
+
+def test_no_id_goes_without_a_lookup_unless_it_is_hashed():
+    schema, model = {"columns": {"c0": {"allow": -1}}}, {"kind": "dlrm", **tables(1)}
+    assert errors(lint(schema, model)) == ["model_mismatch"]
+    assert is_clean(lint(schema, model | {"hash_indices": True}))

@@ -210,6 +210,44 @@ def test_keys_are_counted_on_each_gpu():
     assert errors(run(by_slot, {"a": [0, 1, 2, 3], "b": [1, 1, 1, 1]})) == ["capacity_exceeded"]
 
 
+def test_ids_that_only_warn_are_counted_although_the_slot_sizes_fit():
+    model = config((2,), table={"max_vocabulary_size_per_gpu": 2})
+    assert errors(run(model, {"a": [0, 5]}, {"warn": "out_of_vocabulary"})) == []
+    assert errors(run(model, {"a": [0, 1, 5]}, {"warn": "out_of_vocabulary"})) == ["capacity_exceeded"]
+
+
+def test_no_id_goes_without_a_lookup():
+    report = run(config(), {"a": [0], "b": [-1]}, {"columns": {"a": {"allow": 9}, "b": {"allow": -1}}})
+    assert errors(report) == ["model_mismatch"] and "-1 under `allow`" in said(report)
+
+
+def test_one_hot_rows_without_the_sizes_of_the_reader():
+    model = config(kind="LocalizedSlotSparseEmbeddingOneHot", table={"slot_size_array": [10, 20]})
+    del model["layers"][0]["slot_size_array"]
+    report = run(model, {"a": [9, 10, 0], "b": [29, 10, 9]})
+    assert bad(report) == {("a", "out_of_vocabulary"): [1], ("b", "out_of_vocabulary"): [2]}
+
+
+def test_what_is_not_checked_is_said():
+    no_table = config() | {"layers": config()["layers"][:1]}
+    for report in run(no_table), lint(no_table):
+        assert "No table is known for keys" in said(report, "warning")
+    one_hot = config(kind="LocalizedSlotSparseEmbeddingOneHot")
+    assert "for want of its slot_size_array" in said(run(one_hot), "warning")
+
+    layers = config()["layers"]
+    del layers[0]["slot_size_array"]
+    graph = {"config": {"layers": layers}, "input_key_type": "I64", "gpus": 1}
+    assert "the reader's slot_size_array" in said(run(graph), "warning")
+    assert is_clean(run(graph | {"slot_size_array": []}))
+
+
+def test_training_and_evaluation_fill_the_slots_alike():
+    folders = [write_for_hugectr("train", CATS), write_for_hugectr("valid", dict(reversed(CATS.items())))]
+    report = check(folders, config())
+    assert errors(report) == ["model_mismatch"] and "Place 0 of `cats` is a" in said(report)
+
+
 def test_a_localized_table_is_sized_by_its_own_slots():
     table = {"slot_size_array": [10, 20], "max_vocabulary_size_per_gpu": 1}
     assert is_clean(lint(config(kind=LOCALIZED, table=table)))

@@ -54,6 +54,15 @@ def test_pytorch(change, rule, found):
         assert sorted(set(errors(report))) == found
 
 
+def test_a_name_that_looks_like_a_pattern_means_one_column():
+    model = pytorch() | {"features": {"a*": "t", "x[0]": "t"}}
+    for declaration in {"model": model}, imported({"model": model}):
+        report = check({"a*": [1, 10], "ab": [99, 99], "x[0]": [1, 1], "x0": [99, 99]}, schema=declaration)
+        assert (bad(report), errors(report)) == ({("a*", "out_of_vocabulary"): [1]}, [])
+        assert "device-side assert" in hint(report, "a*")
+        assert set(errors(check({"ab": [1], "x0": [1]}, schema=declaration))) == {"missing_column"}
+
+
 def test_padding_idx():
     report = check({"x": [[3, -1]]}, pytorch(padding_idx=-1))
     assert bad(report) == {("x", "out_of_vocabulary"): [0]} and "means row 9" in hint(report, "x")
@@ -75,6 +84,10 @@ def test_the_two_conventions_for_offsets():
 
 def test_weights_need_a_sum():
     assert errors(lint({"model": pytorch({"weights": "w"}, mode="max")})) == ["model_mismatch"]
+
+
+def test_weights_have_the_shape_of_their_ids():
+    assert errors(check({"x": [[1]], "w": [[[1.0]]]}, pytorch({"weights": "w"}))) == ["wrong_type"]
 
 
 def test_hints_speak_only_of_what_would_reach_the_trainer():

@@ -1,6 +1,10 @@
+from types import SimpleNamespace
+
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from tests.trainers.support import bad, check, hint, imported, is_clean, saved
+from tests.trainers.support import bad, check, errors, hint, imported, is_clean, said, saved
 
 GPT2 = {"model_type": "gpt2", "vocab_size": 50257, "n_positions": 4}
 
@@ -19,6 +23,12 @@ def test_an_added_padding_token():
         (GPT2, 4),
         ({"model_type": "bert", "max_position_embeddings": 6}, 6),
         ({"model_type": "roberta", "max_position_embeddings": 6, "pad_token_id": 1}, 4),
+        ({"model_type": "luke", "max_position_embeddings": 6, "position_embedding_type": "absolute"}, 4),
+        ({"model_type": "esm", "max_position_embeddings": 6, "position_embedding_type": "rotary"}, 7),
+        ({"model_type": "deberta-v2", "max_position_embeddings": 4}, 4),
+        ({"model_type": "deberta-v2", "max_position_embeddings": 4, "position_biased_input": False}, 7),
+        ({"model_type": "mpt", "max_seq_len": 4}, 4),
+        ({"model_type": "longt5", "n_positions": 4}, 7),
         ({"model_type": "llama", "max_position_embeddings": 4}, 7),
         ({"model_type": "new", "max_position_embeddings": 4, "rope_theta": 1e4}, 7),
         ({"model_type": "new", "max_position_embeddings": 4}, 7),
@@ -56,6 +66,34 @@ def test_labels_of_a_classifier():
     data = {"input_ids": [[1]] * 3}
     assert bad(check(data | {"labels": [2, 3, -100]}, config)) == {("labels", "out_of_vocabulary"): [1]}
     assert is_clean(check(data | {"labels": [0.5, 3.5, -1.0]}, config))
+    assert bad(check(data | {"label": [2, 3, 0]}, config)) == {("label", "out_of_vocabulary"): [1]}
+    assert "not checked" in said(check(data | {"labels": [2, 3, 0]}, GPT2), "warning")
+
+
+@pytest.mark.parametrize("unlabelled", ["a.parquet", "z.parquet"])
+def test_labels_that_only_some_files_have(unlabelled, here):
+    pq.write_table(pa.table({"input_ids": [[1]]}), unlabelled)
+    pq.write_table(pa.table({"input_ids": [[1]], "labels": [[-1]]}), "train.parquet")
+    assert errors(check(here, GPT2)) == ["missing_column"]
+
+
+def test_a_mask_may_be_a_matrix():
+    assert is_clean(check({"input_ids": [[1, 2]], "attention_mask": [[[[1, 0], [1, 1]]]]}, GPT2))
+
+
+def test_a_live_model_outranks_the_configuration_of_its_checkpoint():
+    class BertForTokenClassification:
+        def __init__(self):
+            self.config = {"vocab_size": 99, "architectures": ["BertForMaskedLM"], "num_labels": 3}
+
+        def get_input_embeddings(self):
+            return SimpleNamespace(num_embeddings=9)
+
+        def modules(self):
+            return [self]
+
+    report = check({"input_ids": [[8], [9], [8]], "labels": [[2], [2], [3]]}, BertForTokenClassification())
+    assert bad(report) == {("input_ids", "out_of_vocabulary"): [1], ("labels", "out_of_vocabulary"): [2]}
 
 
 def test_the_text_part_of_a_larger_model():

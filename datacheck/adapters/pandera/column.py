@@ -206,9 +206,8 @@ class _Values:
             keys["nullable_elements"] = True
         if self.type.may_be_float and "vocabulary" not in keys:
             nan_passes = self.nan_passes or bool(self.type.levels)
-            is_bounded = all(
-                abs(keys.get(side, math.inf)) < 6e4 for side in ("min", "max")
-            )  # even in float16
+            # Bounds that are finite even in float16.
+            is_bounded = all(abs(keys.get(side, math.inf)) < 6e4 for side in ("min", "max"))
             if nan_passes or not is_bounded:
                 keys["finite"] = False  # pandera takes infinity for a number like any other
                 self.demands.conditions += [] if nan_passes else [Condition("not NaN", _NOT_NAN)]

@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
 from datacheck.adapters.trainers.facts import Facts
+from datacheck.backends.arrow import Shape
 from datacheck.errors import SchemaError
 from datacheck.findings import Code, Finding, Reason
 from datacheck.schema.declaration import Capacity, Declaration, Keys
+from datacheck.schema.names import exact_key
 from datacheck.schema.spec import Spec
 from datacheck.schema.values import integer
 from datacheck.storage import Location
@@ -41,24 +43,46 @@ class Trainer:
     read: Callable[[Any, Location], Keys] = lambda configuration, folder: {}
 
 
+@dataclass(frozen=True)
+class _Absent:
+    """Columns that the trainer would read but the first file lacks. No later file may bring them."""
+
+    source: str
+    columns: tuple[str, ...]
+    description = "the same columns in every file"
+
+    def declare(self, shapes: Sequence[Shape]) -> Declaration:
+        message = f"{self.source} reads this column, but the first file lacks it. Validate the two apart."
+        met = [shape.name for shape in shapes if shape.name in self.columns]
+        findings = tuple(Finding.error("missing_column", message, column=name) for name in met)
+        return Declaration.parse({}, self.source, findings=findings)
+
+
 @dataclass
 class Draft:
     source: str  # names the trainer's declaration in messages
     facts: Facts
-    columns: dict[str, Keys] = field(default_factory=dict)
+    columns: dict[str, Keys] = field(default_factory=dict)  # as in a schema, so odd names are escaped
     checks: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     notes: dict[tuple[str, str], str] = field(default_factory=dict)
     capacities: list[Capacity] = field(default_factory=list)
     depends_on_data: str = ""  # why `columns` may turn out otherwise once there is data
+    _absent: set[str] = field(default_factory=set)
+
+    def finds(self, name: str) -> bool:
+        """For a column that the trainer reads if it is there."""
+        if not (is_there := self.facts.has(name)):
+            self._absent.add(name)
+        return is_there
 
     def column(self, name: str, **keys: Any) -> None:
-        self.columns.setdefault(name, {}).update({k: v for k, v in keys.items() if v is not None})
+        self.columns.setdefault(exact_key(name), {}).update(present(keys))
 
     def ids(self, name: str, rows: int, consequence: str, *, first: int = 0) -> None:
         """The column is looked up in a table. Of two tables, the rows that both have hold."""
         last = first + rows
-        if other := self.columns.get(name, {}).get("vocabulary"):
+        if other := self.columns.get(exact_key(name), {}).get("vocabulary"):
             start = other.get("first", 0)
             first, last = max(first, start), min(last, start + other["size"])
         self.column(name, vocabulary={"size": last - first} | ({"first": first} if first else {}))
@@ -68,6 +92,17 @@ class Draft:
             own and own.ids and own.size < last - first and first <= own.ids.start < own.ids.stop <= last
         ):
             self.note(name, consequence, "out_of_vocabulary")
+
+    def refuse_allow(self, name: str, rows: int, trainer: str) -> None:
+        """For a trainer that reads the files itself, so that no code of the user's can mask an id."""
+        spec = self.facts.schema.column(name)
+        allowed = (spec.allow if spec else None) or ()
+        if outside := [id for id in allowed if isinstance(id, int) and not 0 <= id < rows]:
+            self.fail(
+                f"{self.facts.schema.source} has {some(outside)} under `allow`, as never looked up. "
+                f"But {trainer} looks up every id, and takes only 0..{rows - 1}.",
+                name,
+            )
 
     def note(self, name: str, consequence: str, *reasons: Reason) -> None:
         """What the trainer would have done with the fault, for the violation's hint."""
@@ -83,12 +118,14 @@ class Draft:
         return SchemaError(f"{self.source}: model.{key}: {problem}")
 
     def declaration(self) -> Declaration:
+        may_meet_them = self._absent and self.facts.shapes and len(self.facts.files) > 1
         return Declaration.parse(
             {"columns": self.columns} | ({"checks": self.checks} if self.checks else {}),
             self.source,
             findings=tuple(self.findings),
             notes=self.notes,
             capacities=tuple(self.capacities),
+            deferred=(_Absent(self.source, tuple(sorted(self._absent))),) if may_meet_them else (),
         ).checked()
 
 

@@ -138,9 +138,9 @@ def _columns(
     numerical, label = settings.numerical, settings.label
     if settings.categorical is None and names[0] == f"_c{_CRITEO_DENSE + 1}":
         numerical = numerical or tuple(
-            filter(facts.has, (f"_c{1 + index}" for index in range(_CRITEO_DENSE)))
+            filter(draft.finds, (f"_c{1 + index}" for index in range(_CRITEO_DENSE)))
         )
-        label = label or ("_c0" if facts.has("_c0") else None)
+        label = label or ("_c0" if draft.finds("_c0") else None)
     return list(map(column, names)), list(map(column, numerical or ())), label and column(label)
 
 
@@ -163,6 +163,7 @@ def _declare_ids(settings: Settings, draft: Draft, name: str, feature: _Categori
     if dtype in ("int8", "int16"):
         consequence += f" Past the range of {dtype} it first wraps, and may then look valid."
     draft.ids(name, feature.rows, consequence)
+    draft.refuse_allow(name, feature.rows, "DLRM")
 
 
 def _check_flags(settings: Settings, draft: Draft, features: list[_Categorical]) -> None:

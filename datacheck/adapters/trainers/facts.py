@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from datacheck.backends.arrow import Shape, shapes_of
 from datacheck.schema.declaration import Declaration
+from datacheck.schema.names import exact_key
 from datacheck.storage import Location
 
 
@@ -29,7 +30,7 @@ class Facts:
 
     def has(self, column: str) -> bool:
         """Whether the data has this column, or the schema says that it will."""
-        return column in self.shapes or column in self.schema.names
+        return column in self.shapes or exact_key(column) in self.schema.standalone_keys
 
     def depth(self, column: str) -> int | None:
         """How many levels of lists a column has, where that is known."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from datacheck.adapters.trainers import tables
+from datacheck.adapters.trainers import tables, transformers
 from datacheck.adapters.trainers.base import Draft, Positive, Trainer, present
 from datacheck.adapters.trainers.safetensors import Header
 from datacheck.schema.declaration import Keys
@@ -92,8 +92,12 @@ def _lookups(settings: Settings, draft: Draft) -> Iterator[tuple[str, Feature, s
 def _arguments_of_bare_table(draft: Draft, table: Table) -> dict[str, Feature]:
     """A lone table's input, where the schema or the names of `forward`'s arguments leave no doubt."""
     facts, schema = draft.facts, draft.facts.schema
-    offsets = "offsets" if table.mode and facts.has("offsets") else None
-    weights = "per_sample_weights" if table.mode and facts.has("per_sample_weights") else None
+    offsets = "offsets" if table.mode and draft.finds("offsets") else None
+    weights = "per_sample_weights" if table.mode and draft.finds("per_sample_weights") else None
+    if table.mode and facts.depth("input") == 0 and not offsets:
+        draft.fail("An EmbeddingBag needs offsets beside flat ids.", "offsets", "missing_column")
+    elif table.mode and facts.width("input") is not None and (facts.depth("input") or 0) > 1:
+        draft.fail("An EmbeddingBag takes ids in one or two dimensions.", "input", "wrong_type")
     for candidates in (
         ["input"] * facts.has("input"),
         [name for name in schema.names if schema.vocabulary_of(name)],
@@ -123,7 +127,9 @@ def declare_lookup(draft: Draft, column: str, feature: Feature, name: str, table
     if weights := feature.weights or (column + WEIGHTS_SUFFIX if table.is_weighted else None):
         if table.mode not in (None, "sum"):
             draft.fail(f"Weights need sum pooling, but {name} pools by {table.mode}.", weights)
-        same_length_as = None if draft.facts.depth(column) == 0 else column
+        if (depth := draft.facts.depth(column)) is not None and (draft.facts.depth(weights) or 0) > depth:
+            draft.fail(f"It has more dimensions than its ids, {column}.", weights, "wrong_type")
+        same_length_as = None if depth == 0 else column
         draft.column(weights, same_length_as=same_length_as, dtype=None if feature.cast_to else table.dtype)
 
 
@@ -157,8 +163,11 @@ def recognises(given: Any) -> bool:
         return bool(given) and all(map(_is_table, given.values())) and "config" not in given
     if isinstance(given, list | tuple):
         return bool(given) and all(map(_is_config, given))
-    is_transformer = hasattr(given, "get_input_embeddings") and hasattr(given, "config")
-    return isinstance(given, Header) or _is_config(given) or (_is_module(given) and not is_transformer)
+    return (
+        isinstance(given, Header)
+        or _is_config(given)
+        or (_is_module(given) and not transformers.is_live(given))
+    )
 
 
 def read(given: Any, folder: Location) -> Keys:
@@ -189,7 +198,7 @@ def read(given: Any, folder: Location) -> Keys:
 
 
 def _tables_in(model: Any) -> Iterator[tuple[str, Keys]]:
-    modules = dict(model.named_modules())
+    modules = dict(model.named_modules(remove_duplicate=False))  # Features may share a table.
     collections: set[str] = set()
     names: set[str] = set()
     for path, module in modules.items():
@@ -243,9 +252,9 @@ def _from_config(config: Any) -> Keys:
 
 def _from_module(module: Any) -> Keys:
     dtype = str(getattr(getattr(module, "weight", None), "dtype", "")).removeprefix("torch.")
-    keys = ("num_embeddings", "padding_idx", "mode", "include_last_offset")
+    keys = {key: getattr(module, key, None) for key in ("padding_idx", "mode", "include_last_offset")}
     return present(
-        {key: getattr(module, key, None) for key in keys} | {"dtype": dtype if dtype in DTYPES else None}
+        {"num_embeddings": tables.rows_of(module), **keys, "dtype": dtype if dtype in DTYPES else None}
     )
 
 

@@ -30,7 +30,7 @@ def lookups(
     """Each column, its settings and its table. Without `features`, tables and columns pair by name."""
     if features:
         return [(column, each, _table_of(draft, tables, column, each)) for column, each in features.items()]
-    found = {name: next(filter(draft.facts.has, _spellings(name)), None) for name in tables}
+    found = {name: next(filter(draft.finds, _spellings(name)), None) for name in tables}
     if idle := [name for name, column in found.items() if column is None]:
         draft.depends_on_data = "A table that no feature names serves the column of its own name."
         if draft.facts.has_data:
@@ -57,6 +57,12 @@ def _table_of(draft: Draft, tables: Mapping[str, Any], column: str, feature: Fea
         raise draft.mistake(f"features.{column}", f"{wanted!r} may be any of the tables {some(found)}.")
     advice = did_you_mean(wanted, tables) or f" The tables are {some(tables) or 'missing'}."
     raise draft.mistake(f"features.{column}", f"there is no table {wanted!r}.{advice}")
+
+
+def rows_of(module: Any) -> Any:
+    """PyTorch's own tables go by their weight, which may have been replaced. Others may hold only a shard."""
+    shape: Any = module.weight.shape if type(module).__module__ == "torch.nn.modules.sparse" else ()
+    return shape[0] if len(shape) == 2 else getattr(module, "num_embeddings", None)
 
 
 def check_padding_idx(draft: Draft, column: str, table: str, rows: int, padding_idx: int | None) -> None:

@@ -1,7 +1,8 @@
-"""From an Airflow connection to a file system."""
+"""From Airflow's connections to file systems."""
 
 from __future__ import annotations
 
+from functools import cache
 from typing import Any
 
 from airflow.sdk import Connection
@@ -10,23 +11,48 @@ from airflow.sdk.io import get_fs
 from datacheck.credentials import without_secrets
 from datacheck.errors import UsageError
 from datacheck.integrations.airflow.exceptions import AirflowNotFoundException
+from datacheck.integrations.airflow.paths import as_text, conn_id_of
+from datacheck.storage import locate
 from datacheck.storage.trouble import storage_errors
 from datacheck.storage.urls import URL, PatientS3
 
 
-def filesystem_of(conn_id: str, paths: list[Any]) -> Any:
-    """For the first URL among the paths. An AWS connection serves S3 wherever its URLs stand."""
+class Stores:
+    """The file systems of one task. A path with a connection of its own keeps to it."""
+
+    def __init__(self, paths: list[Any], conn_id: str | None, filesystem: Any) -> None:
+        self._open = cache(_filesystem_of)
+        self._is_given = filesystem is not None
+        if conn_id and not self._is_given:
+            schemes = (_scheme_of(path) for path in paths if not conn_id_of(path))
+            filesystem = self._open(conn_id, next(filter(None, schemes), None))
+        self.filesystem = filesystem
+
+    def place(self, path: Any, *, is_data: bool = False) -> Any:
+        if not isinstance(text := as_text(path), str):
+            return path
+        if conn_id := conn_id_of(path):
+            return locate(text, self._open(conn_id, _scheme_of(path)))
+        # Unlike a given file system, a connection leaves plain paths on the local disk.
+        return locate(text, self.filesystem, on_filesystem=is_data and self._is_given)
+
+
+def _scheme_of(path: Any) -> str | None:
+    url = URL.match(text) if isinstance(text := as_text(path), str) else None
+    return url[1] if url and url[1] != "file" else None
+
+
+def _filesystem_of(conn_id: str, scheme: str | None) -> Any:
+    """An AWS connection serves S3 whatever the scheme, as its URLs may also stand inside a schema."""
     try:
         connection = Connection.get(conn_id)
     except AirflowNotFoundException:
         raise UsageError(f"Airflow has no connection {conn_id!r}.") from None
-    urls = (URL.match(path) for path in paths if isinstance(path, str))
-    schemes = [url[1] for url in urls if url and url[1] != "file"]
     with storage_errors("use the connection", repr(conn_id)):
         try:
-            if connection.conn_type == "aws" or {"s3", "s3a"} & set(schemes[:1]):
+            if connection.conn_type == "aws" or scheme in ("s3", "s3a"):
                 return _s3(conn_id)
-            return get_fs(schemes[0], conn_id) if schemes else None
+            return get_fs(scheme, conn_id) if scheme else None
         except (ImportError, ValueError) as error:
             cause = without_secrets(str(error))
     raise UsageError(f"The connection {conn_id!r} needs the Airflow provider of its store: {cause}")
@@ -34,7 +60,13 @@ def filesystem_of(conn_id: str, paths: list[Any]) -> Any:
 
 def _s3(conn_id: str) -> PatientS3:
     """pyarrow's own, which unlike Airflow's can be sent to a cluster and needs no s3fs."""
-    from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+    try:
+        from airflow.providers.amazon.aws.hooks.s3 import S3Hook
+    except ImportError:
+        raise UsageError(
+            f"The connection {conn_id!r} needs Airflow's Amazon provider. "
+            "Run: pip install apache-airflow-providers-amazon"
+        ) from None
 
     hook = S3Hook(conn_id)
     settings = hook.conn_config

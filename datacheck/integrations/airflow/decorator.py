@@ -48,11 +48,10 @@ def datacheck_task(
     python_callable: Callable[..., Any] | None = None, multiple_outputs: bool | None = None, **kwargs: Any
 ) -> Any:
     """Takes the operator's arguments. The function returns the data, or a dict of further arguments."""
+    # `multiple_outputs` is not inferred, as what the function returns is not the task's value.
     return task_decorator_factory(
         python_callable=python_callable,
-        multiple_outputs=bool(
-            multiple_outputs
-        ),  # not inferred: what the function returns is not the task's value
+        multiple_outputs=bool(multiple_outputs),
         decorated_operator_class=_DatacheckDecoratedOperator,
         **kwargs,
     )

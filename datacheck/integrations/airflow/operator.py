@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,12 +9,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from airflow.sdk import Asset, BaseOperator, BaseOperatorLink, ObjectStoragePath
+from airflow.sdk import Asset, BaseOperator, BaseOperatorLink
 
 from datacheck.credentials import without_credentials
-from datacheck.errors import DatacheckError, RetryableError, UsageError
+from datacheck.errors import UsageError
 from datacheck.integrations.airflow import summary as summaries
 from datacheck.integrations.airflow.exceptions import AirflowFailException, AirflowSkipException
+from datacheck.integrations.airflow.paths import as_text
 
 if TYPE_CHECKING:
     from datacheck.report.report import Report
@@ -96,7 +96,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
 
     def _clean_asset(self) -> Asset:
         """Airflow must know an asset before a run, so a templated path gives its fixed folder."""
-        path = _as_text(self.clean)
+        path = as_text(self.clean)
         fixed, *templated = path.replace("{%", "{{").split("{{") if isinstance(path, str) else [""]
         folder = without_credentials(fixed.rpartition("/")[0] if templated else fixed).rstrip("/")
         if not folder or folder.endswith(":"):
@@ -107,11 +107,11 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         self._cancel = threading.Event()
         try:
             report = self._validate(self._arguments(context))
-        except DatacheckError as error:
+        except BaseException as error:  # which `execution_timeout` raises
             context["ti"].xcom_push(key=summaries.KEY, value=summaries.of_error(error))
-            if isinstance(error, RetryableError):
-                raise
-            raise AirflowFailException(str(error)) from None
+            if isinstance(error, UsageError):
+                raise AirflowFailException(str(error)) from None
+            raise
 
         self.log.info("%s", str(report))
         summary = summaries.of_report(report)
@@ -143,7 +143,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
 
     def _validate(self, given: dict[str, Any]) -> Report:
         from datacheck import api
-        from datacheck.integrations.airflow.connections import filesystem_of
+        from datacheck.integrations.airflow.connections import Stores
         from datacheck.integrations.dask import connect
 
         # A mapped task's results arrive as a lazy sequence.
@@ -152,21 +152,17 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         paths = [*data, *(given[name] for name in PATHS[1:])]
         if "" in paths:
             raise UsageError("A path is empty. Did its template render as intended?")
-        conn_ids = [given["conn_id"], *map(_conn_id_of, paths)]
-        data, filesystem = [_as_text(path) for path in data], given["filesystem"]
-        if filesystem is None and (conn_id := next(filter(None, conn_ids), None)):
-            filesystem = filesystem_of(conn_id, [_as_text(path) for path in paths])
-            data = [_as_url(path) for path in data]  # or a plain path would be sought on the store
+        stores = Stores(paths, given["conn_id"], given["filesystem"])
         can_resume = given["out"] is not None or given["state"] is not None
         with ExitStack() as stack:
             return api.validate(
-                data,
-                **{name: _as_text(given[name]) for name in PATHS[1:]},
+                [stores.place(path, is_data=True) for path in data],
+                **{name: stores.place(given[name]) for name in PATHS[1:]},
                 **{name: given[name] for name in _PASSED_ON},
                 max_bad=None if given["max_bad"] == "" else given["max_bad"],
                 resume=can_resume if given["resume"] is None else given["resume"],
                 executor=stack.enter_context(connect(given["scheduler"])) if given["scheduler"] else None,
-                filesystem=filesystem,
+                filesystem=stores.filesystem,
                 progress=self._log_progress(),
                 cancel=self._cancel,
             )
@@ -181,22 +177,3 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
                 self.log.info("%s", f"{progress.share:.0%}, {progress.rows:,} rows, {progress.bad:,} bad")
 
         return log
-
-
-def _conn_id_of(path: Any) -> str | None:
-    if not isinstance(path, ObjectStoragePath):
-        return None
-    conn_id: str | None = getattr(path, "conn_id", None) or path.storage_options.get("conn_id")  # as in 3.1
-    return conn_id
-
-
-def _as_text(path: Any) -> Any:
-    if isinstance(path, ObjectStoragePath):
-        return path.path if path.protocol in ("", "file", "local") else f"{path.protocol}://{path.path}"
-    return os.fspath(path) if isinstance(path, os.PathLike) else path
-
-
-def _as_url(path: Any) -> Any:
-    return (
-        Path(path).expanduser().absolute().as_uri() if isinstance(path, str) and "://" not in path else path
-    )

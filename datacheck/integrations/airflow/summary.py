@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from datacheck.credentials import without_secrets
+from datacheck.errors import DatacheckError
+
 if TYPE_CHECKING:
     from datacheck.report.report import Report
 
@@ -33,11 +36,8 @@ def of_report(report: Report) -> dict[str, Any]:
     }
 
 
-def of_error(error: Exception) -> dict[str, Any]:
+def of_error(error: BaseException) -> dict[str, Any]:
+    is_ours = isinstance(error, DatacheckError)
+    message = str(error) if is_ours else without_secrets(f"{type(error).__name__}: {error}")
     unknown = "rows", "bad", "repaired", "files", "violations", "findings", "report", "page", "clean"
-    return {
-        "status": "error",
-        "complete": False,
-        **dict.fromkeys(unknown),
-        "error": str(error)[:_LONGEST_ERROR],
-    }
+    return {"status": "error", "complete": False, **dict.fromkeys(unknown), "error": message[:_LONGEST_ERROR]}

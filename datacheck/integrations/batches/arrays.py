@@ -94,6 +94,8 @@ class Importer:
     def _shared(self, given: Any, name: str) -> Array:
         if (torch := sys.modules.get("torch")) and isinstance(given, torch.Tensor):
             return self._from_torch(torch, given, name)
+        if np.ma.is_masked(given):
+            raise ValueError("it is masked, and ragged values and their offsets cannot hold nulls.")
         if isinstance(given, np.ndarray | list | tuple):
             return np.asarray(given)
         memory, _ = given.__dlpack_device__()

@@ -68,7 +68,8 @@ class _Content(pickle.Pickler):
         if isinstance(given, type | FunctionType):
             return NotImplemented if given is int or given is tuple else (int, (id(given),))
         if (torch := sys.modules.get("torch")) and isinstance(given, torch.nn.Module):
-            return tuple, ([(name, _settings(part)) for name, part in given.named_modules()],)
+            parts = given.named_modules(remove_duplicate=False)
+            return tuple, ([(name, _settings(part)) for name, part in parts],)
         return NotImplemented
 
 

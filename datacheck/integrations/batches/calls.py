@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import count
 from typing import Any, Generic, TypeVar
 
 from datacheck.errors import ValidationFailed
@@ -66,14 +67,19 @@ class Guarded(Generic[B]):
 
     def __iter__(self) -> Iterator[B]:
         checker, has_warned = checker_for(self._schema, self._model), False
-        for number, batch in enumerate(self._loader):
+
+        def checked(number: int, batch: B) -> B:
+            nonlocal has_warned
             report = checker.check(batch, self._model, self._names, self._device, number)
             if not report.ok:
                 raise ValidationFailed(report)
             if report.has_remarks and not has_warned:
                 logging.getLogger("datacheck").warning("%s", report)
                 has_warned = True
-            yield batch
+            return batch
+
+        # A generator would end with its first error, and silently drop the rest of the epoch.
+        return map(checked, count(), self._loader)
 
     def __next__(self) -> B:
         self._stepped = self._stepped or iter(self)

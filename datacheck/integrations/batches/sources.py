@@ -116,7 +116,7 @@ def _through_arrow(source: Single, given: Any, into: Reading) -> None:
             array = given.to_arrow()
         elif isinstance(given, pa.Array | pa.ChunkedArray):
             array = given
-        elif isinstance(given, str | bytes):
+        elif isinstance(given, str | bytes | int | float | np.generic | None):  # of a single sample
             array = pa.array([given])
         else:
             # A float column of pandas has no null but NaN. It counts as one only where nulls are declared.

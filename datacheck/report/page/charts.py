@@ -65,7 +65,7 @@ def histogram(
 
 
 def span(seen: tuple[float, float], allowed: tuple[float, float], description: str) -> Html:
-    """The ids that were seen, over those that are allowed. Both ranges are inclusive."""
+    """The ids or lengths that were seen, over those that are allowed. Both ranges are inclusive."""
     start, stop = min(seen[0], allowed[0]), max(seen[1], allowed[1]) + 1
 
     def band(tone: str, first: float, last: float) -> Html | None:

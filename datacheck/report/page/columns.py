@@ -51,7 +51,7 @@ def _values(column: Document) -> Content:
         return None
     seen, vocabulary = (column["min"], column["max"]), column.get("vocabulary", {})
     if "first" not in vocabulary:
-        caption = f"Values {_between(*seen)}, mean {number(column['mean'])}"
+        caption = f"Values {number(seen[0])} to {number(seen[1])}, mean {number(column['mean'])}"
         return tag("h4", caption), _histogram(column, None, None, caption)
     allowed = vocabulary["first"], vocabulary["last"]
     caption = f"Ids {_between(*seen)}, vocabulary {_between(*allowed)}"
@@ -60,10 +60,13 @@ def _values(column: Document) -> Content:
 
 def _lengths(lengths: Document) -> Content:
     low, high = (lengths.get("limits", {}).get(side) for side in ("min", "max"))
-    caption = f"Lengths {_between(lengths['min'], lengths['max'])}, mean {lengths['mean']:.1f}"
+    seen, strip = (lengths["min"], lengths["max"]), None
+    caption = f"Lengths {_between(*seen)}, mean {lengths['mean']:.1f}"
     if low is not None or high is not None:
         caption += f", limits {_between(low, high)}"
-    return tag("h4", caption), _histogram(lengths, low, high, caption)
+        # A bin can straddle a limit, and then only this shows the offenders.
+        strip = charts.span(seen, (low or 0, max(seen[1], low or 0) if high is None else high), caption)
+    return tag("h4", caption), strip, _histogram(lengths, low, high, caption)
 
 
 def _histogram(measured: Document, first: int | None, last: int | None, caption: str) -> Html | None:
@@ -80,10 +83,7 @@ def _histogram(measured: Document, first: int | None, last: int | None, caption:
 def _frequent(column: Document) -> Content:
     rows = [
         charts.Bar(
-            [
-                printable(each["id"], 30),
-                None if each.get("raw") is None else tag("span.quiet", " = ", printable(each["raw"], 40)),
-            ],
+            [printable(each["id"], 30), _meaning(each)],
             each["count"],
             percent(each["count"] / max(column["values"], 1)),
             "plain",
@@ -91,6 +91,12 @@ def _frequent(column: Document) -> Content:
         for each in column.get("top", ())[:_TOP_IDS]
     ]
     return (tag("h4", "Most frequent"), charts.bars(rows)) if rows else None
+
+
+def _meaning(entry: Document) -> Html | None:
+    if entry.get("raw") is not None:
+        return tag("span.quiet", " = ", printable(entry["raw"], 40))
+    return tag("span.quiet", f" ({' or '.join(entry['reserved'])})") if "reserved" in entry else None
 
 
 def _between(low: object, high: object) -> str:

@@ -3,7 +3,6 @@
 import os
 import signal
 import threading
-import time
 from datetime import timedelta
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from airflow.sdk import Asset, ObjectStoragePath, dag, task
 from datacheck.integrations.airflow import DatacheckOperator
 
 LAKE = os.environ["CLICKS_LAKE"]
-SCHEMA = f"{LAKE}/schema.json"
+SCHEMA = f"{LAKE}/schema.yaml"
 AT_ONCE = {"retries": 2, "retry_delay": timedelta(0)}
 
 
@@ -21,7 +20,7 @@ def after():
     pass
 
 
-def faltering_disk(trouble):
+def faltering_disk(name, trouble):
     """The local disk as a store, which calls `trouble` the first time that the fourth file is read."""
     from fsspec.implementations.dirfs import DirFileSystem
     from fsspec.implementations.local import LocalFileSystem
@@ -30,7 +29,7 @@ def faltering_disk(trouble):
         cachable = False
 
         def cat_file(self, path, **options):
-            if path.endswith("part_0004.parquet") and not (mark := Path(LAKE, trouble.__name__)).exists():
+            if path.endswith("part_0004.parquet") and not (mark := Path(LAKE, f"{name}.met")).exists():
                 mark.touch()
                 trouble()
             return super().cat_file(path, **options)
@@ -42,9 +41,8 @@ def time_out():
     raise TimeoutError("the store timed out")
 
 
-def terminate():
-    signal.pthread_kill(threading.main_thread().ident, signal.SIGTERM)  # how Airflow kills a task
-    time.sleep(1)
+def send(number):
+    signal.pthread_kill(threading.main_thread().ident, number)
 
 
 @dag(default_args=AT_ONCE)
@@ -57,6 +55,7 @@ def on_failure():
         check >> after.override(task_id=f"after_{choice}")()
     DatacheckOperator(task_id="no_data", data=f"{LAKE}/absent", schema=SCHEMA, on_failure="warn")
     DatacheckOperator(task_id="no_connection", data=f"{LAKE}/clicks", schema=SCHEMA, conn_id="absent")
+    DatacheckOperator(task_id="no_provider", data="absent://lake/clicks", schema=SCHEMA, conn_id="other")
 
 
 @dag
@@ -94,21 +93,30 @@ def mapped():
 def interrupted():
     @task.datacheck(schema=SCHEMA, max_bad=6, threads=1, out=f"{LAKE}/retried", **AT_ONCE)
     def retried():
-        return {"data": "clicks", "filesystem": faltering_disk(time_out)}
+        return {"data": "clicks", "filesystem": faltering_disk("retried", time_out)}
 
     @task.datacheck(schema=SCHEMA, max_bad=6, threads=1, out=f"{LAKE}/killed")
-    def killed():
-        return {"data": "clicks", "filesystem": faltering_disk(terminate)}
+    def killed(task=None):
+        def terminate():
+            send(signal.SIGTERM)  # how Airflow kills a task
+            task._cancel.wait(60)
 
-    retried(), killed()
+        return {"data": "clicks", "filesystem": faltering_disk("killed", terminate)}
+
+    @task.datacheck(schema=SCHEMA, max_bad=6, out=f"{LAKE}/late", execution_timeout=timedelta(hours=1))
+    def late():
+        return {"data": "clicks", "filesystem": faltering_disk("late", lambda: send(signal.SIGALRM))}
+
+    retried(), killed(), late()
 
 
 @dag(default_args=AT_ONCE | {"schema": SCHEMA, "max_bad": 6})
 def on_s3():
-    paths = {"out": "s3://lake/airflow/{{ ds }}/out", "clean": "s3://lake/airflow/{{ ds }}/clean"}
-    DatacheckOperator(task_id="remote", data="s3://lake/clicks", conn_id="lake", **paths)
+    DatacheckOperator(task_id="upload", data=f"{LAKE}/clicks", out="s3://lake/uploaded", conn_id="lake")
     DatacheckOperator(
-        task_id="upload", data=f"{LAKE}/clicks", out=ObjectStoragePath("s3://lake@lake/uploaded")
+        task_id="two_connections",
+        data=ObjectStoragePath("s3://reader@lake/clicks"),
+        out=ObjectStoragePath("s3://lake/{{ task.task_id }}", conn_id="lake"),
     )
     DatacheckOperator(task_id="wrong_key", data="s3://lake/clicks", conn_id="wrong")
 

@@ -43,10 +43,7 @@ def main(runs, target):
     upgradedb()
     bag = DagBag()
     assert not bag.import_errors, bag.import_errors
-    outcomes = {
-        name: outcome(bag.dags[dag_id], day, conf)
-        for day, (name, (dag_id, conf)) in enumerate(runs.items(), 1)
-    }
+    outcomes = {name: outcome(bag.dags[dag_id], day, conf) for name, (dag_id, day, conf) in runs.items()}
     Path(target).write_text(json.dumps(outcomes))
 
 

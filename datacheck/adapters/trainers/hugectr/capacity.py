@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
-from datacheck.adapters.trainers.base import Draft
-from datacheck.adapters.trainers.hugectr.reader import Slot
+from datacheck.adapters.trainers.base import Draft, some
+from datacheck.adapters.trainers.hugectr.reader import BAD_ROW, Slot
 from datacheck.adapters.trainers.hugectr.settings import Embedding, Settings
 from datacheck.errors import did_you_mean
 from datacheck.schema.declaration import Capacity
@@ -33,15 +33,28 @@ def declare_tables(settings: Settings, draft: Draft, slots: list[Slot]) -> None:
                 f"{len(own)} slots."
             )
         elif "OneHot" in embedding.type:
-            _check_one_hot(draft, name, embedding, own)
+            _declare_one_hot(settings, draft, name, embedding, own)
         elif embedding.type.startswith(("DistributedSlot", "LocalizedSlot")):
             _declare_hashed(settings, draft, name, embedding, own)
         else:
             draft.warn(f"The capacity of {name} is not checked: its type {embedding.type} is not known.")
+    bottoms = {embedding.bottom for embedding in (settings.embeddings or {}).values()}
+    if None not in bottoms and (unread := {slot.input for slot in slots} - bottoms):
+        draft.warn(
+            f"No table is known for {some(sorted(name or 'the slots' for name in unread))}, so its capacity "
+            "is not checked. Embedding collections are not read; other tables go under `model.embeddings`."
+        )
 
 
-def _check_one_hot(draft: Draft, name: str, embedding: Embedding, slots: Sequence[Slot]) -> None:
-    for at, (slot, rows) in enumerate(zip(slots, embedding.slot_size_array or (), strict=False)):
+def _declare_one_hot(
+    settings: Settings, draft: Draft, name: str, embedding: Embedding, slots: Sequence[Slot]
+) -> None:
+    """A key's row is the key less the rows of the earlier slots."""
+    if not (sizes := embedding.slot_size_array or ()):
+        draft.warn(f"The capacity of {name} is not checked, for want of its slot_size_array.")
+    for at, (slot, rows) in enumerate(zip(slots, sizes, strict=False)):
+        if settings.slot_size_array == () and slot.column and rows:  # The reader adds nothing to an id.
+            draft.ids(slot.column, rows, BAD_ROW, first=sum(sizes[:at]))
         if slot.size not in (None, rows):
             message = (
                 f"Slot {at} has {slot.size:,} ids in the reader and {rows:,} rows in {name}, "
@@ -65,7 +78,8 @@ def _declare_hashed(
         sizes = embedding.slot_size_array or ()
         ranges = [range(start := sum(sizes[:at]), start + size) for at, size in enumerate(sizes)]
     most = max(_keys_on(gpu, gpus, ranges, placement) for gpu in range(gpus))
-    if is_bounded and most <= rows:
+    # An id past its slot that only warns is one more key.
+    if is_bounded and most <= rows and "out_of_vocabulary" not in (draft.facts.schema.spec.warn or ()):
         return
 
     if slots and all(slot.column for slot in slots):

@@ -37,7 +37,6 @@ def read(document: Any, folder: Location) -> Keys:
         | {
             "label_dim": sum(labels) if isinstance(labels, list) else labels,
             "dense_dim": data["dense"]["dense_dim"],
-            "slot_size_array": data.get("slot_size_array"),
             "slot_order": "listed"
             if any("max_feature_num_per_sample" in each for each in inputs.values())
             else None,
@@ -58,10 +57,11 @@ def _known(keys: Keys, spec: type[Input | Embedding]) -> Keys:
 def _solver(solver: Keys | None, data: Keys) -> Keys:
     """A graph JSON has no solver: what is missing there is unknown, and not a default."""
     if solver is None:
-        return {"format": data.get("format")}
+        return {key: data.get(key) for key in ("format", "slot_size_array")}
     nodes = solver.get("gpu") or []
     return {
         "format": data.get("format", "Norm"),
+        "slot_size_array": data.get("slot_size_array", []),
         "input_key_type": solver.get("input_key_type", "I32"),
         "gpus": sum(len(node) if isinstance(node, list) else 1 for node in nodes) or None,
     }

@@ -59,9 +59,8 @@ def _entries(file_list: Location, validated: set[Location]) -> set[Location]:
         count, entries = read_file_list(file_list.read(limits.SIDE_FILE_BYTES))
     except ValueError:
         return set()
-    entries = [
-        entry.removeprefix(file_list.scheme) for entry in entries[:count]
-    ]  # HugeCTR stops at the count
+    # HugeCTR stops at the count.
+    entries = [entry.removeprefix(file_list.scheme) for entry in entries[:count]]
     if not entries:
         return set()
     folders = [file_list.parent]

@@ -16,7 +16,7 @@ _KEY_TYPES = {"I32": "uint32", "I64": "int64"}
 
 _BAD_ID = "HugeCTR checks no range: such an id silently shares its key, and so its row, with another slot."
 _BAD_LAST_ID = "HugeCTR checks no range: such an id silently takes a row that the table may not have."
-_BAD_ROW = "The OneHot embedding takes such an id as a row number: a wrong row, or an illegal memory access."
+BAD_ROW = "The OneHot embedding takes such an id as a row number: a wrong row, or an illegal memory access."
 _NULL = "HugeCTR never looks at nulls, and reads an undefined value in their place."
 _TOO_MANY = "HugeCTR checks no length: the extra keys overwrite other rows' keys, or leave the buffer."
 _EMPTY_KEY = "HugeCTR marks the empty places of its hash table with the largest key."
@@ -68,7 +68,7 @@ def declare_columns(settings: Settings, draft: Draft, roles: Roles, slots: list[
         _declare_lengths(draft, name, sparse, [slot.column for slot in slots if slot.input == name])
     _declare_floats(settings, draft, roles, "conts", "dense_dim")
     _declare_floats(settings, draft, roles, "labels", "label_dim")
-    for name in draft.columns:
+    for name in (*(roles.cats or ()), *(roles.conts or ()), *(roles.labels or ())):
         draft.note(name, _NULL, "null_value", "null_element")
     if draft.facts.files and settings.format != "Parquet":
         draft.warn(
@@ -81,13 +81,12 @@ def _check_keys(settings: Settings, draft: Draft, slots: list[Slot]) -> None:
     if settings.input_key_type and keys > (most := exact_integers(_KEY_TYPES[settings.input_key_type])[-1]):
         message = f"The slot sizes add up to {keys:,} keys, but {settings.input_key_type} has only {most:,}."
         draft.fail(message, code="dtype_too_narrow")
-    unknown = ["input_key_type"] * (not settings.input_key_type) + ["slot_size_array"] * (
-        not settings.slot_size_array
-    )
-    if draft.facts.has_data and not settings.input_key_type:
+    unknown = [key for key in ("input_key_type", "slot_size_array") if getattr(settings, key) is None]
+    if draft.facts.has_data and unknown:
+        empty = " Write `slot_size_array: []` if it has none." * ("slot_size_array" in unknown)
         draft.warn(
-            f"{draft.source} does not hold the reader's {' or '.join(unknown)}. "
-            "Copy from the training script to `model`."
+            f"{draft.source} does not hold the reader's {' or '.join(unknown)}, so the data is not checked "
+            f"against that. Copy from the training script to `model`.{empty}"
         )
 
 
@@ -124,7 +123,8 @@ def _declare_keys(settings: Settings, draft: Draft, slot: Slot, name: str, *, is
     if slot.size:
         embeddings = (settings.embeddings or {}).values()
         is_one_hot = any("OneHot" in each.type and each.bottom in (None, slot.input) for each in embeddings)
-        draft.ids(name, slot.size, _BAD_ROW if is_one_hot else _BAD_LAST_ID if is_last else _BAD_ID)
+        draft.ids(name, slot.size, BAD_ROW if is_one_hot else _BAD_LAST_ID if is_last else _BAD_ID)
+        draft.refuse_allow(name, slot.size, "HugeCTR")
     elif key_type and (shape := draft.facts.shapes.get(name)) and str(shape.type) == _KEY_TYPES[key_type]:
         draft.column(name, max=exact_integers(_KEY_TYPES[key_type])[-1] - 1 - slot.shift)
         draft.note(name, _EMPTY_KEY, "out_of_range")

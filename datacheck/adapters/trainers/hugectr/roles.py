@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import zip_longest
 
 from datacheck import limits
 from datacheck.adapters.trainers.base import Draft, some
@@ -49,6 +50,8 @@ def find_roles(settings: Settings, draft: Draft) -> Roles:
         )
     try:
         found = _read(file, settings)
+        for other in _other_metadata_files(draft, file):
+            _compare(draft, found, _read(file := other, settings))
     except (ValueError, LookupError, TypeError, RecursionError) as error:
         draft.fail(
             f"{file} does not say which columns fill the slots: {error!r:.200}.", code="stale_metadata"
@@ -79,6 +82,23 @@ def _metadata_file(draft: Draft) -> Location | None:
     elif merlin_file := facts.schema.merlin_file:
         folders = [merlin_file.parent.parent if merlin_file.parent.name == ".merlin" else merlin_file.parent]
     return next((file for folder in folders if (file := folder / METADATA_JSON).is_file()), None)
+
+
+def _other_metadata_files(draft: Draft, first: Location) -> list[Location]:
+    """HugeCTR reads one for each file list, so that training and evaluation can differ."""
+    folders = dict.fromkeys(file.parent for file in draft.facts.files)
+    return [file for folder in folders if (file := folder / METADATA_JSON) != first and file.is_file()]
+
+
+def _compare(draft: Draft, first: Roles, other: Roles) -> None:
+    for role in _ROLES:
+        for at, (ours, theirs) in enumerate(zip_longest(getattr(first, role), getattr(other, role))):
+            if ours != theirs:
+                draft.fail(
+                    f"Place {at} of `{role}` is {ours or 'empty'} by {first.source}, "
+                    f"but {theirs or 'empty'} by {other.source}. HugeCTR goes by places, not by names."
+                )
+                break
 
 
 def _read(file: Location, settings: Settings) -> Roles:

@@ -1,0 +1,19 @@
+"""The kinds of path that a task may be given. Anything else, such as a schema as a dict, passes through."""
+
+import os
+from typing import Any
+
+from airflow.sdk import ObjectStoragePath
+
+
+def as_text(path: Any) -> Any:
+    if isinstance(path, ObjectStoragePath):
+        return path.path if path.protocol in ("", "file", "local") else f"{path.protocol}://{path.path}"
+    return os.fspath(path) if isinstance(path, os.PathLike) else path
+
+
+def conn_id_of(path: Any) -> str | None:
+    if not isinstance(path, ObjectStoragePath):
+        return None
+    conn_id: str | None = getattr(path, "conn_id", None) or path.storage_options.get("conn_id")  # as in 3.1
+    return conn_id
