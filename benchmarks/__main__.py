@@ -32,8 +32,10 @@ a missed target is only reported.
 import argparse
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from benchmarks import machine, tables
 from benchmarks.suites import Case, clean, memory, profile, scaling, scan
@@ -48,14 +50,14 @@ def make_parser() -> argparse.ArgumentParser:
     )
     add = parser.add_argument
     add("select", nargs="*", metavar="SUITE[/CASE]", help="such as scan, or 'scan/criteo-*' (default: all)")
-    add("--data", type=Path, default=Path("build/bench-data"), help="keeps generated data: 45 GB at scale 1")
+    add("--data", type=Path, default=Path("build/bench-data"), help="the folder for generated data")
+    add("--keep", action="store_true", help="keep the data for later runs: 45 GB in all at scale 1")
     add("--scale", type=float, default=1.0, help="share of the full size; the targets are meant for 1")
     add("--pages", type=int, choices=(1, 2), default=1, help="version of the parquet data pages")
     add("--threads", type=int, default=machine.cores(), help="for every contender (default: all cores)")
     add("--repeat", type=int, default=3, help="runs of datacheck and of the leading peers (default: 3)")
     add("--peer", action="append", choices=PEERS, help="scan beside this peer only; may be repeated")
     add("--list", action="store_true", help="name the selected cases, and stop")
-    add("--generate", action="store_true", help="write the data of the selected cases, and stop")
     return parser
 
 
@@ -63,13 +65,21 @@ def matches(suite: str, case: Case, pattern: str) -> bool:
     return pattern == suite or fnmatchcase(f"{suite}/{case.name}", pattern)
 
 
-def run_suite(suite: str, cases: list[Case], settings: Settings) -> list[str]:
+def measure(case: Case, settings: Settings, *, keep: bool) -> dict[str, tables.Row]:
+    if keep:
+        return case.measure(settings, *case.datasets)
+    settings.data.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=settings.data) as folder:
+        return case.measure(replace(settings, data=Path(folder)), *case.datasets)
+
+
+def run_suite(suite: str, cases: list[Case], settings: Settings, *, keep: bool) -> list[str]:
     """Prints the suite's first table row by row and the others at its end. Returns what failed."""
     failed, rows, live_table = [], defaultdict(list), None
     for case in cases:
         print(f"{suite}/{case.name}", file=sys.stderr)
         try:
-            measured = case.measure(settings, *case.datasets)
+            measured = measure(case, settings, keep=keep)
         except RunFailed as failure:
             print(failure, file=sys.stderr)
             failed.append(f"{suite}/{case.name}")
@@ -88,11 +98,11 @@ def run_suite(suite: str, cases: list[Case], settings: Settings) -> list[str]:
     return failed
 
 
-def run(selected: dict[str, list[Case]], settings: Settings) -> int:
+def run(selected: dict[str, list[Case]], settings: Settings, *, keep: bool) -> int:
     print(f"{machine.hardware()}. {machine.versions()}.")
     print(f"Scale {settings.scale:g}, v{settings.pages} pages, {settings.threads} threads,", end=" ")
     print(f"best of {settings.repeat}.", flush=True)
-    failed = [name for suite, cases in selected.items() for name in run_suite(suite, cases, settings)]
+    failed = [name for suite in selected for name in run_suite(suite, selected[suite], settings, keep=keep)]
     if failed:
         print(f"\n**Failed to run:** {', '.join(failed)}")
     return 1 if failed else 0
@@ -115,13 +125,9 @@ def main(arguments: list[str] | None = None) -> int:
         if any(matches(suite, case, pattern) for pattern in patterns):
             selected[suite].append(case)
 
-    if not (options.list or options.generate):
-        return run(selected, settings)
-    for suite, cases in selected.items():
-        for case in cases:
-            print(f"{suite}/{case.name}", flush=True)
-            for dataset in case.datasets if options.generate else ():
-                dataset.build(settings.data)
+    if not options.list:
+        return run(selected, settings, keep=options.keep)
+    print(*(f"{suite}/{case.name}" for suite, cases in selected.items() for case in cases), sep="\n")
     return 0
 
 

@@ -68,7 +68,7 @@ def s3(tmp_path_factory):
         return
     with running_server(tmp_path_factory.mktemp("s3")) as server:
         write_clicks(server.url("clicks"))
-        write_clicks(server.url("encoded/2026-01-01"), files=2, rows=1_000)
+        write_clicks(server.url("encoded/2026-01-01"), files=2, rows=2_000)
         locate(server.url("schema.yaml")).write(json.dumps(SCHEMA).encode())
         yield server
 
