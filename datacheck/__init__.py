@@ -3,6 +3,7 @@
 This list is the whole public interface. Each name is loaded on first use, so importing the package is free.
 """
 
+import gc
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -39,7 +40,14 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'datacheck' has no attribute {name!r}")
-    return globals().setdefault(name, getattr(import_module(f"datacheck.{_HOMES[name]}"), name))
+    # Imports make many objects and no garbage, and looking for some takes a tenth of their time.
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        return globals().setdefault(name, getattr(import_module(f"datacheck.{_HOMES[name]}"), name))
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def __dir__() -> list[str]:

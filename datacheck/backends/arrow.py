@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from datacheck import compute as pc
 from datacheck.arrays import to_numpy
 from datacheck.backends.base import Array, Column
 

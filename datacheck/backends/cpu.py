@@ -7,8 +7,8 @@ from functools import singledispatch
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from datacheck import compute as pc
 from datacheck import rules
 from datacheck.backends.base import Array, Column, Indices, Marks
 

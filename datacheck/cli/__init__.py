@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
+import os
 import signal
 import sys
 from typing import Annotated
@@ -46,7 +49,15 @@ def _interrupt(number: int, frame: object) -> None:
     raise RetryableError(f"Interrupted by {signal.Signals(number).name}. No partial output was published.")
 
 
+def _shorten_start_and_exit() -> None:
+    """The process is our own here, unlike under a Python call."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would look through every installed package
+    atexit.register(gc.freeze)  # Python would look through every object
+
+
 def main() -> None:
+    _shorten_start_and_exit()
     for number in signal.SIGINT, signal.SIGTERM:
         signal.signal(number, _interrupt)
     try:

@@ -46,7 +46,7 @@ def validate(
     as_json: AsJson = False,
 ) -> None:
     """Scan data against its declaration, and set the bad rows aside."""
-    from datacheck import api
+    from datacheck import validate as validate_data
     from datacheck.cli.console import progress_display, show
 
     with ExitStack() as stack:
@@ -55,7 +55,7 @@ def validate(
             from datacheck.integrations.dask import connect
 
             executor = stack.enter_context(connect(scheduler))
-        report = api.validate(
+        report = validate_data(
             data,
             schema,
             model=model,

@@ -9,9 +9,9 @@ from contextlib import contextmanager, suppress
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from datacheck import compute as pc
 from datacheck import limits
 from datacheck.arrays import from_numpy
 from datacheck.backends.arrow import flatten, is_list, plain, shapes_of

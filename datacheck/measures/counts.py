@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pydantic_core import core_schema
 
+from datacheck import compute as pc
 from datacheck.arrays import to_numpy
 from datacheck.backends.base import Array, Backend, Indices
 from datacheck.backends.counting import Bins, count_bins, count_repeats

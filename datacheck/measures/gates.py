@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from datacheck import compute as pc
 from datacheck.backends.arrow import Shape, is_text, number_type
 from datacheck.backends.base import Backend, Column
 from datacheck.backends.numbers import values_in

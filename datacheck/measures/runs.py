@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from datacheck import compute as pc
 from datacheck.arrays import from_numpy, to_numpy
 from datacheck.backends.base import Array
 from datacheck.backends.counting import merge_counts

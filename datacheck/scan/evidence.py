@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from datacheck import compute as pc
 from datacheck import rules
 from datacheck.arrays import from_numpy
 from datacheck.backends import cpu

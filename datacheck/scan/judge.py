@@ -67,8 +67,12 @@ class Breach:
     def rows(self) -> Indices:
         return self._firsts[0]
 
-    def entries(self, most: int | None = None) -> pa.StructArray:
-        """An entry of `_violations` for each row, or for the first few."""
+    @cached_property
+    def entries(self) -> pa.StructArray:
+        """An entry of `_violations` for each row."""
+        return self._first_entries(len(self.rows))
+
+    def _first_entries(self, most: int) -> pa.StructArray:
         _, positions, places = (array[:most] for array in self._firsts)
         marks = self.marks
         if len(marks) == 1:
@@ -84,11 +88,13 @@ class Breach:
         rule = self.rule
         of_rows = all(marks.rule.depth == 0 for marks in self.marks)
         values = len(self.rows) if of_rows else sum(marks.count for marks in self.marks)
+        of_column = (other for other in plan.declared if other.column == rule.column)
         declared = " and ".join(
-            dict.fromkeys(words for other, words in plan.declared.items() if _key(other) == _key(rule))
+            dict.fromkeys(plan.declared[other] for other in of_column if _key(other) == _key(rule))
         )
         tally = Tally(rule.column, rule.reason, rule.severity, declared, len(self.rows), values)
-        for row, entry in zip(self.rows[:EXAMPLES].tolist(), self.entries(EXAMPLES).to_pylist(), strict=True):
+        entries = self.entries if len(self.rows) <= EXAMPLES else self._first_entries(EXAMPLES)
+        for row, entry in zip(self.rows[:EXAMPLES].tolist(), entries.to_pylist(), strict=True):
             nearby = (
                 ((), 0)
                 if rule.reason == "check"
@@ -115,7 +121,7 @@ def violation_lists(broken: Sequence[Breach], rows: Indices) -> pa.ListArray:
     """`_violations` for the condemned rows. What only warns is not a reason, and is left out."""
     errors = [breach for breach in broken if breach.rule.severity == "error"]
     owners = np.concatenate([breach.rows for breach in errors])
-    entries = pa.concat_arrays([breach.entries() for breach in errors])
+    entries = pa.concat_arrays([breach.entries for breach in errors])
     if len(errors) > 1:
         order = np.argsort(owners, kind="stable")
         owners, entries = owners[order], entries.take(from_numpy(order))

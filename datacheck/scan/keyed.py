@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from datacheck import compute as pc
 from datacheck.backends import cpu
 from datacheck.backends.arrow import Shape, is_text
 from datacheck.backends.base import Array, Column, Indices

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from datacheck import compute as pc
 from datacheck import rules
 from datacheck.backends import cpu
 from datacheck.backends.arrow import Shape, is_list, plain, split_lists, unwrap

@@ -6,9 +6,9 @@ import io
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from datacheck import compute as pc
 from datacheck import limits
 from datacheck.errors import SchemaError, did_you_mean
 from datacheck.schema.categorify import parts_of

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from datacheck import compute as pc
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _HALF = np.uint64(32)

@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
+from datacheck import compute as pc
 from datacheck.arrays import to_numpy
 from datacheck.errors import SchemaError
 from datacheck.schema.categorify import Categories, parts_of, read_unique_file

@@ -72,6 +72,14 @@ def test_only_what_is_needed_is_imported():
     assert imported_by(*VALIDATE, "--clean", "clean", "--max-bad", "1") & heavy == {"pyarrow"}
 
 
+@pytest.mark.parametrize("switch", ["enable", "disable"])
+def test_importing_leaves_the_garbage_collector_as_it_was(switch):
+    program = f"import gc, sys; gc.{switch}(); from datacheck import validate; "
+    program += "print(gc.isenabled(), 'pyarrow.compute' in sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", program], text=True)
+    assert printed == f"{switch == 'enable'} False\n"
+
+
 def test_a_terminal_gets_a_bar():
     screen, terminal = pty.openpty()
     line = [sys.executable, "-m", "datacheck", *VALIDATE]
