@@ -19,7 +19,7 @@ method:
   Memory is the peak resident size, which includes the pages of mapped files.
 
   datacheck and the peers within 10% of the fastest take turns, and the best of --repeat runs counts.
-  The other columns, and the scaling and memory suites, are run once.
+  The other columns, and the memory suite, are run once.
 
   On dirty data every contender writes the bad rows to parquet; datacheck also says what is wrong with each,
   and writes its reports. For the clean copy Polars writes only the good rows, into one file. Polars is not

@@ -23,7 +23,9 @@ def cases(settings: Settings) -> Iterator[Case]:
 
 
 def measure_growth(settings: Settings, tenth: Dataset, whole: Dataset) -> dict[str, Row]:
-    short, long = (Track(dataset, settings).run("datacheck").in_process for dataset in (tenth, whole))
+    tracks = Track(tenth, settings), Track(whole, settings)
+    rounds = [[track.run("datacheck").in_process for track in tracks] for _ in range(settings.repeat)]
+    short, long = map(min, zip(*rounds, strict=True))
     row = {
         "Files": f"{whole.files:,}",
         "Columns": f"{len(whole.workload.row_group(1).columns):,}",
