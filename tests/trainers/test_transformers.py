@@ -25,6 +25,15 @@ def test_an_added_padding_token():
         ({"model_type": "roberta", "max_position_embeddings": 6, "pad_token_id": 1}, 4),
         ({"model_type": "luke", "max_position_embeddings": 6, "position_embedding_type": "absolute"}, 4),
         ({"model_type": "esm", "max_position_embeddings": 6, "position_embedding_type": "rotary"}, 7),
+        (
+            {
+                "model_type": "esm",
+                "max_position_embeddings": 6,
+                "position_embedding_type": "absolute",
+                "rope_theta": 1e4,
+            },
+            4,
+        ),
         ({"model_type": "deberta-v2", "max_position_embeddings": 4}, 4),
         ({"model_type": "deberta-v2", "max_position_embeddings": 4, "position_biased_input": False}, 7),
         ({"model_type": "mpt", "max_seq_len": 4}, 4),

@@ -148,9 +148,10 @@ def read(given: Any, folder: Location) -> Keys:
 def _positions(config: Keys) -> Keys:
     model_type = config.get("model_type")
     limit = next(filter(None, map(config.get, _LIMIT_KEYS)), None)
-    if not limit or limit < 0 or model_type in _UNLIMITED_POSITIONS or _ROTARY_KEYS & config.keys():
-        return {}
-    if (embedding := config.get("position_embedding_type")) == "rotary":
+    # A model that offers both kinds stores the rotary settings whichever it uses.
+    embedding = config.get("position_embedding_type")
+    is_rotary = embedding == "rotary" or (embedding != "absolute" and _ROTARY_KEYS & config.keys())
+    if not limit or limit < 0 or model_type in _UNLIMITED_POSITIONS or is_rotary:
         return {}
     if model_type in _AFTER_PADDING:
         padding = config.get("pad_token_id")
