@@ -13,12 +13,13 @@ from datacheck.adapters.reading import extends_auto, read_declaration
 from datacheck.dataset.discovery import discover
 from datacheck.errors import UsageError
 from datacheck.output.folder import PRIVATE
+from datacheck.progress import Progress
 from datacheck.report.report import Report
 from datacheck.scan.contracts import contract_in_memory, contracts_for_files
 from datacheck.scan.engine import Device
 from datacheck.scan.frame_types import as_frame
 from datacheck.scan.frames import validate_table
-from datacheck.scan.options import Options, Progress
+from datacheck.scan.options import Options
 from datacheck.scan.run import validate_files
 from datacheck.scan.splitting import split_frame
 from datacheck.schema.declaration import Declaration

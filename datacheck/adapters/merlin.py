@@ -40,6 +40,10 @@ def find_schema(folder: Location) -> Location | None:
     return None
 
 
+def data_folder(schema: Location) -> Location:
+    return schema.parent.parent if schema.parent.name == ".merlin" else schema.parent
+
+
 def is_text_form(text: str) -> bool:
     return bool(_TEXT_FORM.search(text))
 
@@ -236,9 +240,7 @@ class _Reader:
 
     @cached_property
     def _category_files(self) -> dict[str, Location]:
-        folder = (
-            self.location.parent.parent if self.location.parent.name == ".merlin" else self.location.parent
-        )
+        folder = data_folder(self.location)
         places = [
             place / inner for place in (folder, folder.parent) for inner in ("workflow", "workflow_etl", ".")
         ]

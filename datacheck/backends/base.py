@@ -38,6 +38,17 @@ class Column:
     def rows(self) -> int:
         return len(self.offsets[0]) - 1 if self.offsets else len(self.values)
 
+    def between(self, start: int, stop: int) -> Column:
+        """These rows of a column on the host."""
+        offsets, valid = [], []
+        for depth, mask in enumerate(self.valid):
+            valid.append(None if mask is None else mask[start:stop])
+            if depth < self.depth:
+                bounds = self.offsets[depth][start : stop + 1]
+                offsets.append(bounds - bounds[0])
+                start, stop = int(bounds[0]), int(bounds[-1])
+        return Column(tuple(offsets), tuple(valid), self.values[start:stop])
+
 
 @dataclass(frozen=True)
 class Marks:

@@ -159,9 +159,13 @@ def _(rule: rules.PaddingSide, columns: Columns) -> Indices:
 
 def elements_of(offsets: Array, lists: Indices) -> tuple[Indices, Indices]:
     """The indices of these lists' elements, and the offsets that split them into lists again."""
-    lengths = offsets[lists + 1] - offsets[lists]
-    bounds = np.append(0, np.cumsum(lengths, dtype=np.int64))
-    return np.arange(bounds[-1]) + np.repeat(offsets[lists] - bounds[:-1], lengths), bounds
+    return runs_of(offsets[lists], offsets[lists + 1] - offsets[lists])
+
+
+def runs_of(starts: Array, counts: Array) -> tuple[Indices, Indices]:
+    """The indices in each run, one run after another, and the offsets that split them."""
+    bounds = np.append(0, np.cumsum(counts, dtype=np.int64))
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], counts), bounds
 
 
 def _both_valid(ours: Array | None, theirs: Array | None) -> Array | None:

@@ -100,10 +100,10 @@ class ParquetPart:
         if group not in self._batch_rows:
             try:
                 size = sum(map(_decoded_bytes, self.chunks(group, range(len(self.schema)))))
-                rows = self.group_rows[group] * BATCH_BYTES // max(size, 1)
+                rows = rows_in_a_batch(self.group_rows[group], size)
             except Unreadable:  # which matters only if that column is decoded
                 rows = 1 << 12
-            self._batch_rows[group] = min(max(1, rows), _MOST_BATCH_ROWS)
+            self._batch_rows[group] = rows
         return self._batch_rows[group]
 
     def batches(
@@ -137,6 +137,10 @@ class ParquetPart:
             coerce_int96_timestamp_unit=self._int96_unit,
         )
         return reader
+
+
+def rows_in_a_batch(rows: int, decoded_bytes: int) -> int:
+    return min(max(1, rows * BATCH_BYTES // max(decoded_bytes, 1)), _MOST_BATCH_ROWS)
 
 
 def _fits_nanoseconds(batch: pa.RecordBatch) -> bool:

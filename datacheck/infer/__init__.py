@@ -8,7 +8,7 @@ from typing import Any
 from datacheck.dataset.discovery import discover
 from datacheck.infer.draft import write_draft
 from datacheck.infer.survey import survey
-from datacheck.scan.options import Progress
+from datacheck.progress import Progress
 from datacheck.storage import Pathlike
 
 

@@ -13,6 +13,7 @@ from datacheck.adapters import merlin
 from datacheck.errors import UsageError
 from datacheck.infer.guess import Guess, guess_columns
 from datacheck.infer.survey import Survey
+from datacheck.report.words import counted
 from datacheck.schema.document import to_yaml
 from datacheck.schema.names import exact_key
 from datacheck.text import printable
@@ -29,7 +30,7 @@ def write_draft(survey: Survey) -> str:
     if all(guess.lines is None for guess in guesses):
         causes = "".join(f" {guess.name!r}: {guess.remark}." for guess in guesses[:3])
         raise UsageError(f"No column of {survey.dataset.parent} can be declared for all its files.{causes}")
-    rows, files = _counted(survey.rows, "row"), _counted(survey.files, "file")
+    rows, files = counted(survey.rows, "row"), counted(survey.files, "file")
     lines = [f"# Drafted by `datacheck infer` from {rows} in {files}."]
     lines += [f"# {line}" for line in textwrap.wrap(_CAUTION, 100)]
     if any(merlin.find_schema(root.folder) for root in survey.dataset.roots):
@@ -41,10 +42,6 @@ def write_draft(survey: Survey) -> str:
         lines += [f"# {printable(f'{finding.file}: {finding.message}')}" for finding in survey.stale[:5]]
         lines.append("warn: [stale_metadata]  # remove this once those files are written anew")
     return "\n".join(lines) + "\n"
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _column(guess: Guess) -> Iterator[str]:

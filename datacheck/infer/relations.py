@@ -64,7 +64,7 @@ class Relations:
     def add(self, columns: Mapping[str, Column]) -> None:
         if not self._has_begun:
             self._has_begun = True
-            first = {name: _head(column) for name, column in columns.items()}
+            first = {name: column.between(0, _FIRST_LOOK) for name, column in columns.items()}
             self.candidates = [relation for relation in _all_pairs(columns) if relation.holds_for(first)]
         self.candidates = [relation for relation in self.candidates if relation.holds_for(columns)]
 
@@ -84,12 +84,3 @@ def _holds_integers(column: Column) -> bool:
 def _is_all_null(column: Column) -> bool:
     """As a file stores a column without a single value, which then has no type."""
     return not column.depth and str(getattr(column.values, "type", "")) == "null"
-
-
-def _head(column: Column) -> Column:
-    counts, offsets = [min(_FIRST_LOOK, column.rows)], []
-    for level in column.offsets:
-        offsets.append(level[: counts[-1] + 1])
-        counts.append(int(offsets[-1][-1]))
-    valid = (None if mask is None else mask[:n] for mask, n in zip(column.valid, counts, strict=True))
-    return Column(tuple(offsets), tuple(valid), column.values[: counts[-1]])

@@ -17,7 +17,7 @@ from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.infer.observed import Observed
 from datacheck.infer.relations import Relations
-from datacheck.scan.options import Progress
+from datacheck.progress import Progress
 from datacheck.storage import open_source
 
 

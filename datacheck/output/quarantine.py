@@ -22,6 +22,7 @@ VIOLATION = pa.struct(
     {"column": pa.string(), "rule": pa.string(), "position": pa.int64(), "value": pa.string()}
 )
 
+REASONS = {FILE: pa.string(), ROW: pa.int64(), VIOLATIONS: pa.list_(VIOLATION)}
 _ROW_GROUP_BYTES = 16 * limits.MIB
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 
 from datacheck.dataset.parquet import ParquetPart
 from datacheck.storage import Location
-from datacheck.storage.trouble import storage_errors
+from datacheck.storage.trouble import closing_written, storage_errors
 
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4", "UNKNOWN": "LZ4"}
 
@@ -24,14 +24,8 @@ def writer_like(original: ParquetPart, target: Location) -> Iterator[pq.ParquetW
             writer = pq.ParquetWriter(sink, original.schema, **options)
             # The original's own keys, its Arrow schema among them if it has one, and no others.
             writer.add_key_value_metadata(original.footer.metadata or {})
-        try:
+        with closing_written(writer, target):
             yield writer
-        except BaseException:
-            with suppress(OSError):
-                writer.close()
-            raise
-        with storage_errors("write", target):
-            writer.close()
 
 
 def _options(original: ParquetPart) -> dict[str, Any]:

@@ -13,19 +13,18 @@ import polars as pl
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from datacheck.output.quarantine import ADDED_COLUMNS, FILE, ROW, VIOLATION, VIOLATIONS
+from datacheck.output.quarantine import ADDED_COLUMNS, REASONS
 from datacheck.report.stored import distinct_names, opened, plain_values, with_leaves
 from datacheck.storage import Location
 
 _BATCH_ROWS = 1 << 16
-_NO_ROWS = pa.schema({FILE: pa.string(), ROW: pa.int64(), VIOLATIONS: pa.list_(VIOLATION)})
 
 
 def scan_quarantine(files: Sequence[Location], confirm: Callable[[], object]) -> pl.LazyFrame:
     """`confirm` raises if the files are no longer the run's own, as the frame may be collected much later."""
     layouts: dict[pa.Schema, int] = {}
     layout_of = [layouts.setdefault(_stored_schema(file), len(layouts)) for file in files]
-    schema, names = _united([*layouts] or [_NO_ROWS])
+    schema, names = _united([*layouts] or [pa.schema(REASONS)])
 
     def source(
         columns: list[str] | None, predicate: pl.Expr | None, most: int | None, _: int | None

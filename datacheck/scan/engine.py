@@ -47,10 +47,14 @@ class Watch:
     settled: set[str] = field(default_factory=set)  # the keys of measures that need no more data
 
 
-def choose_backend(device: Device, gpu_memory: int | None = None) -> tuple[Backend, str]:
-    """For data in host memory or in files: the backend, and why it is that one."""
+def check_device(device: Device) -> None:
     if device not in ("auto", "cpu", "gpu"):
         raise UsageError(f"The device is auto, cpu or gpu, not {device!r}.")
+
+
+def choose_backend(device: Device, gpu_memory: int | None = None) -> tuple[Backend, str]:
+    """For data in host memory or in files: the backend, and why it is that one."""
+    check_device(device)
     if device == "gpu":
         from datacheck.backends.gpu import open_backend
 

@@ -11,7 +11,7 @@ from itertools import accumulate
 
 import pyarrow as pa
 
-from datacheck.dataset.parquet import BATCH_BYTES, take_rows
+from datacheck.dataset.parquet import rows_in_a_batch, take_rows
 from datacheck.output.quarantine import QuarantineWriter
 from datacheck.report.report import Report
 from datacheck.scan.batches import BatchScanner
@@ -54,7 +54,7 @@ class FrameScan:
     def pieces(self, threads: Threads) -> Iterator[Piece]:
         """Scan, piece by piece. The verdict stands once the last has been taken."""
         table, verdict, total = self._table, self.verdict, Result()
-        step = min(max(1, len(table) * BATCH_BYTES // max(table.nbytes, 1)), 1 << 18)
+        step = rows_in_a_batch(len(table), table.nbytes)
         batches = [batch for batch in table.to_batches(step) if len(batch)]
         numbered = zip(batches, accumulate(map(len, batches), initial=0), strict=False)
         with closing(threads.in_order(self._scan, numbered)) as results:

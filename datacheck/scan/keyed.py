@@ -65,8 +65,8 @@ class KeyedStore:
 
         unpacked = {}
         for key, place in rows.places.items():
-            bags, by_row = _runs(rows.bounds[:-1] + place * stride, stride)
-            items, by_bag = _runs(totals[bags] + to_values, lengths[bags])
+            bags, by_row = cpu.runs_of(rows.bounds[:-1] + place * stride, stride)
+            items, by_bag = cpu.runs_of(totals[bags] + to_values, lengths[bags])
             valid = None if values.valid[1] is None else values.valid[1][items]
             unpacked[f"{self.values}.{key}"] = Column(
                 (by_row, by_bag), (is_sound, None, valid), values.values[items]
@@ -117,11 +117,5 @@ def _lengths(column: Column) -> tuple[Indices, Indices]:
 
 def _lengths_between(column: Column) -> tuple[Indices, Indices]:
     offsets, bounds = _lengths(column)
-    firsts, by_row = _runs(bounds[:-1], np.maximum(np.diff(bounds) - 1, 0))
+    firsts, by_row = cpu.runs_of(bounds[:-1], np.maximum(np.diff(bounds) - 1, 0))
     return offsets[firsts + 1] - offsets[firsts], by_row
-
-
-def _runs(starts: Indices, counts: Indices) -> tuple[Indices, Indices]:
-    """The indices in each run, one run after another, and the offsets that split them."""
-    bounds = np.append(0, np.cumsum(counts, dtype=np.int64))
-    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], counts), bounds

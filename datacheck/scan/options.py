@@ -8,16 +8,10 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import Any
 
+from datacheck.progress import Progress
 from datacheck.scan.engine import Device
 from datacheck.schema.values import Budget
 from datacheck.storage import Location
-
-
-@dataclass(frozen=True)
-class Progress:
-    share: float  # of the data's bytes
-    rows: int
-    bad: int
 
 
 @dataclass(frozen=True)

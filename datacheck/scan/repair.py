@@ -195,9 +195,7 @@ def _is_truncated(given: Any, stored: Any) -> bool:
 def _cut_lists(lists: pa.Array, cut: Array, skip: Indices, keep: Indices) -> pa.Array:
     offsets, items = split_lists(lists)
     cut = cut & np.asarray(lists.is_valid())
-    lengths = np.where(cut, keep, np.diff(offsets))
-    bounds = np.append(0, np.cumsum(lengths))
-    kept = np.arange(bounds[-1]) + np.repeat(offsets[:-1] + skip * cut - bounds[:-1], lengths)
+    kept, bounds = cpu.runs_of(offsets[:-1] + skip * cut, np.where(cut, keep, np.diff(offsets)))
     return _lists_like(lists, bounds, items.take(kept))
 
 

@@ -14,12 +14,13 @@ from datacheck.dataset.parquet import ParquetPart, Unreadable
 from datacheck.dataset.side_files import check_side_files
 from datacheck.findings import Finding
 from datacheck.output.overlap import refuse_overlaps
+from datacheck.progress import Progress
 from datacheck.report.report import Report
 from datacheck.scan import budget as budgets
 from datacheck.scan.contract import Contract
 from datacheck.scan.engine import Engine, Job, Watch
 from datacheck.scan.files import scan_part
-from datacheck.scan.options import Options, Progress
+from datacheck.scan.options import Options
 from datacheck.scan.outputs import Outputs
 from datacheck.scan.resume import forget_others
 from datacheck.scan.threads import Threads

@@ -10,7 +10,7 @@ import pyarrow as pa
 from datacheck.arrays import to_numpy
 from datacheck.errors import ValidationFailed
 from datacheck.findings import NOT_SCANNED
-from datacheck.output.quarantine import FILE, REPAIRED, ROW, VIOLATION, VIOLATIONS
+from datacheck.output.quarantine import REASONS, REPAIRED, ROW
 from datacheck.report.report import Report
 from datacheck.scan.cleaning import cleaned
 from datacheck.scan.contract import Contract
@@ -25,8 +25,7 @@ def split_frame(
 ) -> tuple[Any, Any, Report]:
     table = frame.to_arrow(contract.declarations, all_columns=False)
     scan = FrameScan(table, contract, options, splitting=True)
-    added = {FILE: pa.string(), ROW: pa.int64(), VIOLATIONS: pa.list_(VIOLATION)}
-    reasons_schema = pa.schema(added | ({REPAIRED: pa.bool_()} if scan.repairer else {}))
+    reasons_schema = pa.schema(REASONS | ({REPAIRED: pa.bool_()} if scan.repairer else {}))
     good, reasons, keep = [], [], np.ones(len(table), bool)
     with Threads(options.threads) as threads:
         for piece in scan.pieces(threads):

@@ -8,3 +8,8 @@ import glob
 def exact_key(name: str) -> str:
     """The key under `columns` that means this column alone, even if its name looks like a pattern."""
     return "[<]<" if name == "<<" else glob.escape(name)  # `<<` is YAML's merge key
+
+
+def quoted(name: str) -> str:
+    """As a check's SQL spells it."""
+    return '"' + name.replace('"', '""') + '"'

@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.screen.plan import PARTNER_DECODED, ColumnPlan, Layout, NotScreened, without_partner
-from datacheck.storage.parquet_guards import check_chunks
+from datacheck.storage.parquet_guards import check_chunks, chunk_range
 
-# In the order of `Codec` in kernels/host/pages.h.
+# In the order of `Codec` in kernels/host/plan.h.
 CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "ZSTD": 2}
 
 MALFORMED_FOOTER = "malformed footer"
@@ -81,10 +81,8 @@ def _locate(
         raise NotScreened("early Arrow writer")
     if not rows:
         raise NotScreened("no rows")
-    start, entries = chunk.data_page_offset, chunk.num_values
-    if 0 < (chunk.dictionary_page_offset or 0) < start:
-        start = chunk.dictionary_page_offset
-    end = start + chunk.total_compressed_size
+    (start, length), entries = chunk_range(chunk), chunk.num_values
+    end = start + length
     if (
         not (0 <= start < end <= file_size and 0 < rows <= entries)
         or chunk.physical_type != column.physical_type

@@ -19,7 +19,7 @@ from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, UsageError
 from datacheck.storage import urls
 from datacheck.storage.fsspec_handler import FsspecHandler
-from datacheck.storage.trouble import storage_errors
+from datacheck.storage.trouble import closing_written, storage_errors
 
 Pathlike = str | os.PathLike[str]
 
@@ -143,14 +143,8 @@ class Location:
         with self._through_draft() as draft:
             with storage_errors("write", self):
                 file = self.filesystem.open_output_stream(draft.path, compression=None)
-            try:
+            with closing_written(file, self):
                 yield file
-            except BaseException:
-                with suppress(OSError):
-                    file.close()
-                raise
-            with storage_errors("write", self):
-                file.close()
 
     def copy_to(self, target: Location) -> None:
         """An independent copy, made by reflink or on the server where that exists."""

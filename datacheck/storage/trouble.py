@@ -6,7 +6,8 @@ import errno
 import os
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from datacheck.credentials import without_secrets
 from datacheck.errors import DatacheckError, RetryableError, UsageError
@@ -54,6 +55,19 @@ def storage_errors(action: str, what: object) -> Iterator[None]:
             raise ours from None
         finally:
             ours.__context__ = None  # it may quote a URL whole, and some loggers print even a hidden context
+
+
+@contextmanager
+def closing_written(writer: Any, what: object) -> Iterator[None]:
+    """Closing writes the last bytes, so it can fail. After another failure, that one is reported."""
+    try:
+        yield
+    except BaseException:
+        with suppress(OSError):
+            writer.close()
+        raise
+    with storage_errors("write", what):
+        writer.close()
 
 
 def _cause(error: Exception) -> str:

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from datacheck.cli import console
-from datacheck.scan.options import Progress
+from datacheck.progress import Progress
 from tests.core.helpers import command, write
 from tests.gpu.fixtures import real_cupy
 

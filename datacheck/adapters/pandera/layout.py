@@ -13,7 +13,7 @@ from datacheck.adapters.pandera.dtypes import KINDS
 from datacheck.backends.arrow import Shape
 from datacheck.findings import Finding, Severity
 from datacheck.schema.declaration import Declaration, ForeignCheck
-from datacheck.schema.names import exact_key
+from datacheck.schema.names import exact_key, quoted
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # how pandas stores one in Parquet
 
@@ -36,7 +36,7 @@ def declaration(
         name += f" #{uses[name]}" if uses[name] > 1 else ""
         warn += [name] if condition.only_warns else []
         if isinstance(condition.test, str):
-            checks[name] = condition.test.format('"' + names[0].replace('"', '""') + '"')
+            checks[name] = condition.test.format(quoted(names[0]))
         else:
             foreign[name] = ForeignCheck(names, condition.test, f"pandera's {condition.name}")
     document: dict[str, Any] = {

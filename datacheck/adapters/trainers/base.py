@@ -137,8 +137,3 @@ def some(names: Any) -> str:
     """The first few, for a message."""
     names = [str(name) for name in names]
     return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
-
-
-def quoted(column: str) -> str:
-    """Its name in a check."""
-    return '"' + column.replace('"', '""') + '"'

@@ -6,7 +6,8 @@ from itertools import pairwise
 from typing import Literal
 
 from datacheck.adapters.trainers import tables
-from datacheck.adapters.trainers.base import Draft, Positive, Trainer, quoted
+from datacheck.adapters.trainers.base import Draft, Positive, Trainer
+from datacheck.schema.names import quoted
 from datacheck.schema.spec import OneOrMore, Spec
 from datacheck.schema.values import Integer, Number
 

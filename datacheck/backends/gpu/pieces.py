@@ -16,25 +16,14 @@ def by_halves(locate: Locate, rule: Rule, columns: Mapping[str, Column]) -> list
     """Run one rule on each half of the rows of host columns, and join the marks."""
     rows = columns[rule.column].rows
     middle = rows // 2
-    found = locate([rule], {name: _cut(columns[name], 0, middle) for name in rule.reads})
+    found = locate([rule], {name: columns[name].between(0, middle) for name in rule.reads})
     items_before = middle
     for offsets in columns[rule.column].offsets[: rule.depth]:
         items_before = int(offsets[items_before])
-    for marks in locate([rule], {name: _cut(columns[name], middle, rows) for name in rule.reads}):
+    for marks in locate([rule], {name: columns[name].between(middle, rows) for name in rule.reads}):
         found.append(Marks(rule, marks.rows + middle, marks.items + items_before, marks.count))
     if len(found) < 2:
         return found
     first, second = found
     joined = np.append(first.rows, second.rows), np.append(first.items, second.items)
     return [Marks(rule, *joined, first.count + second.count)]
-
-
-def _cut(column: Column, start: int, stop: int) -> Column:
-    offsets, valid = [], []
-    for depth, mask in enumerate(column.valid):
-        valid.append(None if mask is None else mask[start:stop])
-        if depth < column.depth:
-            bounds = column.offsets[depth][start : stop + 1]
-            offsets.append(bounds - bounds[0])
-            start, stop = int(bounds[0]), int(bounds[-1])
-    return Column(tuple(offsets), tuple(valid), column.values[start:stop])

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import threading
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -16,10 +15,10 @@ from datacheck.errors import UsageError
 from datacheck.integrations.airflow import summary as summaries
 from datacheck.integrations.airflow.exceptions import AirflowFailException, AirflowSkipException
 from datacheck.integrations.airflow.paths import as_text
+from datacheck.progress import log_lines
 
 if TYPE_CHECKING:
     from datacheck.report.report import Report
-    from datacheck.scan.options import Progress
 
 PATHS = "data", "schema", "model", "out", "clean", "state"
 _PASSED_ON = "device", "fail_fast", "threads", "profile", "gpu_memory", "screen"
@@ -163,17 +162,6 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
                 resume=can_resume if given["resume"] is None else given["resume"],
                 executor=stack.enter_context(connect(given["scheduler"])) if given["scheduler"] else None,
                 filesystem=stores.filesystem,
-                progress=self._log_progress(),
+                progress=log_lines(lambda line: self.log.info("%s", line), _SECONDS_BETWEEN_LINES),
                 cancel=self._cancel,
             )
-
-    def _log_progress(self) -> Callable[[Progress], None]:
-        last = time.monotonic()
-
-        def log(progress: Progress) -> None:
-            nonlocal last
-            if time.monotonic() - last >= _SECONDS_BETWEEN_LINES:
-                last = time.monotonic()
-                self.log.info("%s", f"{progress.share:.0%}, {progress.rows:,} rows, {progress.bad:,} bad")
-
-        return log

@@ -6,14 +6,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from datacheck.errors import UsageError
 from datacheck.integrations.batches.arrays import Importer
 from datacheck.integrations.batches.explain import explain
 from datacheck.integrations.batches.layout import Layout
 from datacheck.integrations.batches.leaves import Leaves
 from datacheck.integrations.batches.report import BatchReport
 from datacheck.integrations.batches.watch import Watch
-from datacheck.scan.engine import Device
+from datacheck.scan.engine import Device, check_device
 from datacheck.schema.declaration import Declaration
 
 _NAMINGS_KEPT, _TYPINGS_KEPT = 32, 8
@@ -35,8 +34,7 @@ class Checker:
         number: int | None = None,
     ) -> BatchReport:
         started = time.perf_counter()
-        if device not in ("auto", "cpu", "gpu"):
-            raise UsageError(f"The device is auto, cpu or gpu, not {device!r}.")
+        check_device(device)
         leaves = Leaves(batch, names)
         for layout in self._layouts.get(key := leaves.key(), ()):
             if reading := layout.read(leaves, Importer(device)):

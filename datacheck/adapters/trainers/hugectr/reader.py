@@ -5,10 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from itertools import accumulate
 
-from datacheck.adapters.trainers.base import Draft, quoted, some
+from datacheck.adapters.trainers.base import Draft, some
 from datacheck.adapters.trainers.hugectr.roles import Roles, slot_count
 from datacheck.adapters.trainers.hugectr.settings import Input, Settings
 from datacheck.schema.lint import exact_integers
+from datacheck.schema.names import quoted
 
 _MOST_SLOTS = 100_000
 _STORED_TYPES = {"I32": ["int32", "uint32"], "I64": ["int64", "uint64"]}

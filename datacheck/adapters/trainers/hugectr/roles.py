@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 
 from datacheck import limits
+from datacheck.adapters.merlin import data_folder
 from datacheck.adapters.trainers.base import Draft, some
 from datacheck.adapters.trainers.hugectr.settings import Settings
 from datacheck.dataset.side_files import METADATA_JSON, read_metadata_json
@@ -80,7 +81,7 @@ def _metadata_file(draft: Draft) -> Location | None:
     if facts.files:
         folders = [facts.files[0].parent, *filter(None, [facts.folder])]
     elif merlin_file := facts.schema.merlin_file:
-        folders = [merlin_file.parent.parent if merlin_file.parent.name == ".merlin" else merlin_file.parent]
+        folders = [data_folder(merlin_file)]
     return next((file for folder in folders if (file := folder / METADATA_JSON).is_file()), None)
 
 
