@@ -8,14 +8,13 @@ from dataclasses import dataclass
 from types import SimpleNamespace
 
 import numpy as np
-import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
 import datacheck
 from datacheck.integrations.batches.cache import checker_for
 from tests.batches.support import Keyed, faults, ids
+from tests.frames import each_frame
 from tests.manual import blocks
 
 GOOD, BAD = np.array([0, 1]), np.array([0, 2])
@@ -79,7 +78,7 @@ def test_a_single_value_is_one_row(make):
     assert [datacheck.check_batch({"a": make(id)}, SCHEMA).ok for id in (1, 2)] == [True, False]
 
 
-@pytest.mark.parametrize("make", [pa.table, pa.record_batch, pl.DataFrame, pl.LazyFrame, pd.DataFrame])
+@each_frame
 def test_a_frame_gets_the_violations_of_validate(make):
     frame = make(
         {"a": [0, 2, 1], "h": [[1], None, [0, 5]], "s": [{"x": 1}, {"x": 9}, {"x": 0}], "t": list("xyz")}

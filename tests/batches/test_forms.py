@@ -90,6 +90,7 @@ def test_each_bag_is_a_row(array):
 
 
 def test_rules_between_features(array):
+    pytest.importorskip("polars")  # for the check
     columns, checks = {"a": {}, "b": {"same_length_as": "a"}}, {"ordered": "stop >= start"}
     good = {"a": array([[1, 2]] * 2), "b": array([[3, 4]] * 2), "start": array([1, 2]), "stop": array([1, 3])}
     assert not faults(good, columns, checks=checks)

@@ -7,12 +7,12 @@ from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 
 import datacheck
 from tests.core.helpers import ID_BELOW_10, codes, counts, quarantined, reasons, without_run, write
+from tests.frames import as_table, each_frame
 
 NAN, INF = math.nan, math.inf
 
@@ -278,17 +278,14 @@ def test_a_keyed_store_with_its_own_key_order_and_offsets(tmp_path):
     assert reasons(quarantined(tmp_path / "out")) == expected
 
 
-@pytest.mark.parametrize(
-    "convert",
-    [lambda t: t.to_batches()[0], pa.Table.to_pandas, pl.DataFrame, lambda t: pl.DataFrame(t).lazy()],
-)
-def test_every_kind_of_frame_gives_one_report_and_gets_its_own_type_back(convert):
+@each_frame
+def test_every_kind_of_frame_gives_one_report_and_gets_its_own_type_back(make):
     table = pa.table({"x": [[1], [10], [2, 3]], "f": [0.0, 0.0, NAN], "note": ["a", None, "c"]})
-    schema, frame = {"columns": {"x": size(10), "f": {}}}, convert(table)
+    schema, frame = {"columns": {"x": size(10), "f": {}}}, make(table)
     assert without_run(datacheck.validate(frame, schema)) == without_run(datacheck.validate(table, schema))
     good, bad, _ = datacheck.split(frame, schema)
     assert type(good) is type(bad) is type(frame)
-    good, bad = (pa.table(each.collect() if isinstance(each, pl.LazyFrame) else each) for each in (good, bad))
+    good, bad = as_table(good), as_table(bad)
     assert (good["note"].to_pylist(), bad["_row"].to_pylist()) == (["a"], [1, 2])
 
 
