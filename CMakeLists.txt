@@ -5,13 +5,13 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
 # No -march: kernels/host/isa.h chooses vector instructions at run time.
-nanobind_add_module(_native NOMINSIZE datacheck/backends/kernels/host/module.cpp)
+nanobind_add_module(_native NOMINSIZE datacheck/native/host/module.cpp)
 target_compile_features(_native PRIVATE cxx_std_17)
 target_compile_options(_native PRIVATE -O3 -Wall -Wextra)
 
 install(TARGETS _native LIBRARY DESTINATION datacheck)
 
-nanobind_add_module(_counting NOMINSIZE datacheck/backends/kernels/host/counting.cpp)
+nanobind_add_module(_counting NOMINSIZE datacheck/native/host/counting.cpp)
 target_compile_features(_counting PRIVATE cxx_std_17)
 # Without -fno-trapping-math, which changes no result, GCC will not round floats in vectors.
 target_compile_options(_counting PRIVATE -O3 -fno-trapping-math -Wall -Wextra)

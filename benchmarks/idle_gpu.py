@@ -75,6 +75,6 @@ def idle_gpu():
         PinnedMemory=lambda size: (ctypes.c_byte * size)(),
         PinnedMemoryPointer=_pinned,
     )
-    self_test = mock.patch("datacheck.backends.gpu.backend.finds_planted_faults", return_value=True)
+    self_test = mock.patch("datacheck.gpu.backend.finds_planted_faults", return_value=True)
     with mock.patch.dict(sys.modules, cupy=cupy), self_test:
         yield cupy

@@ -1,4 +1,4 @@
-"""The host build of backends/kernels/host/counting.cpp. Absent where there was no compiler."""
+"""The host build of native/host/counting.cpp. Absent where there was no compiler."""
 
 from typing import Any
 

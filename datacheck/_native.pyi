@@ -1,4 +1,4 @@
-"""The host build of the page screen, from backends/kernels/host/. Absent where there was no compiler."""
+"""The host build of the page screen, from native/host/. Absent where there was no compiler."""
 
 from collections.abc import Callable, Sequence
 

@@ -10,18 +10,18 @@ from concurrent.futures import Executor
 from typing import Any, TypeVar
 
 from datacheck.adapters.reading import extends_auto, read_declaration
-from datacheck.dataset.discovery import discover
 from datacheck.errors import UsageError
+from datacheck.inputs.discovery import discover
+from datacheck.inputs.frames import as_frame
 from datacheck.output.folder import PRIVATE
 from datacheck.progress import Progress
 from datacheck.report.report import Report
-from datacheck.scan.contracts import contract_in_memory, contracts_for_files
-from datacheck.scan.engine import Device
-from datacheck.scan.frame_types import as_frame
-from datacheck.scan.frames import validate_table
-from datacheck.scan.options import Options
-from datacheck.scan.run import validate_files
-from datacheck.scan.splitting import split_frame
+from datacheck.run.contracts import contract_in_memory, contracts_for_files
+from datacheck.run.dataset import validate_files
+from datacheck.run.engine import Device
+from datacheck.run.frames import validate_table
+from datacheck.run.options import Options
+from datacheck.run.splitting import split_frame
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.document import to_yaml
 from datacheck.schema.values import Budget
@@ -177,7 +177,7 @@ def split(
     device: Device = "auto",
     threads: int | None = None,
 ) -> tuple[F, F, Report]:
-    """Part a frame into its good rows and its bad ones, both in the frame's own type.
+    """DataFile a frame into its good rows and its bad ones, both in the frame's own type.
 
     The bad rows gain the columns of quarantine. A repaired row is in both, its original among the bad.
     Bad rows never raise. `ValidationFailed` is raised only if a declared column could not be checked at all.

@@ -13,7 +13,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import datacheck
-from datacheck.scan import tasks
+from datacheck.run import tasks
 from tests.gpu.fixtures import emulated_gpu  # noqa: F401
 from tests.pipelines import ITEMS, SCHEMA, published, verdict, write_clicks
 

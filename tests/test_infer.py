@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import datacheck
-from datacheck.infer import draft_schema
+from datacheck.drafting import draft_schema
 from tests.support import ROOT, shared_data
 
 

@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from datacheck.dataset.partitions import up_through_partitions
 from datacheck.errors import SchemaError
 from datacheck.findings import Finding
 from datacheck.schema.categorify import Categories, UniqueFile, read_unique_file
 from datacheck.schema.declaration import Declaration, Keys
 from datacheck.schema.document import parse_document, read_text
 from datacheck.storage import Location
+from datacheck.storage.partitions import up_through_partitions
 
 FILE_NAMES = (".merlin/schema.json", "schema.pbtxt", "schema.json")
 
@@ -73,11 +73,11 @@ def parse_text_form(text: str, location: Location) -> Keys:
 def declare(document: Any, location: Location) -> Declaration:
     if not is_json_form(document):
         raise SchemaError(f"{location} is not a Merlin schema: it declares no `feature`.")
-    reader = _Reader(location)
+    reader = _MerlinReader(location)
     columns = {}
     for index, keys in enumerate(document["feature"]):
         try:
-            feature = _Feature(_camel_case(keys))
+            feature = _MerlinFeature(_camel_case(keys))
             if feature.name in columns:
                 raise ValueError(f"{feature.name!r} is declared twice")
             columns[feature.name] = reader.column(feature)
@@ -95,7 +95,7 @@ def _camel_case(keys: Keys) -> Keys:
 
 
 @dataclass
-class _Feature:
+class _MerlinFeature:
     keys: Keys
 
     @property
@@ -146,13 +146,13 @@ class _Feature:
 
 
 @dataclass
-class _Reader:
+class _MerlinReader:
     location: Location
     findings: list[Finding] = field(default_factory=list)
     notes: dict[tuple[str, str], str] = field(default_factory=dict)
     categories: dict[str, Categories] = field(default_factory=dict)
 
-    def column(self, feature: _Feature) -> Keys:
+    def column(self, feature: _MerlinFeature) -> Keys:
         keys: Keys = {}
         if feature.is_categorical:
             keys |= self._ids(feature)
@@ -165,7 +165,7 @@ class _Reader:
             keys["expected_dtype"] = dtypes
         return keys
 
-    def _domain(self, feature: _Feature) -> Keys:
+    def _domain(self, feature: _MerlinFeature) -> Keys:
         domain, number = (
             (feature.part("intDomain"), int)
             if "intDomain" in feature.keys
@@ -177,7 +177,7 @@ class _Reader:
             return {}
         return bounds
 
-    def _ids(self, feature: _Feature) -> Keys:
+    def _ids(self, feature: _MerlinFeature) -> Keys:
         name, domain = feature.name, feature.part("intDomain")
         first = int(domain.get("min", 0))
         if first == 1:
@@ -208,7 +208,7 @@ class _Reader:
             return {"min": first}
         return {"vocabulary": {"size": rows - first} | ({"first": first} if first else {})}
 
-    def _categories(self, feature: _Feature) -> int | None:
+    def _categories(self, feature: _MerlinFeature) -> int | None:
         """Record how Categorify encoded the column. Returns the table rows that its file implies."""
         extra = feature.extra
         if not extra.get("cat_path"):
@@ -229,7 +229,7 @@ class _Reader:
             self._warn(feature.name, cause)
         return unique.start + unique.rows if unique else None
 
-    def _unique_file(self, feature: _Feature) -> tuple[Location | None, UniqueFile | None]:
+    def _unique_file(self, feature: _MerlinFeature) -> tuple[Location | None, UniqueFile | None]:
         """`cat_path` is relative to wherever the fit ran, so only its last part is of use."""
         file = self._category_files.get(posixpath.basename(feature.extra["cat_path"]))
         try:

@@ -23,9 +23,9 @@ def lint(file: File, model: Model = None, as_json: AsJson = False) -> None:
     from dataclasses import asdict
 
     from datacheck.cli.console import show
+    from datacheck.plan.linting import lint_declaration
     from datacheck.report.report import FORMAT
     from datacheck.report.terminal import lint_summary
-    from datacheck.scan.linting import lint_declaration
 
     findings = [asdict(finding) for finding in lint_declaration(_read(file), model)]
     failed = any(finding["severity"] == "error" for finding in findings)

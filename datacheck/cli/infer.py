@@ -10,7 +10,7 @@ from datacheck.cli.validate import Data
 def infer(data: Data) -> None:
     """Draft a first schema from data, and print it as YAML."""
     from datacheck.cli.console import progress_display
-    from datacheck.infer import draft_schema
+    from datacheck.drafting import draft_schema
 
     with progress_display() as progress:
         draft = draft_schema(data, progress=progress)

@@ -88,7 +88,7 @@ def demo(
     """Write a small faulty data set and validate it."""
     import shlex
 
-    from datacheck.demo import write_demo
+    from datacheck.cli.demo import write_demo
 
     data, schema, out = write_demo(folder)
     print(f"$ {shlex.join(['datacheck', 'validate', data, '--schema', schema, '--out', out])}\n")

@@ -11,7 +11,7 @@ from typing import Any
 
 from datacheck.credentials import without_credentials, without_secrets
 from datacheck.errors import RetryableError, UsageError, missing_extra
-from datacheck.scan.cluster import Cluster
+from datacheck.run.cluster import Cluster
 
 __all__ = ["connect"]
 

@@ -17,16 +17,16 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from datacheck.backends.cpu import CpuBackend
+from datacheck.check import judge
 from datacheck.errors import missing_extra
 from datacheck.findings import Finding, Severity
+from datacheck.plan.contract import Contract
+from datacheck.plan.plan import Plan, plan_for_schema
 from datacheck.rules import Rule
-from datacheck.scan import judge
-from datacheck.scan.contract import Contract
-from datacheck.scan.contracts import contract_in_memory
-from datacheck.scan.frames import validate_table
-from datacheck.scan.options import Options
-from datacheck.scan.plan import Plan, plan_for_schema
+from datacheck.rules.backend import CpuBackend
+from datacheck.run.contracts import contract_in_memory
+from datacheck.run.frames import validate_table
+from datacheck.run.options import Options
 from datacheck.schema.declaration import Declaration, matches
 
 try:

@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
-from datacheck.backends.arrow import Shape
+from datacheck.columns.shape import Shape
 from datacheck.findings import Finding
 from datacheck.measures.base import Measure, Summaries
 from datacheck.measures.capacity import TableKeys, capacity_measures, judge_capacities
-from datacheck.measures.description import describe
 from datacheck.measures.gates import Average, gate_measures, judge_gates
 from datacheck.measures.profile import Profile, profile_key, profilers
+from datacheck.run.profiles import describe
 from datacheck.schema.declaration import Declaration
 
 __all__ = ["Measure", "Summary", "judge", "measures_for", "report_sections", "settled"]

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Protocol
 
-from datacheck.backends.base import Backend, Column
+from datacheck.columns.column import Column
+from datacheck.rules.backend import Backend
 
 if TYPE_CHECKING:
     from datacheck.measures import Summary

@@ -8,13 +8,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from datacheck.backends.arrow import Shape, number_type
-from datacheck.backends.base import Backend, Column
+from datacheck.columns.column import Column
+from datacheck.columns.shape import Shape, number_type
 from datacheck.findings import Finding
 from datacheck.measures.base import Summaries
 from datacheck.measures.counts import Counts, count_ids
 from datacheck.measures.runs import Run
 from datacheck.measures.values import as_ids, present_values
+from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Capacity, Declaration
 
 

@@ -12,11 +12,12 @@ import numpy as np
 import pyarrow as pa
 from pydantic_core import core_schema
 
-from datacheck import compute as pc
-from datacheck.arrays import to_numpy
-from datacheck.backends.base import Array, Backend, Indices
-from datacheck.backends.counting import Bins, count_bins, count_repeats
+from datacheck.columns import compute as pc
+from datacheck.columns.arrays import to_numpy
+from datacheck.columns.column import Array, Indices
+from datacheck.columns.counting import Bins, count_bins, count_repeats
 from datacheck.measures.runs import Run
+from datacheck.rules.backend import Backend
 
 _MOST_BINS = 1 << 16  # their counters stay in the cache
 # Sorting the ids of several batches at once is much faster than merging them, but they take memory meanwhile.

@@ -11,13 +11,14 @@ from typing import Any, Literal
 import numpy as np
 import pyarrow as pa
 
-from datacheck import compute as pc
-from datacheck.backends.arrow import Shape, is_text, number_type
-from datacheck.backends.base import Backend, Column
-from datacheck.backends.numbers import values_in
+from datacheck.columns import compute as pc
+from datacheck.columns.column import Column
+from datacheck.columns.numbers import values_in
+from datacheck.columns.shape import Shape, is_text, number_type
 from datacheck.findings import Finding
 from datacheck.measures.base import Measure, Summaries
 from datacheck.measures.values import present_values, total_of
+from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import counted_values
 from datacheck.schema.spec import NumberRange, ShareSpec

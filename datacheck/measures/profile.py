@@ -9,12 +9,13 @@ from typing import Any, Literal
 
 import numpy as np
 
-from datacheck.backends.arrow import Shape, is_text
-from datacheck.backends.base import Backend, Column
+from datacheck.columns.column import Column
+from datacheck.columns.shape import Shape, is_text
 from datacheck.measures.counts import Counts, count_ids
 from datacheck.measures.runs import Run
 from datacheck.measures.spread import Spread, spread_of, spread_of_run
 from datacheck.measures.values import as_ids, present_values
+from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Declaration
 
 # For a column that is not declared to hold ids: one of timestamps would grow with the data set.

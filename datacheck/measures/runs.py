@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck import compute as pc
-from datacheck.arrays import from_numpy, to_numpy
-from datacheck.backends.base import Array
-from datacheck.backends.counting import merge_counts
+from datacheck.columns import compute as pc
+from datacheck.columns.arrays import from_numpy, to_numpy
+from datacheck.columns.column import Array
+from datacheck.columns.counting import merge_counts
 
 _PICKLED_AS_IT_IS = 4096
 

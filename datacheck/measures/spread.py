@@ -10,10 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from datacheck.backends.base import Array, Backend
-from datacheck.backends.counting import Bins, count_bins
+from datacheck.columns.column import Array
+from datacheck.columns.counting import Bins, count_bins
 from datacheck.measures.runs import Run
 from datacheck.measures.values import total_of
+from datacheck.rules.backend import Backend
 
 _MOST_BINS = 32
 

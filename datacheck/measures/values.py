@@ -7,7 +7,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from datacheck.backends.base import Array, Column
+from datacheck.columns.column import Array, Column
 
 
 def present_values(column: Column) -> Array:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from itertools import permutations
 
-from datacheck.dataset.discovery import Dataset
 from datacheck.errors import UsageError
+from datacheck.inputs.discovery import Dataset
 from datacheck.output.folder import PRIVATE
 from datacheck.output.quarantine import file_name
 from datacheck.storage import Location

@@ -11,8 +11,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
-from datacheck.arrays import from_numpy, text_scalar, to_numpy
-from datacheck.backends.base import Array, Indices
+from datacheck.columns.arrays import from_numpy, text_scalar, to_numpy
+from datacheck.columns.column import Array, Indices
 from datacheck.storage import Location, open_source
 from datacheck.storage.trouble import storage_errors
 

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck.dataset.parquet import ParquetPart
+from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.storage import Location
 from datacheck.storage.trouble import closing_written, storage_errors
 
@@ -17,7 +17,7 @@ _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4", "UNKNO
 
 
 @contextmanager
-def writer_like(original: ParquetPart, target: Location) -> Iterator[pq.ParquetWriter]:
+def writer_like(original: ParquetDecoder, target: Location) -> Iterator[pq.ParquetWriter]:
     options = _options(original)
     with target.writing() as sink:
         with storage_errors("write", target):
@@ -28,7 +28,7 @@ def writer_like(original: ParquetPart, target: Location) -> Iterator[pq.ParquetW
             yield writer
 
 
-def _options(original: ParquetPart) -> dict[str, Any]:
+def _options(original: ParquetDecoder) -> dict[str, Any]:
     footer = original.footer
     leaves = [footer.schema.column(index) for index in range(footer.num_columns)]
     options = {

@@ -10,12 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.adapters import merlin
-from datacheck.dataset import side_files
-from datacheck.dataset.discovery import Dataset, is_hidden
-from datacheck.dataset.partitions import up_through_partitions
-from datacheck.dataset.side_files import FILE_LIST, METADATA, SideFile, listed_part
 from datacheck.findings import Finding
+from datacheck.inputs import side_files
+from datacheck.inputs.discovery import Dataset, is_hidden
+from datacheck.inputs.side_files import FILE_LIST, METADATA, SideFile, listed_part
 from datacheck.storage import Location, open_source
+from datacheck.storage.partitions import up_through_partitions
 from datacheck.storage.trouble import storage_errors
 
 # What stays true without the bad rows. Checksums and commit records of other tools would not.

@@ -8,12 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck import compute as pc
 from datacheck import limits
+from datacheck.columns import compute as pc
 from datacheck.errors import SchemaError, did_you_mean
+from datacheck.parquet.guards import check_chunks, refuse_huge_pages
 from datacheck.schema.categorify import parts_of
 from datacheck.storage import Location, open_source
-from datacheck.storage.parquet_guards import check_chunks, refuse_huge_pages
 
 
 def is_text_file(location: Location) -> bool:

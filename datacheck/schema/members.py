@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from datacheck import compute as pc
+from datacheck.columns import compute as pc
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _HALF = np.uint64(32)

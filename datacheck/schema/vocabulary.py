@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from datacheck import compute as pc
-from datacheck.arrays import to_numpy
+from datacheck.columns import compute as pc
+from datacheck.columns.arrays import to_numpy
 from datacheck.errors import SchemaError
 from datacheck.schema.categorify import Categories, parts_of, read_unique_file
 from datacheck.schema.member_files import is_text_file, read_members

@@ -9,10 +9,10 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck.screen.plan import PARTNER_DECODED, ColumnPlan, Layout, NotScreened, without_partner
-from datacheck.storage.parquet_guards import check_chunks, chunk_range
+from datacheck.parquet.guards import check_chunks, chunk_range
+from datacheck.screen.plan import PARTNER_DECODED, ColumnPlan, NotScreened, ScreenPlan, without_partner
 
-# In the order of `Codec` in kernels/host/plan.h.
+# In the order of `Codec` in native/host/plan.h.
 CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "ZSTD": 2}
 
 MALFORMED_FOOTER = "malformed footer"
@@ -35,7 +35,7 @@ class Chunk(NamedTuple):
 
 
 def find_chunks(
-    layout: Layout,
+    layout: ScreenPlan,
     footer: pq.FileMetaData,
     group: int,
     file_size: int,

@@ -13,9 +13,9 @@ from datacheck.screen.base import Bytes, Outcome, Screen, Target
 from datacheck.screen.chunks import find_chunks
 from datacheck.screen.extension import native
 from datacheck.screen.footer import shortest_bounds
-from datacheck.screen.plan import KINDS, VERDICTS, ColumnPlan, Layout, plan_layout
+from datacheck.screen.plan import KINDS, VERDICTS, ColumnPlan, ScreenPlan, plan_layout
 
-# In the order of `Side` and `LinkKind` in kernels/host/plan.h.
+# In the order of `Side` and `LinkKind` in native/host/plan.h.
 _SIDES = (None, "left", "right")
 _LINK_KINDS = ("same_length", "sum", "offsets")
 
@@ -36,7 +36,7 @@ class HostScreen:
 
 
 class HostFileScreen:
-    def __init__(self, settings: HostScreen, layout: Layout) -> None:
+    def __init__(self, settings: HostScreen, layout: ScreenPlan) -> None:
         self._settings = settings
         self._layout = layout
         self._columns = {name: _native_column(column, layout) for name, column in layout.columns.items()}
@@ -83,7 +83,7 @@ class _ThreadState(threading.local):
 _thread = _ThreadState()
 
 
-def _native_column(column: ColumnPlan, layout: Layout) -> native.Column:
+def _native_column(column: ColumnPlan, layout: ScreenPlan) -> native.Column:
     values, pad = column.values, column.padding
     table = None if values.members is None else values.members.table
     return native.Column(

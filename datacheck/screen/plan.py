@@ -13,16 +13,16 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import rules
-from datacheck.backends.arrow import is_list
+from datacheck.columns.shape import is_list
 from datacheck.screen.base import Target
 
 if TYPE_CHECKING:
     from datacheck.schema.members import IntegerSet
 
-# In the order of `Kind` in kernels/values.h.
+# In the order of `Kind` in native/values.h.
 KINDS = ("int32", "uint32", "int64", "uint64", "float32", "float64")
 
-# In the order of `Verdict` in kernels/verdict.h.
+# In the order of `Verdict` in native/verdict.h.
 VERDICTS = (
     "clear",
     "malformed page",
@@ -114,12 +114,12 @@ class ColumnPlan:
 
 
 @dataclass(frozen=True)
-class Layout:
+class ScreenPlan:
     columns: dict[str, ColumnPlan]  # in the order of their leaves
     left: dict[str, str]  # what no chunk of can be screened, and why
 
 
-def plan_layout(schema: pq.ParquetSchema, targets: Sequence[Target]) -> Layout:
+def plan_layout(schema: pq.ParquetSchema, targets: Sequence[Target]) -> ScreenPlan:
     columns, left = {}, {}
     for target in sorted(targets, key=lambda target: target.leaf):
         try:
@@ -129,7 +129,7 @@ def plan_layout(schema: pq.ParquetSchema, targets: Sequence[Target]) -> Layout:
     lists = {name for name, column in columns.items() if column.is_list}
     orphans = without_partner(columns.values(), lists)
     left.update(dict.fromkeys(orphans, PARTNER_DECODED))
-    return Layout({name: column for name, column in columns.items() if name not in orphans}, left)
+    return ScreenPlan({name: column for name, column in columns.items() if name not in orphans}, left)
 
 
 def without_partner(columns: Iterable[ColumnPlan], present: Collection[str]) -> set[str]:

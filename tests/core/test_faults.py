@@ -156,7 +156,7 @@ def test_out_of_disk(earlier_output, x):
 SIGNAL_MID_SCAN = """
 import os, sys, time
 from datacheck import cli
-from datacheck.scan.batches import BatchScanner
+from datacheck.check.batches import BatchScanner
 
 scan, number = BatchScanner.scan, int(sys.argv.pop())
 BatchScanner.scan = lambda *arguments: os.kill(os.getpid(), number) or time.sleep(0.3) or scan(*arguments)

@@ -9,8 +9,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import datacheck
-from datacheck.backends.arrow import shapes_of
-from datacheck.dataset import parquet
+from datacheck import parquet
+from datacheck.columns.shape import shapes_of
 from datacheck.findings import Reason
 from tests.core import oracle
 from tests.core.helpers import codes, counts, quarantined, read, reasons, without_run, write

@@ -56,7 +56,7 @@ def test_whatever_a_result_depends_on_outdates_it(monkeypatch):
     assert resumed_files() == 0
     assert resumed_files(SCHEMA | {"checks": {"c": "x < 2"}}) == 0
     resumed_files()
-    monkeypatch.setattr("datacheck.scan.resume.__version__", "later")
+    monkeypatch.setattr("datacheck.run.resume.__version__", "later")
     assert resumed_files() == 0
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from datacheck import rules
-from datacheck.backends.base import Column
+from datacheck.columns.column import Column
 from datacheck.schema.members import IntegerSet
 
 INTEGERS = "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import rules
-from datacheck.backends.arrow import flatten
-from datacheck.backends.cpu import CpuBackend
+from datacheck.columns.arrow import flatten
+from datacheck.rules.backend import CpuBackend
 from datacheck.schema.members import IntegerSet
 from datacheck.screen.base import Target
 from tests.gpu.batches import rule

@@ -17,7 +17,7 @@ from types import ModuleType
 
 import pytest
 
-from datacheck.backends.gpu import transfer
+from datacheck.gpu import transfer
 from tests.gpu.emulation import arrays, cuda, process
 from tests.support import need_program
 
@@ -52,7 +52,7 @@ def _emulation():
 
 def _guard_workspaces(machine, monkeypatch):
     """Put a red zone after each place in a workspace, so that the sanitizer sees one overrun the next."""
-    reserve, borrow = transfer.Layout.reserve, transfer.Budget.borrow
+    reserve, borrow = transfer.MemoryMap.reserve, transfer.MemoryPool.borrow
 
     def reserve_with_red_zone(layout, size):
         start = reserve(layout, size)
@@ -66,8 +66,8 @@ def _guard_workspaces(machine, monkeypatch):
         machine.red_zones[machine.thread.device, work.address] = [(work.address + at, n) for at, n in gaps]
         return work
 
-    monkeypatch.setattr(transfer.Layout, "reserve", reserve_with_red_zone)
-    monkeypatch.setattr(transfer.Budget, "borrow", borrow_with_red_zones)
+    monkeypatch.setattr(transfer.MemoryMap, "reserve", reserve_with_red_zone)
+    monkeypatch.setattr(transfer.MemoryPool, "borrow", borrow_with_red_zones)
 
 
 def _emulate(monkeypatch):

@@ -12,11 +12,11 @@ import pytest
 
 import datacheck
 from datacheck import rules
-from datacheck.backends.base import Column
-from datacheck.backends.cpu import CpuBackend
-from datacheck.backends.gpu import open_backend
-from datacheck.backends.gpu.batch import Batch
+from datacheck.columns.column import Column
 from datacheck.errors import RetryableError, UsageError
+from datacheck.gpu import open_backend
+from datacheck.gpu.batch import DeviceBatch
+from datacheck.rules.backend import CpuBackend
 from datacheck.schema.members import IntegerSet
 from tests.gpu.batches import on_device, plain, rule, values_batch
 from tests.gpu.emulation import cuda, process
@@ -183,13 +183,13 @@ def test_the_emulation_catches_a_kernel_that_overruns_its_place(emulated_gpu, mo
     monkeypatch.setattr(emulated_gpu.cupy, "cuda", machine.namespace())
     monkeypatch.setattr(emulated_gpu.cupy, "RawModule", machine.module)
     machine.red_zones = emulated_gpu.machine.red_zones
-    backend, stage = open_backend(), Batch.stage
+    backend, stage = open_backend(), DeviceBatch.stage
 
     def claim_one_more(batch, work):
         batch.words[2] += 1
         stage(batch, work)
 
-    monkeypatch.setattr(Batch, "stage", claim_one_more)
+    monkeypatch.setattr(DeviceBatch, "stage", claim_one_more)
     with pytest.raises(RetryableError, match="AddressSanitizer"):
         backend.locate(SMALL_IDS, scalars(np.arange(4)))
     machine.close()
@@ -199,7 +199,7 @@ def test_the_gpu_path_imports_neither_cupy_early_nor_polars_nor_pandas():
     need_module("datacheck._native")
     code = """if True:
         import sys
-        from datacheck.screen.gpu import screens_planted_faults
+        from datacheck.gpu.screen import screens_planted_faults
         from datacheck.screen.host import HostScreen
 
         assert screens_planted_faults(HostScreen().prepare)

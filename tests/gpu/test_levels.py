@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from datacheck import rules
-from datacheck.screen.gpu import gpu_screen
+from datacheck.gpu.screen import gpu_screen
 from tests.screen.handmade import Column, packed, parquet_file
 from tests.screen.oracle import rule, screened
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from datacheck.screen.gpu import GpuScreen
+from datacheck.gpu.screen import GpuScreen
 from tests.screen import oracle
 from tests.screen.test_damage import (  # noqa: F401
     test_a_footer_that_lies_about_the_chunk,

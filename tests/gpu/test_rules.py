@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 from datacheck import rules
-from datacheck.backends.arrow import flatten
-from datacheck.backends.base import Column
-from datacheck.backends.cpu import CpuBackend
+from datacheck.columns.arrow import flatten
+from datacheck.columns.column import Column
+from datacheck.rules.backend import CpuBackend
 from datacheck.schema.members import StringSet
 from tests.gpu.batches import FLOATS, INTEGERS, offsets_batch, on_device, plain, rule, values_batch
 

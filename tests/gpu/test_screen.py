@@ -10,9 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from datacheck import rules
-from datacheck.backends.gpu import open_backend
 from datacheck.errors import RetryableError
-from datacheck.screen.gpu import GpuScreen, gpu_screen
+from datacheck.gpu import open_backend
+from datacheck.gpu.screen import GpuScreen, gpu_screen
 from datacheck.screen.host import host_screen
 from tests.gpu import files
 from tests.gpu.batches import rule
@@ -202,7 +202,7 @@ def test_a_device_that_does_nothing_clears_nothing(emulated_gpu, monkeypatch):
 
 
 def test_without_the_extension_everything_is_decoded(screen, monkeypatch):
-    monkeypatch.setattr("datacheck.screen.gpu.native", None)
+    monkeypatch.setattr("datacheck.gpu.screen.native", None)
     assert screened(screen, write(pa.table({"id": [1]}))).left == {"id": "installed without a compiler"}
 
 

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 
 import datacheck
-from datacheck.scan import tasks
+from datacheck.run import tasks
 from datacheck.schema import vocabulary
 from tests.manual import blocks
 from tests.pipelines import ITEMS, SCHEMA, published, verdict, write_clicks

@@ -11,7 +11,7 @@ import pytest
 
 from tests.support import ROOT, need_program
 
-ON_THE_GPU_MACHINE = "numpy", "pyarrow", "pandas", "pytest", "hypothesis", "pip"
+ON_THE_GPU_MACHINE = "numpy", "pyarrow", "pandas", "pytest", "hypothesis"
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def gpu_check(tmp_path_factory):
     shutil.copytree(ROOT, checkout, ignore=shutil.ignore_patterns(".*", "build", "__pycache__"))
     subprocess.run([uv, "venv", "-q", "--python", sys.executable, folder / "venv"], check=True)
     packages = [f"{name}=={version(name)}" for name in ON_THE_GPU_MACHINE]
-    subprocess.run([uv, "pip", "install", "-q", "--python", python, *packages], check=True)
+    subprocess.run([uv, "pip", "install", "-q", "--python", python, "pip", *packages], check=True)
     command = [python, checkout / "scripts/gpu-check"]
     subprocess.run([*command, "collect", f"--python=3.{sys.version_info.minor}"], check=True)
     assert not list(checkout.glob("build/gpu-wheels/polars*"))

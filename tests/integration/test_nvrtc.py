@@ -5,7 +5,7 @@ from functools import cache
 
 import pytest
 
-from datacheck.backends.gpu.source import OPTIONS, source_of
+from datacheck.gpu.source import OPTIONS, source_of
 from tests.gpu.emulation.process import SOURCES, kernel_names
 from tests.support import need_module
 

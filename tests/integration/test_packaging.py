@@ -29,7 +29,7 @@ def test_from_git_with_a_compiler_and_from_a_wheel_without(tmp_path):
     run(need_program("uv"), "build", "--out-dir", tmp_path, ROOT, env=no_compiler)
     [wheel] = tmp_path.glob("*.whl")
     names = zipfile.ZipFile(wheel).namelist()
-    assert "datacheck/backends/kernels/locate.cu" in names  # NVRTC compiles these on the user's machine
+    assert "datacheck/native/locate.cu" in names  # NVRTC compiles these on the user's machine
     assert not any(name.endswith(".so") for name in names)
 
     pure = installed(wheel, tmp_path / "pure")

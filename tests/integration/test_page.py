@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import datacheck
-from datacheck.demo import write_demo
+from datacheck.cli.demo import write_demo
 from tests.report.runs import enlarged, odd_run
 from tests.support import need_module, need_program
 

@@ -1,6 +1,6 @@
 import pytest
 
-from datacheck.backends import counting
+from datacheck.columns import counting
 from tests.gpu.fixtures import emulated_gpu, gpu  # noqa: F401
 
 

@@ -13,9 +13,9 @@ import pyarrow as pa
 import pytest
 from pydantic import TypeAdapter
 
-from datacheck.backends.cpu import CpuBackend
 from datacheck.measures import runs as module
 from datacheck.measures.counts import Counts, count_ids
+from datacheck.rules.backend import CpuBackend
 
 
 def counts_of(ids, limit=None):

@@ -3,8 +3,8 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck.backends.arrow import flatten
-from datacheck.backends.cpu import CpuBackend
+from datacheck.columns.arrow import flatten
+from datacheck.rules.backend import CpuBackend
 from datacheck.screen.base import Target
 from datacheck.screen.host import HostScreen
 from tests.support import need_module

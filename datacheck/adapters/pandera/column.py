@@ -17,7 +17,7 @@ _NOT_NAN = f"{COLUMN} = {COLUMN}"  # NaN fails every comparison of ours
 
 
 @dataclass(frozen=True)
-class Condition:
+class CheckDemand:
     name: str
     test: str | RowWise  # SQL about COLUMN, or pandera's own code
     only_warns: bool = False
@@ -28,7 +28,7 @@ class Demands:
     """Of a column, whatever its name."""
 
     keys: dict[str, Any] = field(default_factory=dict)
-    conditions: list[Condition] = field(default_factory=list)
+    conditions: list[CheckDemand] = field(default_factory=list)
     kind: str | None = None  # of a type that `dtype` cannot spell
     is_declared: bool = True  # false adds the conditions alone, without our default rules
 
@@ -51,12 +51,12 @@ class Translation:
             return False
         return True
 
-    def as_it_is(self, check: Any, where: str, why: object, *, of_frame: bool = False) -> list[Condition]:
+    def as_it_is(self, check: Any, where: str, why: object, *, of_frame: bool = False) -> list[CheckDemand]:
         if not self.row_wise:
             self.refuse(where, name_of(check), f"{why}. `Schema(..., row_wise=True)` runs it as it is")
             return []
         test = RowWise(check, f"{where}: {name_of(check)}", self.in_polars, of_frame)
-        return [Condition(name_of(check), test, check.raise_warning)]
+        return [CheckDemand(name_of(check), test, check.raise_warning)]
 
     def column(self, column: Any, where: str, dtype: Any, *, coerce: bool) -> Demands:
         if column.unique:
@@ -81,7 +81,7 @@ class Translation:
                     values.demands.conditions += self.as_it_is(check, where, why)
         return values.finished()
 
-    def on_any_column(self, check: Any) -> Condition:
+    def on_any_column(self, check: Any) -> CheckDemand:
         """A built-in check of the whole frame, which pandera applies to each column."""
         values = _Values(self.in_polars, ValueType(), False, nullable=True, nan_passes=True)
         return values.condition(check, Builtin.of(check))
@@ -116,7 +116,7 @@ class _Values:
         if type.categories is not None:
             categories = Builtin("isin", {"allowed_values": type.categories})
             if not self._as_vocabulary(categories.listed):
-                self.demands.conditions.append(Condition("categories", categories.sql()))
+                self.demands.conditions.append(CheckDemand("categories", categories.sql()))
 
     def add(self, check: Any) -> None:
         builtin = Builtin.of(check)
@@ -131,7 +131,7 @@ class _Values:
         self.nullable &= null_passes
         self.nan_passes &= nan_passes
 
-    def condition(self, check: Any, builtin: Builtin) -> Condition:
+    def condition(self, check: Any, builtin: Builtin) -> CheckDemand:
         is_pattern = builtin.name in ("str_matches", "str_contains")
         sql = builtin.pattern_sql(in_polars=self.in_polars) if is_pattern else builtin.sql()
         null_passes, nan_passes = self._on_missing(check, builtin)
@@ -142,7 +142,7 @@ class _Values:
                 sql = f"({sql}) AND {_NOT_NAN}"
         if not null_passes:
             sql = f"({sql}) AND {COLUMN} IS NOT NULL"
-        return Condition(name_of(check), sql, check.raise_warning)
+        return CheckDemand(name_of(check), sql, check.raise_warning)
 
     def _on_missing(self, check: Any, builtin: Builtin) -> tuple[bool, bool]:
         """Whether a null passes the check, and whether NaN does."""
@@ -210,7 +210,7 @@ class _Values:
             is_bounded = all(abs(keys.get(side, math.inf)) < 6e4 for side in ("min", "max"))
             if nan_passes or not is_bounded:
                 keys["finite"] = False  # pandera takes infinity for a number like any other
-                self.demands.conditions += [] if nan_passes else [Condition("not NaN", _NOT_NAN)]
+                self.demands.conditions += [] if nan_passes else [CheckDemand("not NaN", _NOT_NAN)]
         return self.demands
 
 

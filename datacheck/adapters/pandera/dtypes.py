@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from datacheck.backends.arrow import is_list, is_text, plain
+from datacheck.columns.shape import is_list, is_text, plain
 from datacheck.schema.values import DTYPES
 
 INTEGERS = tuple(name for name in DTYPES if "int" in name)

@@ -10,7 +10,7 @@ from typing import Any
 from datacheck.adapters.pandera.column import (
     CHANGES_DATA,
     WHOLE_COLUMN,
-    Condition,
+    CheckDemand,
     Demands,
     Translation,
 )
@@ -33,13 +33,13 @@ def translate(given: Any, source: str, row_wise: bool) -> Declaration:
             "Give a DataFrameSchema or a DataFrameModel of pandera.pandas or pandera.polars."
         )
     translation = Translation(in_polars, row_wise)
-    columns, deferred = _Reader(schema, source, translation).read()
+    columns, deferred = _FrameReader(schema, source, translation).read()
     if translation.refused:
         raise SchemaError("\n".join(f"{source}: {line}" for line in translation.refused))
     return declaration(source, columns, deferred=tuple(deferred))
 
 
-class _Reader:
+class _FrameReader:
     def __init__(self, schema: Any, source: str, translation: Translation) -> None:
         self._schema, self._source, self._translation = schema, source, translation
         self._columns: list[tuple[str, Demands]] = []
@@ -128,7 +128,7 @@ class _Reader:
             self._add(Selector(str(level.name)), demands, "error")
             yield str(level.name)
 
-    def _frame_checks(self) -> Iterator[Condition]:
+    def _frame_checks(self) -> Iterator[CheckDemand]:
         for check in self._schema.checks:
             if self._translation.is_about_rows(check, _FRAME):
                 try:

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from datacheck.adapters.pandera.column import Condition, Demands
+from datacheck.adapters.pandera.column import CheckDemand, Demands
 from datacheck.adapters.pandera.dtypes import KINDS
-from datacheck.backends.arrow import Shape
+from datacheck.columns.shape import Shape
 from datacheck.findings import Finding, Severity
 from datacheck.schema.declaration import Declaration, ForeignCheck
 from datacheck.schema.names import exact_key, quoted
@@ -21,11 +21,11 @@ _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # how pandas stores one in 
 def declaration(
     source: str,
     columns: Iterable[tuple[str, Demands]],
-    of_frame: Iterable[tuple[tuple[str, ...], Condition]] = (),
+    of_frame: Iterable[tuple[tuple[str, ...], CheckDemand]] = (),
     **known: Any,
 ) -> Declaration:
     columns = list(columns)
-    conditions: list[tuple[str, tuple[str, ...], Condition]] = [
+    conditions: list[tuple[str, tuple[str, ...], CheckDemand]] = [
         (f"{name}: {c.name}", (name,), c) for name, demands in columns for c in demands.conditions
     ]
     conditions += [(condition.name, names, condition) for names, condition in of_frame]
@@ -91,7 +91,7 @@ class Selected:
 class FrameChecks:
     source: str
     description: str
-    conditions: tuple[Condition, ...]
+    conditions: tuple[CheckDemand, ...]
     only: tuple[Selector, ...] | None  # the columns that `strict="filter"` leaves
 
     def declare(self, shapes: Sequence[Shape]) -> Declaration:

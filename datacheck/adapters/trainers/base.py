@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from datacheck.adapters.trainers.facts import Facts
-from datacheck.backends.arrow import Shape
+from datacheck.columns.shape import Shape
 from datacheck.errors import SchemaError
 from datacheck.findings import Code, Finding, Reason
 from datacheck.schema.declaration import Capacity, Declaration, Keys

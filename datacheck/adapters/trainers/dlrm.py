@@ -36,13 +36,13 @@ def _from_flag(given: Any) -> Any:
 Sizes = Annotated[OneOrMore[Positive], BeforeValidator(_from_flag)]
 
 
-class Table(Spec):
+class DlrmTable(Spec):
     cardinality: Positive | None = None  # none where the transcoder is to find it
     dtype: Dtype | None = None
 
 
-class Settings(Spec):
-    categorical: dict[str, Table] | None = None  # of feature_spec.yaml, in the order of the tables
+class DlrmSettings(Spec):
+    categorical: dict[str, DlrmTable] | None = None  # of feature_spec.yaml, in the order of the tables
     numerical: OneOrMore[str] | None = None
     label: str | None = None
     largest_ids: dict[str, Count] | None = None  # model_size.json
@@ -67,7 +67,7 @@ class _Categorical:
     dtype: str | None
 
 
-def declare(settings: Settings, draft: Draft) -> None:
+def declare(settings: DlrmSettings, draft: Draft) -> None:
     features = _categoricals(settings, draft)
     _check_flags(settings, draft, features)
     if not features:
@@ -87,7 +87,7 @@ def _generated_type(rows: int | None) -> str | None:
     return (rows and next((name for name, most in _GENERATED_TYPES.items() if rows <= most), None)) or None
 
 
-def _categoricals(settings: Settings, draft: Draft) -> list[_Categorical]:
+def _categoricals(settings: DlrmSettings, draft: Draft) -> list[_Categorical]:
     sizes = [largest + 1 for largest in (settings.largest_ids or {}).values()]
     if settings.categorical is None:
         names = list(settings.largest_ids or {})
@@ -118,7 +118,7 @@ def _categoricals(settings: Settings, draft: Draft) -> list[_Categorical]:
 
 
 def _columns(
-    settings: Settings, draft: Draft, features: list[_Categorical]
+    settings: DlrmSettings, draft: Draft, features: list[_Categorical]
 ) -> tuple[list[str], list[str], str | None]:
     """The categorical, dense and label columns: by name, or by their places in Spark's output."""
     facts, renamed = draft.facts, settings.columns or {}
@@ -144,7 +144,7 @@ def _columns(
     return list(map(column, names)), list(map(column, numerical or ())), label and column(label)
 
 
-def _declare_ids(settings: Settings, draft: Draft, name: str, feature: _Categorical) -> None:
+def _declare_ids(settings: DlrmSettings, draft: Draft, name: str, feature: _Categorical) -> None:
     if feature.dtype and "int" not in feature.dtype:
         draft.fail(f"Its ids are given the type {feature.dtype}, and must be integers.", name)
     elif feature.rows and not (feature.dtype or _generated_type(feature.rows)):
@@ -166,7 +166,7 @@ def _declare_ids(settings: Settings, draft: Draft, name: str, feature: _Categori
     draft.refuse_allow(name, feature.rows, "DLRM")
 
 
-def _check_flags(settings: Settings, draft: Draft, features: list[_Categorical]) -> None:
+def _check_flags(settings: DlrmSettings, draft: Draft, features: list[_Categorical]) -> None:
     """A flag that is not given is not known. Where its default would fail, that is only a warning."""
     width, count, kind = settings.embedding_dim, len(features), settings.embedding_type
     if width and settings.bottom_mlp_sizes and settings.bottom_mlp_sizes[-1] != width:
@@ -235,4 +235,4 @@ def _table(feature: Keys) -> Keys:
     return present({"cardinality": None if rows == "auto" else rows, "dtype": feature.get("dtype")})
 
 
-TRAINER = Trainer(("dlrm",), Settings, declare, recognises, read)
+TRAINER = Trainer(("dlrm",), DlrmSettings, declare, recognises, read)

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import pyarrow as pa
 
-from datacheck.backends.arrow import Shape, shapes_of
+from datacheck.columns.shape import Shape, shapes_of
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.names import exact_key
 from datacheck.storage import Location

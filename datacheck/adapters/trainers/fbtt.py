@@ -15,7 +15,7 @@ _BAD_OFFSETS = "FBTT checks no offset, and writes an id that no bag covers to an
 _CORES = range(2, 5)
 
 
-class Table(Spec):
+class FbttTable(Spec):
     num_embeddings: Positive
     embedding_dim: Positive | None = None
     tt_ranks: tuple[Positive, ...] | None = None
@@ -28,17 +28,17 @@ class Table(Spec):
     hashtbl_size: Count = 0
 
 
-class Bag(pytorch.Table):
+class Bag(pytorch.TorchTable):
     sparse: bool = False
 
 
-class Settings(Spec):
-    tables: dict[str, Table]
+class FbttSettings(Spec):
+    tables: dict[str, FbttTable]
     embedding_bags: dict[str, Bag] | None = None  # PyTorch's own, in the same model
-    features: dict[str, pytorch.Feature] | None = None
+    features: dict[str, pytorch.TorchFeature] | None = None
 
 
-def declare(settings: Settings, draft: Draft) -> None:
+def declare(settings: FbttSettings, draft: Draft) -> None:
     bags = settings.embedding_bags or {}
     for name, table in settings.tables.items():
         if name in bags:
@@ -54,7 +54,7 @@ def declare(settings: Settings, draft: Draft) -> None:
     for name, bag in bags.items():
         tables.check_padding_row(draft, name, bag.num_embeddings, bag.padding_idx)
     every = {**settings.tables, **bags}
-    for column, feature, name in tables.lookups(draft, every, settings.features, pytorch.Feature()):
+    for column, feature, name in tables.lookups(draft, every, settings.features, pytorch.TorchFeature()):
         if name in bags:
             bag = bags[name].model_copy(update={"mode": bags[name].mode or "sum"})
             pytorch.declare_lookup(draft, column, feature, name, bag)
@@ -66,7 +66,7 @@ def declare(settings: Settings, draft: Draft) -> None:
         tables.declare_offsets(draft, column, feature.offsets, True, _BAD_OFFSETS)
 
 
-def _shape_problems(table: Table) -> Iterator[str]:
+def _shape_problems(table: FbttTable) -> Iterator[str]:
     cores = {
         key: len(sizes) + (key == "tt_ranks")
         for key in ("tt_p_shapes", "tt_q_shapes", "tt_ranks")
@@ -85,7 +85,7 @@ def _shape_problems(table: Table) -> Iterator[str]:
         yield f"the width is {width}, and the first lookup fails unless it is a multiple of 4"
 
 
-def _cache_problems(table: Table) -> Iterator[str]:
+def _cache_problems(table: FbttTable) -> Iterator[str]:
     cached, slots = table.cache_size or table.num_embeddings // 10, table.hashtbl_size or table.num_embeddings
     if table.use_cache and table.num_tables > 1:
         yield f"use_cache is set for {table.num_tables} tables, and the cache serves only one"
@@ -93,4 +93,4 @@ def _cache_problems(table: Table) -> Iterator[str]:
         yield f"hashtbl_size is {slots:,}, less than the cache_size of {cached:,}"
 
 
-TRAINER = Trainer(("fbtt",), Settings, declare)
+TRAINER = Trainer(("fbtt",), FbttSettings, declare)

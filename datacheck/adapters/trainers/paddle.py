@@ -15,27 +15,27 @@ _BAD_ID = "Paddle asserts on such an id on a GPU. On the CPU it may silently ret
 _EMPTY = "On a GPU, the backward pass of Paddle's max pooling writes to row -1 for an empty sequence."
 
 
-class Table(Spec):
+class PaddleTable(Spec):
     size: Positive
     padding_idx: Integer | None = None
 
 
-class Feature(tables.Feature):
+class PaddleFeature(tables.Feature):
     pooling: Literal["max", "sum", "average", "sqrt", "first", "last"] | None = None
     pad_value: Number | None = None  # of `sequence_pool`, which gives it for an empty sequence
     lod: OneOrMore[str] | None = None  # the columns of offsets, from the top level down
 
 
-class Settings(Spec):
-    tables: dict[str, Table] | None = None
-    features: dict[str, Feature] | None = None
+class PaddleSettings(Spec):
+    tables: dict[str, PaddleTable] | None = None
+    features: dict[str, PaddleFeature] | None = None
 
 
-def declare(settings: Settings, draft: Draft) -> None:
+def declare(settings: PaddleSettings, draft: Draft) -> None:
     for name, table in (settings.tables or {}).items():
         tables.check_padding_row(draft, name, table.size, table.padding_idx)
     if settings.tables:
-        for column, _, name in tables.lookups(draft, settings.tables, settings.features, Feature()):
+        for column, _, name in tables.lookups(draft, settings.tables, settings.features, PaddleFeature()):
             table = settings.tables[name]
             draft.ids(column, table.size, _BAD_ID)
             tables.check_padding_idx(draft, column, name, table.size, table.padding_idx)
@@ -45,7 +45,7 @@ def declare(settings: Settings, draft: Draft) -> None:
         _sequences(draft, column, feature)
 
 
-def _sequences(draft: Draft, column: str, feature: Feature) -> None:
+def _sequences(draft: Draft, column: str, feature: PaddleFeature) -> None:
     draft.column(column)
     may_be_empty = feature.pooling != "max" or feature.pad_value is not None
     if feature.lod:
@@ -69,4 +69,4 @@ def _levels(draft: Draft, column: str, lod: tuple[str, ...], may_be_empty: bool)
         draft.checks[f"{level} ends at the number of sequences in {below}"] = closes
 
 
-TRAINER = Trainer(("paddle",), Settings, declare)
+TRAINER = Trainer(("paddle",), PaddleSettings, declare)

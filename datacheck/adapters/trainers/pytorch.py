@@ -31,7 +31,7 @@ _BAD_ID = {
 _BAD_OFFSETS = "With such offsets EmbeddingBag may silently pool the wrong ids, or read outside them."
 
 
-class Table(Spec):
+class TorchTable(Spec):
     num_embeddings: Positive
     padding_idx: Integer | None = None
     mode: Literal["sum", "mean", "max"] | None = None  # only a bag has one
@@ -42,18 +42,18 @@ class Table(Spec):
     remaps_ids: bool = False  # a managed-collision or virtual table takes any id
 
 
-class Feature(tables.Feature):
+class TorchFeature(tables.Feature):
     offsets: str | None = None
     weights: str | None = None
     cast_to: Dtype | None = None  # what the loader turns the ids into
 
 
-class Settings(Spec):
-    tables: dict[str, Table]
-    features: dict[str, Feature] | None = None
+class TorchSettings(Spec):
+    tables: dict[str, TorchTable]
+    features: dict[str, TorchFeature] | None = None
 
 
-def declare(settings: Settings, draft: Draft) -> None:
+def declare(settings: TorchSettings, draft: Draft) -> None:
     for name, table in settings.tables.items():
         tables.check_padding_row(draft, name, table.num_embeddings, table.padding_idx)
     for column, feature, name in _lookups(settings, draft):
@@ -69,12 +69,12 @@ def _stored_as(draft: Draft, feature: str) -> str:
     return feature
 
 
-def _lookups(settings: Settings, draft: Draft) -> Iterator[tuple[str, Feature, str]]:
+def _lookups(settings: TorchSettings, draft: Draft) -> Iterator[tuple[str, TorchFeature, str]]:
     features = dict(settings.features or {})
     renamed = {feature.table for feature in features.values()}
     for name, table in settings.tables.items():
         for column in table.feature_names or ():
-            if (feature := features.get(column, Feature())).table is None and (
+            if (feature := features.get(column, TorchFeature())).table is None and (
                 name not in renamed or draft.facts.has(column)
             ):
                 yield column, feature, name
@@ -84,12 +84,12 @@ def _lookups(settings: Settings, draft: Draft) -> Iterator[tuple[str, Feature, s
     if not others and settings.tables.keys() == unnamed.keys() == {_BARE}:
         others = _arguments_of_bare_table(draft, unnamed[_BARE])
     if others:
-        yield from tables.lookups(draft, settings.tables, others, Feature())
+        yield from tables.lookups(draft, settings.tables, others, TorchFeature())
     else:
-        yield from tables.lookups(draft, unnamed, None, Feature())
+        yield from tables.lookups(draft, unnamed, None, TorchFeature())
 
 
-def _arguments_of_bare_table(draft: Draft, table: Table) -> dict[str, Feature]:
+def _arguments_of_bare_table(draft: Draft, table: TorchTable) -> dict[str, TorchFeature]:
     """A lone table's input, where the schema or the names of `forward`'s arguments leave no doubt."""
     facts, schema = draft.facts, draft.facts.schema
     offsets = "offsets" if table.mode and draft.finds("offsets") else None
@@ -104,11 +104,11 @@ def _arguments_of_bare_table(draft: Draft, table: Table) -> dict[str, Feature]:
         [name for name in facts.integer_columns() if name != offsets],
     ):
         if len(candidates) == 1:
-            return {candidates[0]: Feature(offsets=offsets, weights=weights)}
+            return {candidates[0]: TorchFeature(offsets=offsets, weights=weights)}
     return {}
 
 
-def declare_lookup(draft: Draft, column: str, feature: Feature, name: str, table: Table) -> None:
+def declare_lookup(draft: Draft, column: str, feature: TorchFeature, name: str, table: TorchTable) -> None:
     is_bag = bool(table.mode or table.include_last_offset is not None or feature.offsets or feature.weights)
     if not table.remaps_ids:
         kind = "torchrec" if table.feature_names else "bag" if is_bag else "embedding"
@@ -133,7 +133,7 @@ def declare_lookup(draft: Draft, column: str, feature: Feature, name: str, table
         draft.column(weights, same_length_as=same_length_as, dtype=None if feature.cast_to else table.dtype)
 
 
-def _index_type(draft: Draft, column: str, feature: Feature, is_bag: bool) -> None:
+def _index_type(draft: Draft, column: str, feature: TorchFeature, is_bag: bool) -> None:
     """Ids in a 2-D array get offsets of their own type, so only ragged ones are widened."""
     own = draft.facts.schema.column(column)
     is_ragged = draft.facts.width(column) is None and draft.facts.depth(column) != 0
@@ -258,4 +258,4 @@ def _from_module(module: Any) -> Keys:
     )
 
 
-TRAINER = Trainer(("pytorch", "torchrec"), Settings, declare, recognises, read)
+TRAINER = Trainer(("pytorch", "torchrec"), TorchSettings, declare, recognises, read)

@@ -10,22 +10,22 @@ from datacheck.schema.values import Integer
 _BAD_ID = "On a GPU, Torch7 trips the device-side assert `srcIndex < srcSelectDimSize` for such an id."
 
 
-class Table(Spec):
+class Torch7Table(Spec):
     size: Positive
     mask_zero: bool = False  # LookupTableMaskZero
 
 
-class Feature(tables.Feature):
+class Torch7Feature(tables.Feature):
     padding: Integer | None = None  # what the loader pads with, which is in no file
 
 
-class Settings(Spec):
-    tables: dict[str, Table]
-    features: dict[str, Feature] | None = None
+class Torch7Settings(Spec):
+    tables: dict[str, Torch7Table]
+    features: dict[str, Torch7Feature] | None = None
 
 
-def declare(settings: Settings, draft: Draft) -> None:
-    for column, feature, name in tables.lookups(draft, settings.tables, settings.features, Feature()):
+def declare(settings: Torch7Settings, draft: Draft) -> None:
+    for column, feature, name in tables.lookups(draft, settings.tables, settings.features, Torch7Feature()):
         table = settings.tables[name]
         first = 0 if table.mask_zero else 1
         draft.ids(column, table.size + 1 - first, _BAD_ID, first=first)
@@ -37,4 +37,4 @@ def declare(settings: Settings, draft: Draft) -> None:
             draft.fail(message, column, "padding_outside_vocabulary")
 
 
-TRAINER = Trainer(("torch7",), Settings, declare)
+TRAINER = Trainer(("torch7",), Torch7Settings, declare)

@@ -40,7 +40,7 @@ _ONLY_OURS = {"kind", "config", "columns", "labels", "max_positions", "trained_p
 _ROTARY_KEYS = {"rope_theta", "rope_parameters", "rope_scaling", "rotary_pct"}
 
 
-class Settings(Spec):
+class TransformersSettings(Spec):
     vocab_size: Positive
     max_positions: Positive | None = None  # the longest input that the table of positions takes
     trained_positions: Positive | None = (
@@ -61,7 +61,7 @@ class Settings(Spec):
     ) = None
 
 
-def declare(settings: Settings, draft: Draft) -> None:
+def declare(settings: TransformersSettings, draft: Draft) -> None:
     renamed: dict[Any, str] = settings.columns or {}
     is_classifier = settings.labels.endswith("classes")
 
@@ -86,7 +86,7 @@ def declare(settings: Settings, draft: Draft) -> None:
     draft.depends_on_data = "Labels, token types, masks and positions are checked where the data has them."
 
 
-def _limit_length(settings: Settings, draft: Draft, name: str) -> None:
+def _limit_length(settings: TransformersSettings, draft: Draft, name: str) -> None:
     # Multiple choice has a list for each choice.
     outer_levels: list[Keys] = [{}] * ((draft.facts.depth(name) or 1) - 1)
     if settings.max_positions:
@@ -96,7 +96,7 @@ def _limit_length(settings: Settings, draft: Draft, name: str) -> None:
         draft.column(name, length=[*outer_levels, {"max": settings.trained_positions}], warn=["too_long"])
 
 
-def _labels(settings: Settings, draft: Draft, name: str, tokens: str) -> None:
+def _labels(settings: TransformersSettings, draft: Draft, name: str, tokens: str) -> None:
     shape = draft.facts.shapes.get(name)
     classes = settings.num_labels if settings.labels.endswith("classes") else settings.vocab_size
     is_list = shape is None or shape.depth > 0
@@ -175,4 +175,4 @@ def _head(config: Keys, head: str) -> Keys:
     return {"labels": "target_tokens"} if config.get("is_encoder_decoder") else {}
 
 
-TRAINER = Trainer(("transformers",), Settings, declare, recognises, read)
+TRAINER = Trainer(("transformers",), TransformersSettings, declare, recognises, read)

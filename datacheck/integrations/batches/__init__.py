@@ -2,7 +2,7 @@
 
     batch ─► leaves ─► sources ─► features and splits ─► screen ─► explain ─► report
 
-All that follows from a batch's names and types is a `Layout`, made once. The screen only says clean or
+All that follows from a batch's names and types is a `BatchLayout`, made once. The screen only says clean or
 not sure. A batch that it does not clear is explained on the host, by the code that judges files.
 """
 

@@ -14,7 +14,7 @@ from typing import Any
 from datacheck.api import Schema, declaration_of
 from datacheck.errors import UsageError
 from datacheck.integrations.batches.checker import Checker
-from datacheck.integrations.batches.watch import Watch
+from datacheck.integrations.batches.watch import FileWatch
 
 _CHECKERS_KEPT = 16
 
@@ -41,7 +41,7 @@ def _make(schema: Any, model: Any) -> Checker:
     if schema is None and model is None:
         raise UsageError("Nothing is declared, so nothing could be checked. Pass a schema or a model.")
     declaration = None if schema is None else declaration_of(_detached(schema))
-    return Checker(declaration, Watch(schema, declaration, model))
+    return Checker(declaration, FileWatch(schema, declaration, model))
 
 
 def _detached(given: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import Any, Generic, TypeVar
 from datacheck.errors import ValidationFailed
 from datacheck.integrations.batches.cache import checker_for
 from datacheck.report.report import Report
-from datacheck.scan.engine import Device
+from datacheck.run.engine import Device
 
 B = TypeVar("B")
 

@@ -6,13 +6,13 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from datacheck.integrations.batches.arrays import Importer
+from datacheck.inputs.live.arrays import Importer
+from datacheck.inputs.live.layout import BatchLayout
+from datacheck.inputs.live.leaves import Leaves
 from datacheck.integrations.batches.explain import explain
-from datacheck.integrations.batches.layout import Layout
-from datacheck.integrations.batches.leaves import Leaves
 from datacheck.integrations.batches.report import BatchReport
-from datacheck.integrations.batches.watch import Watch
-from datacheck.scan.engine import Device, check_device
+from datacheck.integrations.batches.watch import FileWatch
+from datacheck.run.engine import Device, check_device
 from datacheck.schema.declaration import Declaration
 
 _NAMINGS_KEPT, _TYPINGS_KEPT = 32, 8
@@ -21,9 +21,9 @@ _NAMINGS_KEPT, _TYPINGS_KEPT = 32, 8
 class Checker:
     """Safe to use from several threads. It keeps neither a batch nor the model alive."""
 
-    def __init__(self, declaration: Declaration | None, watch: Watch) -> None:
+    def __init__(self, declaration: Declaration | None, watch: FileWatch) -> None:
         self.declaration, self.watch = declaration, watch
-        self._layouts: dict[tuple[Any, ...], list[Layout]] = {}
+        self._layouts: dict[tuple[Any, ...], list[BatchLayout]] = {}
 
     def check(
         self,
@@ -40,7 +40,7 @@ class Checker:
             if reading := layout.read(leaves, Importer(device)):
                 break
         else:
-            layout = Layout(self.declaration, model, leaves, device)
+            layout = BatchLayout(self.declaration, model, leaves, device)
             reading = layout.read(leaves, Importer(device))
             assert reading
             self.watch.add_contract(layout.plan.contract)

@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from datacheck.backends.cpu import CpuBackend
+from datacheck.check import judge
+from datacheck.check.result import EXAMPLES, Example, Result, Tally
 from datacheck.findings import Finding
-from datacheck.integrations.batches.features import Reading
-from datacheck.integrations.batches.rows import stored_reads
-from datacheck.scan import judge
-from datacheck.scan.plan import Plan
-from datacheck.scan.result import EXAMPLES, Example, Result, Tally
+from datacheck.inputs.live.features import Reading
+from datacheck.inputs.live.rows import stored_reads
+from datacheck.plan.plan import Plan
+from datacheck.rules.backend import CpuBackend
 
 
 @dataclass

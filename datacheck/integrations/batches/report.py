@@ -8,12 +8,12 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Literal
 
+from datacheck.inputs.live.features import Reading
+from datacheck.inputs.live.layout import BatchLayout
 from datacheck.integrations.batches.explain import Explanation
-from datacheck.integrations.batches.features import Reading
-from datacheck.integrations.batches.layout import Layout
 from datacheck.report.report import Report
-from datacheck.scan.budget import WHOLE
-from datacheck.scan.verdict import Verdict
+from datacheck.run.budget import WHOLE
+from datacheck.run.verdict import Verdict
 from datacheck.schema.values import Budget
 
 
@@ -23,7 +23,12 @@ class BatchReport(Report):
     _out = None
 
     def __init__(
-        self, layout: Layout, reading: Reading, found: Explanation | None, number: int | None, started: float
+        self,
+        layout: BatchLayout,
+        reading: Reading,
+        found: Explanation | None,
+        number: int | None,
+        started: float,
     ) -> None:
         features = reading.features
         self._layout, self._found, self._number = layout, found, number

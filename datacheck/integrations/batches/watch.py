@@ -10,7 +10,7 @@ from typing import Any
 
 from datacheck.api import Schema
 from datacheck.errors import DatacheckError
-from datacheck.scan.contract import Contract
+from datacheck.plan.contract import Contract
 from datacheck.schema.categorify import parts_of
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.document import parse_document, read_text
@@ -22,7 +22,7 @@ _TICK_NS = 20_000_000
 Stamp = tuple[int, int, int] | None
 
 
-class Watch:
+class FileWatch:
     def __init__(self, schema: Any, declaration: Declaration | None, model: Any) -> None:
         self._stamps: dict[str, Stamp] = {}
         self._started, self._is_settled = time.time_ns(), True

@@ -12,7 +12,7 @@ from pathlib import Path
 from tests.support import ROOT
 
 HERE = Path(__file__).parent
-SOURCES = ROOT / "datacheck" / "backends" / "kernels"
+SOURCES = ROOT / "datacheck" / "native"
 FLAGS = "-std=c++17 -O1 -g1 -fno-strict-aliasing -fsanitize=address,undefined -fno-sanitize-recover=all"
 ALLOCATE, RELEASE, WRITE, READ, FILL, POISON, UNPOISON, RUN, WAIT = range(9)
 

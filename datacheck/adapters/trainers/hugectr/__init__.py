@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from datacheck.adapters.trainers.base import Draft, Trainer
 from datacheck.adapters.trainers.hugectr import capacity, configuration, file_lists, reader, roles
-from datacheck.adapters.trainers.hugectr.settings import Settings
+from datacheck.adapters.trainers.hugectr.settings import HugectrSettings
 
 
-def declare(settings: Settings, draft: Draft) -> None:
+def declare(settings: HugectrSettings, draft: Draft) -> None:
     columns = roles.find_roles(settings, draft)
     slots = reader.slots_of(settings, draft, columns)
     reader.declare_columns(settings, draft, columns, slots)
@@ -17,4 +17,4 @@ def declare(settings: Settings, draft: Draft) -> None:
         draft.depends_on_data = "Which column fills which slot is in the _metadata.json beside the data."
 
 
-TRAINER = Trainer(("hugectr",), Settings, declare, configuration.recognises, configuration.read)
+TRAINER = Trainer(("hugectr",), HugectrSettings, declare, configuration.recognises, configuration.read)

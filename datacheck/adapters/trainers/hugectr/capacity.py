@@ -7,7 +7,7 @@ from typing import Literal
 
 from datacheck.adapters.trainers.base import Draft, some
 from datacheck.adapters.trainers.hugectr.reader import BAD_ROW, Slot
-from datacheck.adapters.trainers.hugectr.settings import Embedding, Settings
+from datacheck.adapters.trainers.hugectr.settings import Embedding, HugectrSettings
 from datacheck.errors import did_you_mean
 from datacheck.schema.declaration import Capacity
 
@@ -18,7 +18,7 @@ _FLOAT_BYTES = 4
 Placement = Literal["by_key", "by_slot"]
 
 
-def declare_tables(settings: Settings, draft: Draft, slots: list[Slot]) -> None:
+def declare_tables(settings: HugectrSettings, draft: Draft, slots: list[Slot]) -> None:
     if (settings.gpus or 1) > _MOST_GPUS:
         raise draft.mistake("gpus", f"{settings.gpus} is past the limit of {_MOST_GPUS:,}.")
     for name, embedding in (settings.embeddings or {}).items():
@@ -47,7 +47,7 @@ def declare_tables(settings: Settings, draft: Draft, slots: list[Slot]) -> None:
 
 
 def _declare_one_hot(
-    settings: Settings, draft: Draft, name: str, embedding: Embedding, slots: Sequence[Slot]
+    settings: HugectrSettings, draft: Draft, name: str, embedding: Embedding, slots: Sequence[Slot]
 ) -> None:
     """A key's row is the key less the rows of the earlier slots."""
     if not (sizes := embedding.slot_size_array or ()):
@@ -65,7 +65,7 @@ def _declare_one_hot(
 
 
 def _declare_hashed(
-    settings: Settings, draft: Draft, name: str, embedding: Embedding, slots: Sequence[Slot]
+    settings: HugectrSettings, draft: Draft, name: str, embedding: Embedding, slots: Sequence[Slot]
 ) -> None:
     placement: Placement = "by_slot" if embedding.type.startswith("Localized") else "by_key"
     if (room := _rows(settings, draft, name, embedding, placement)) is None:
@@ -112,7 +112,7 @@ def _keys_on(gpu: int, gpus: int, ranges: Sequence[range], placement: Placement)
 
 
 def _rows(
-    settings: Settings, draft: Draft, name: str, embedding: Embedding, placement: Placement
+    settings: HugectrSettings, draft: Draft, name: str, embedding: Embedding, placement: Placement
 ) -> tuple[int, int, str] | None:
     """The rows on each GPU, the number of GPUs, and where the figure comes from."""
     gpus, optimizer = settings.gpus, embedding.optimizer or settings.optimizer

@@ -7,12 +7,12 @@ import re
 
 from datacheck import limits
 from datacheck.adapters.trainers.base import Draft, some
-from datacheck.adapters.trainers.hugectr.settings import Settings
-from datacheck.dataset.side_files import read_file_list
+from datacheck.adapters.trainers.hugectr.settings import HugectrSettings
+from datacheck.inputs.side_files import read_file_list
 from datacheck.storage import Location, locate
 
 
-def compare_with_data(settings: Settings, draft: Draft) -> None:
+def compare_with_data(settings: HugectrSettings, draft: Draft) -> None:
     sources = dict.fromkeys((*(settings.source or ()), *(settings.eval_source or ())))
     if not (sources and draft.facts.files and settings.format == "Parquet"):
         return

@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from datacheck.adapters.trainers.base import Draft, some
 from datacheck.adapters.trainers.hugectr.roles import Roles, slot_count
-from datacheck.adapters.trainers.hugectr.settings import Input, Settings
+from datacheck.adapters.trainers.hugectr.settings import HugectrSettings, Input
 from datacheck.schema.lint import exact_integers
 from datacheck.schema.names import quoted
 
@@ -31,7 +31,7 @@ class Slot:
     size: int | None
 
 
-def slots_of(settings: Settings, draft: Draft, roles: Roles) -> list[Slot]:
+def slots_of(settings: HugectrSettings, draft: Draft, roles: Roles) -> list[Slot]:
     count, cats, sizes = slot_count(settings), roles.cats, list(settings.slot_size_array or ())
     if count is None:
         count = len(cats or ())
@@ -59,7 +59,7 @@ def slots_of(settings: Settings, draft: Draft, roles: Roles) -> list[Slot]:
     ]
 
 
-def declare_columns(settings: Settings, draft: Draft, roles: Roles, slots: list[Slot]) -> None:
+def declare_columns(settings: HugectrSettings, draft: Draft, roles: Roles, slots: list[Slot]) -> None:
     _check_keys(settings, draft, slots)
     _check_order(settings, draft, roles, slots)
     for slot in slots:
@@ -77,7 +77,7 @@ def declare_columns(settings: Settings, draft: Draft, roles: Roles, slots: list[
         )
 
 
-def _check_keys(settings: Settings, draft: Draft, slots: list[Slot]) -> None:
+def _check_keys(settings: HugectrSettings, draft: Draft, slots: list[Slot]) -> None:
     keys = max((slot.shift + (slot.size or 0) for slot in slots), default=0)
     if settings.input_key_type and keys > (most := exact_integers(_KEY_TYPES[settings.input_key_type])[-1]):
         message = f"The slot sizes add up to {keys:,} keys, but {settings.input_key_type} has only {most:,}."
@@ -91,7 +91,7 @@ def _check_keys(settings: Settings, draft: Draft, slots: list[Slot]) -> None:
         )
 
 
-def _check_order(settings: Settings, draft: Draft, roles: Roles, slots: list[Slot]) -> None:
+def _check_order(settings: HugectrSettings, draft: Draft, roles: Roles, slots: list[Slot]) -> None:
     """Sizes that belong to other columns are the mark of a wrong order."""
     schema = draft.facts.schema
     sized = [(slot.column, slot.size) for slot in slots if slot.column and slot.size]
@@ -112,7 +112,7 @@ def _check_order(settings: Settings, draft: Draft, roles: Roles, slots: list[Slo
         draft.warn(f"{sign}. HugeCTR gives slots to the columns by {order}: {some(roles.cats or ())}.")
 
 
-def _declare_keys(settings: Settings, draft: Draft, slot: Slot, name: str, *, is_last: bool) -> None:
+def _declare_keys(settings: HugectrSettings, draft: Draft, slot: Slot, name: str, *, is_last: bool) -> None:
     key_type = settings.input_key_type
     if settings.format == "Parquet":
         draft.column(
@@ -169,7 +169,7 @@ def _declare_lengths(draft: Draft, name: str, sparse: Input, columns: list[str |
         draft.note(check, _TOO_MANY, "check")
 
 
-def _declare_floats(settings: Settings, draft: Draft, roles: Roles, role: str, key: str) -> None:
+def _declare_floats(settings: HugectrSettings, draft: Draft, roles: Roles, role: str, key: str) -> None:
     names, wanted = getattr(roles, role), getattr(settings, key)
     for name in names or ():
         draft.column(name, **{"dtype" if settings.format == "Parquet" else "cast_to": "float32"})

@@ -9,8 +9,8 @@ from itertools import zip_longest
 from datacheck import limits
 from datacheck.adapters.merlin import data_folder
 from datacheck.adapters.trainers.base import Draft, some
-from datacheck.adapters.trainers.hugectr.settings import Settings
-from datacheck.dataset.side_files import METADATA_JSON, read_metadata_json
+from datacheck.adapters.trainers.hugectr.settings import HugectrSettings
+from datacheck.inputs.side_files import METADATA_JSON, read_metadata_json
 from datacheck.storage import Location
 
 _ROLES = ("cats", "conts", "labels")
@@ -27,7 +27,7 @@ class Roles:
     is_reordered: bool = False  # `cats` is listed in another order than that of the columns
 
 
-def find_roles(settings: Settings, draft: Draft) -> Roles:
+def find_roles(settings: HugectrSettings, draft: Draft) -> Roles:
     typed = Roles(settings.cats, settings.conts, settings.labels, "`model`")
     if settings.cats is not None:
         return typed
@@ -65,7 +65,7 @@ def find_roles(settings: Settings, draft: Draft) -> Roles:
     return Roles(found.cats, conts, labels, found.source, found.is_reordered)
 
 
-def slot_count(settings: Settings) -> int | None:
+def slot_count(settings: HugectrSettings) -> int | None:
     if settings.inputs:
         return sum(each.slot_num for each in settings.inputs.values())
     return len(settings.slot_size_array) if settings.slot_size_array else None
@@ -102,7 +102,7 @@ def _compare(draft: Draft, first: Roles, other: Roles) -> None:
                 break
 
 
-def _read(file: Location, settings: Settings) -> Roles:
+def _read(file: Location, settings: HugectrSettings) -> Roles:
     document = read_metadata_json(file.read(limits.SIDE_FILE_BYTES))
     listed = {
         role: [(int(each["index"]), str(each["col_name"])) for each in document[role]] for role in _ROLES

@@ -32,7 +32,7 @@ class Embedding(Spec):
     update_type: UpdateType | None = None
 
 
-class Settings(Spec):
+class HugectrSettings(Spec):
     format: Literal["Parquet", "Norm", "Raw", "RawAsync"] = "Parquet"
     source: OneOrMore[str] | None = None
     eval_source: OneOrMore[str] | None = None

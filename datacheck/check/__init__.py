@@ -1,0 +1,1 @@
+"""Checking one part: screen, judge, repair and merge."""

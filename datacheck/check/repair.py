@@ -1,0 +1,219 @@
+"""Repairs: replace a faulty value with a stated one, or cut a long list along with all that is tied to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck import rules
+from datacheck.check import judge
+from datacheck.columns import compute as pc
+from datacheck.columns.arrow import split_lists, unwrap
+from datacheck.columns.column import Array, Column, Indices
+from datacheck.columns.lists import runs_of, sum_lists
+from datacheck.columns.shape import Shape, is_list, plain
+from datacheck.errors import SchemaError
+from datacheck.plan.plan import Plan
+from datacheck.rules.backend import CpuBackend, is_padding, offenders
+
+Change = Callable[[pa.Array], pa.Array]
+
+
+class Repairer:
+    """Repairs rows that hold all of a plan's top-level fields. The same rows always get the same repair."""
+
+    def __init__(self, plan: Plan, unstored: Sequence[str] = ()) -> None:
+        self._plan = plan
+        self._remedies: list[tuple[rules.Rule, Any]] = []
+        for rule in plan.rules:
+            spec = plan.contract.schema.column(rule.column) if rule.reason != "check" else None
+            remedy = getattr(spec.repair, rule.reason, None) if spec else None
+            if remedy is None or rule.severity != "error" or (rule.reason == "too_long" and rule.depth):
+                continue
+            has_place = rule.column not in unstored and rule.column not in plan.keyed
+            if has_place and not pa.types.is_null(plan.shapes[rule.column].type):
+                self._remedies.append((rule, remedy))
+        self._remedies.sort(key=lambda pair: (pair[0].reason == "too_long", pair[0].depth))
+
+    def __bool__(self) -> bool:
+        return bool(self._remedies)
+
+    @property
+    def fields(self) -> list[int]:
+        """The top-level fields that mending may change."""
+        names = {rule.column for rule, _ in self._remedies}
+        for rule in (rule for rule, _ in self._remedies if isinstance(rule, rules.Length)):
+            lists, ties = self._tied_to(rule.column)
+            names.update(lists, (tie.column for tie in ties))
+        return sorted({self._plan.shapes[name].field for name in names})
+
+    def mend(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        for rule, remedy in self._remedies:
+            if len(items := offenders(rule, self._columns(rows, rule.reads))):
+                if isinstance(rule, rules.Length):
+                    rows = self._cut(rows, rule, keep_last=remedy == "keep_last")
+                else:
+                    rows = self._edit(
+                        rows, rule, rule.column, rule.depth, partial(_replace, items=items, value=remedy)
+                    )
+        return rows
+
+    def succeeds(self, rows: pa.RecordBatch) -> Array:
+        """For each bad row, whether it obeys every rule once mended."""
+        plan, mended = self._plan, self.mend(rows)
+        columns = self._columns(mended, [name for rule in plan.rules for name in rule.reads])
+        good = np.ones(rows.num_rows, bool)
+        good[judge.condemned(judge.locate(plan, plan.rules, columns, CpuBackend()))] = False
+        return good
+
+    def _columns(self, rows: pa.RecordBatch, names: Sequence[str]) -> dict[str, Column]:
+        return self._plan.view(rows.column, names)
+
+    def _edit(
+        self, rows: pa.RecordBatch, rule: rules.Rule, name: str, depth: int, change: Change
+    ) -> pa.RecordBatch:
+        shape: Shape = self._plan.shapes[name]
+        try:
+            edited = _edited(rows.column(shape.field), shape.path, depth, change)
+        except (pa.ArrowException, OverflowError) as error:
+            where = f"{self._plan.contract.schema.source}: columns.{rule.column}.repair.{rule.reason}"
+            raise SchemaError(f"{where}: it does not fit {rows.field(shape.field).type}: {error}") from None
+        return rows.set_column(shape.field, rows.field(shape.field), edited)
+
+    def _cut(self, rows: pa.RecordBatch, rule: rules.Length, *, keep_last: bool) -> pa.RecordBatch:
+        lists, ties = self._tied_to(rule.column)
+        columns = self._columns(rows, [*lists, *(tie.column for tie in ties)])
+        lengths = np.diff(columns[rule.column].offsets[0])
+        excess = np.maximum(lengths - rule.high, 0).astype(np.int64)
+        # A cut would hide a broken tie, so such a row stays as it is, and bad.
+        negative = [r for r in self._plan.rules if r.reason == "negative_length" and r.column in columns]
+        for marks in CpuBackend().locate([*ties, *negative], columns):
+            excess[marks.rows] = 0
+        skip, keep = self._skipped(rule.column, columns[rule.column], excess, keep_last), lengths - excess
+        # The fields of one list of structs are cut together.
+        for name in {_outer_list(rows.schema, self._plan.shapes[name]): name for name in lists}.values():
+            rows = self._edit(rows, rule, name, 0, partial(_cut_lists, cut=excess > 0, skip=skip, keep=keep))
+        for tie in ties:
+            if isinstance(tie, rules.SumsToLength | rules.OffsetsStart):
+                column = columns[tie.column]
+                numbers = _after_cut(column, isinstance(tie, rules.OffsetsStart), excess > 0, skip, keep)
+                rows = self._edit(
+                    rows, rule, tie.column, column.depth, partial(_with_numbers, numbers=numbers)
+                )
+        return rows
+
+    def _skipped(self, name: str, column: Column, excess: Indices, keep_last: bool) -> Indices:
+        """How many elements go from the front. Padding on the side that is kept goes before any id does."""
+        skipped: Indices = excess * keep_last
+        kept_side = "right" if keep_last else "left"
+        for rule in self._plan.rules:
+            if isinstance(rule, rules.PaddingSide) and (rule.column, rule.depth, rule.side) == (
+                name,
+                1,
+                kept_side,
+            ):
+                padding = np.minimum(sum_lists(is_padding(column, rule.padding), column.offsets[0]), excess)
+                skipped = excess - padding if keep_last else padding
+        return skipped
+
+    def _tied_to(self, name: str) -> tuple[set[str], list[rules.PairRule]]:
+        """The lists that must be as long as this one, and every rule that involves their lengths."""
+        pairs = [rule for rule in self._plan.rules if isinstance(rule, rules.PairRule)]
+        parallel = [set(rule.reads) for rule in pairs if isinstance(rule, rules.SameLength)]
+        lists = {name}
+        while joining := [pair for pair in parallel if len(pair & lists) == 1]:
+            lists.update(*joining)
+        return lists, [rule for rule in pairs if rule.other in lists]
+
+
+def _outer_list(schema: pa.Schema, shape: Shape) -> tuple[int, ...]:
+    """Where the outermost list of a column is stored."""
+    place, type = [shape.field], plain(schema.field(shape.field).type)
+    while pa.types.is_struct(type):
+        place.append(shape.path[len(place) - 1])
+        type = plain(type.field(place[-1]).type)
+    return tuple(place)
+
+
+def _edited(array: pa.Array, path: Sequence[int], depth: int, change: Change) -> pa.Array:
+    """The array, in its own type, with `change` applied to the items at this depth."""
+    bare = unwrap(array)
+    if path and pa.types.is_struct(bare.type):
+        children = [bare.field(index) for index in range(bare.type.num_fields)]
+        children[path[0]] = _edited(pc.struct_field(bare, [path[0]]), path[1:], depth, change)
+        edited = pa.StructArray.from_arrays(children, fields=list(bare.type), mask=bare.is_null())
+    elif depth:
+        offsets, items = split_lists(bare)
+        edited = _lists_like(bare, offsets, _edited(items, path, depth - 1, change))
+    else:
+        edited = change(bare)
+    return (_encoded_like(array, edited) if pa.types.is_dictionary(array.type) else edited).cast(array.type)
+
+
+def _encoded_like(array: pa.DictionaryArray, values: pa.Array) -> pa.Array:
+    if not array.type.ordered:
+        return values.dictionary_encode()
+    # Such as a Polars Enum: its categories are part of its type.
+    codes = pc.index_in(values, array.dictionary.cast(values.type), skip_nulls=True)
+    if codes.null_count > values.null_count:
+        raise pa.ArrowInvalid("it is not among the column's ordered categories")
+    return pa.DictionaryArray.from_arrays(codes, array.dictionary, ordered=True)
+
+
+def _lists_like(lists: pa.Array, offsets: Array, items: pa.Array) -> pa.Array:
+    offsets, nulls = offsets.astype(np.int64), lists.is_null() if lists.null_count else None
+    if isinstance(lists, pa.ListViewArray | pa.LargeListViewArray):
+        return type(lists).from_arrays(offsets[:-1], np.diff(offsets), items, type=lists.type, mask=nulls)
+    if isinstance(lists, pa.MapArray):
+        return pa.MapArray.from_arrays(
+            offsets.astype(np.int32), *items.flatten(), type=lists.type, mask=nulls
+        )
+    return pa.LargeListArray.from_arrays(offsets, items, mask=nulls)
+
+
+def _replace(array: pa.Array, items: Indices, value: Any) -> pa.Array:
+    if is_list(array.type) != isinstance(value, list):
+        raise pa.ArrowInvalid(f"{value!r} cannot stand for a {array.type}")
+    replacement = pa.array([value], array.type) if is_list(array.type) else pa.array([value]).cast(array.type)
+    if _is_truncated(value, replacement[0].as_py()):
+        raise pa.ArrowInvalid(f"{value!r} would become {replacement[0]}")
+    sources = np.arange(len(array))
+    sources[items] = len(array)
+    return pa.concat_arrays([array, replacement]).take(sources)
+
+
+def _is_truncated(given: Any, stored: Any) -> bool:
+    if isinstance(given, list):
+        return any(map(_is_truncated, given, stored))
+    return isinstance(stored, int) and stored != given
+
+
+def _cut_lists(lists: pa.Array, cut: Array, skip: Indices, keep: Indices) -> pa.Array:
+    offsets, items = split_lists(lists)
+    cut = cut & np.asarray(lists.is_valid())
+    kept, bounds = runs_of(offsets[:-1] + skip * cut, np.where(cut, keep, np.diff(offsets)))
+    return _lists_like(lists, bounds, items.take(kept))
+
+
+def _after_cut(column: Column, is_offsets: bool, cut: Array, skip: Indices, keep: Indices) -> Array:
+    """A column of lengths or offsets, restated for what is kept of the list that it describes."""
+    numbers = column.values.astype(np.int64)
+    if not column.depth:
+        return np.where(cut, keep.astype(column.values.dtype), column.values)
+    counts = np.diff(column.offsets[0])
+    cut, skip, keep = (np.repeat(per_row, counts) for per_row in (cut, skip, keep))
+    if is_offsets:
+        numbers = np.clip(numbers - skip, 0, keep)
+    else:
+        totals = np.append(0, np.cumsum(numbers))
+        ends = totals[1:] - np.repeat(totals[column.offsets[0][:-1]], counts) - skip
+        numbers = np.clip(ends, 0, keep) - np.clip(ends - numbers, 0, keep)
+    return np.where(cut, numbers.astype(column.values.dtype), column.values)
+
+
+def _with_numbers(array: pa.Array, numbers: Array) -> pa.Array:
+    return pa.array(numbers, array.type, mask=np.asarray(array.is_null()))

@@ -1,0 +1,103 @@
+"""What a scan yields: small values that add up in any order, so that threads, runs and machines agree."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from datacheck.findings import Finding, Reason, Severity
+from datacheck.inputs.side_files import Footprint
+from datacheck.measures import Summary
+
+EXAMPLES = 5
+
+
+@dataclass(frozen=True)
+class Example:
+    file: str | None
+    row: int
+    position: int | None
+    value: str | None
+    around: tuple[str | None, ...] = ()  # the list's elements near the position
+    around_from: int = 0  # the position of the first of them
+
+
+@dataclass
+class Evidence:
+    """What the offenders of one rule have in common, from which the hints are drawn."""
+
+    span: tuple[int | float, int | float] | None = None  # of the finite offending values, or lengths
+    limits: tuple[int | float, int | float] | None = None  # of the rule
+    signs: Counter[str] = field(default_factory=Counter)  # how many offenders show each telling sign
+    lengths: Counter[int] = field(default_factory=Counter)  # rows by the length of their too long list
+
+    def add(self, other: Evidence) -> None:
+        self.span, self.limits = _spanning(self.span, other.span), _spanning(self.limits, other.limits)
+        self.signs.update(other.signs)
+        self.lengths.update(other.lengths)
+
+
+def _spanning(
+    first: tuple[float, float] | None, second: tuple[float, float] | None
+) -> tuple[float, float] | None:
+    return (min(first[0], second[0]), max(first[1], second[1])) if first and second else first or second
+
+
+@dataclass
+class Tally:
+    """All violations of one rule in one column."""
+
+    column: str
+    reason: Reason
+    severity: Severity
+    declared: str = ""
+    rows: int = 0
+    values: int = 0
+    repaired: int = 0
+    examples: list[Example] = field(default_factory=list)
+    evidence: Evidence = field(default_factory=Evidence)
+
+    @property
+    def key(self) -> str:
+        return f"{self.severity} {self.reason} {self.column}"
+
+    def add(self, other: Tally) -> None:
+        self.declared = max(self.declared, other.declared)
+        self.rows += other.rows
+        self.values += other.values
+        self.repaired += other.repaired
+        self.examples = sorted(self.examples + other.examples, key=lambda e: (e.file or "", e.row))[:EXAMPLES]
+        self.evidence.add(other.evidence)
+
+
+@dataclass
+class Result:
+    rows: int = 0
+    bad: int = 0
+    repaired: int = 0
+    tallies: dict[str, Tally] = field(default_factory=dict)
+    values: Counter[str] = field(default_factory=Counter)  # by column
+    summaries: dict[str, Summary] = field(default_factory=dict)
+    left: Counter[str] = field(default_factory=Counter)  # values decoded, by why the screen left them
+
+    def add(self, other: Result) -> None:
+        self.rows += other.rows
+        self.bad += other.bad
+        self.repaired += other.repaired
+        for key, tally in other.tallies.items():
+            self.tallies.setdefault(key, Tally(tally.column, tally.reason, tally.severity)).add(tally)
+        self.values.update(other.values)
+        for key, summary in other.summaries.items():
+            self.summaries[key] = self.summaries[key] + summary if key in self.summaries else summary
+        self.left.update(other.left)
+
+
+@dataclass
+class FileResult:
+    result: Result = field(default_factory=Result)
+    findings: list[Finding] = field(default_factory=list)  # `file` is filled in on merging
+    types: dict[str, str] = field(default_factory=dict)  # of the declared columns
+    footprint: Footprint | None = None  # None if it could not be read
+    stamp: str = ""  # of the file as it was scanned
+    key: str = ""  # with --resume: of the file, its declaration and our version
+    resumed: bool = False

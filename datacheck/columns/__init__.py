@@ -1,0 +1,1 @@
+"""A column as flat arrays, and the ways between that form and Arrow."""

@@ -1,0 +1,81 @@
+"""Between Arrow's many layouts and the one that rules read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.columns import compute as pc
+from datacheck.columns.arrays import from_numpy, to_numpy
+from datacheck.columns.column import Array, Column, Indices
+from datacheck.columns.shape import Shape, is_list, number_type
+
+
+def flatten(array: pa.Array, path: Sequence[int] = ()) -> Column:
+    """View a top-level array, or the struct field at `path` in it. Plain layouts are not copied."""
+    offsets: list[Array] = []
+    valid: list[Array | None] = []
+    while True:
+        array = unwrap(array)
+        if path and pa.types.is_struct(array.type):
+            array, path = pc.struct_field(array, [path[0]]), path[1:]
+            continue
+        valid.append(to_numpy(array.is_valid()) if array.null_count else None)
+        if not is_list(array.type):
+            return Column(tuple(offsets), tuple(valid), _values(array))
+        bounds, array = split_lists(array)
+        offsets.append(bounds)
+
+
+def to_arrow(column: Column, shape: Shape) -> pa.Array:
+    """The inverse of `flatten`, with every list a large list."""
+    nulls = [None if valid is None else ~valid for valid in column.valid]
+    array = column.values
+    if isinstance(array, np.ndarray):
+        array = pa.array(array, mask=nulls[-1]).cast(shape.type)
+    for offsets, null in zip(column.offsets[::-1], nulls[:-1][::-1], strict=True):
+        array = pa.LargeListArray.from_arrays(
+            offsets.astype(np.int64), array, mask=None if null is None else pa.array(null)
+        )
+    return array
+
+
+def unwrap(array: pa.Array) -> pa.Array:
+    if isinstance(array, pa.ExtensionArray):
+        return unwrap(array.storage)
+    if isinstance(array, pa.DictionaryArray):
+        return unwrap(array.dictionary).take(array.indices)
+    if isinstance(array, pa.RunEndEncodedArray):
+        return unwrap(pc.run_end_decode(array))
+    if pa.types.is_string_view(array.type) or pa.types.is_binary_view(array.type):
+        return array.cast(pa.large_string() if pa.types.is_string_view(array.type) else pa.large_binary())
+    return array
+
+
+def split_lists(lists: pa.Array) -> tuple[Array, pa.Array]:
+    """Offsets from 0, and the elements that they split."""
+    if isinstance(lists, pa.MapArray):
+        lists = lists.view(pa.list_(lists.type.field(0)))
+    if isinstance(lists, pa.ListArray | pa.LargeListArray) and len(lists) and not lists.null_count:
+        bounds = to_numpy(lists.offsets)
+        return (bounds - bounds[0] if bounds[0] else bounds), lists.flatten()
+    # Arrow lets a null list cover elements; `flatten` leaves those out.
+    bounds = np.zeros(len(lists) + 1, np.int64)
+    np.cumsum(to_numpy(pc.list_value_length(lists)) * to_numpy(lists.is_valid()), out=bounds[1:])
+    return bounds, lists.flatten()
+
+
+def _values(array: pa.Array) -> Array:
+    dtype = number_type(array.type)
+    return array if dtype is None else to_numpy(array).view(dtype)
+
+
+def take_rows(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
+    """These rows, whatever the columns' types."""
+    try:
+        return batch.take(from_numpy(rows))
+    except pa.ArrowNotImplementedError:  # some layouts have no `take`; every layout can be sliced
+        runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
+        return pa.concat_batches([batch.slice(run[0] if len(run) else 0, len(run)) for run in runs])

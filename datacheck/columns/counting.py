@@ -1,0 +1,87 @@
+"""Counting numbers into bins, and adding up sorted counts: the inner loops of the measures."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from datacheck.columns.column import Array, Indices
+from datacheck.rules.backend import Backend
+
+try:
+    import datacheck._counting as native
+except ImportError:  # installed without a compiler
+    native = None  # type: ignore[assignment]
+
+
+class Bins(NamedTuple):
+    """Bin k holds the values v with floor(v / 2**exponent) == first + k."""
+
+    exponent: int
+    first: int
+    size: int
+
+
+def count_bins(values: Array, bins: Bins, backend: Backend) -> tuple[Indices, Array]:
+    """The count of each bin, and in any order the integers that fall in none. Floats must all fall in one."""
+    values = np.require(values, np.float32 if values.dtype == np.float16 else None, ("C", "A"))
+    if backend.name == "gpu":
+        from datacheck.gpu.counting import count_bins_on_gpu
+
+        return count_bins_on_gpu(values, bins, backend)  # type: ignore[arg-type]
+    if native is None:
+        return _count_bins_with_numpy(values, bins)
+    counts, outside = np.zeros(bins.size, np.int64), np.empty_like(values)
+    missed = native.count_bins(values, bins.exponent, bins.first % 2**64, counts, outside)
+    return counts, outside[:missed]
+
+
+def _count_bins_with_numpy(values: Array, bins: Bins) -> tuple[Indices, Array]:
+    if values.dtype.kind == "f":
+        places = np.floor(values * np.float64(math.ldexp(1, -bins.exponent))).astype(np.int64)
+        if bins.exponent > 0:
+            places -= (places == 0) & (values < 0)  # the product of a tiny value can vanish
+    else:
+        places = values.astype(f"{values.dtype.kind}8", copy=False) >> bins.exponent
+    places = places.view(np.uint64)
+    places -= np.uint64(bins.first % 2**64)
+    counts = np.bincount(np.minimum(places, bins.size, out=places).view(np.int64), minlength=bins.size + 1)
+    return counts[:-1], values.compress(places == bins.size) if counts[-1] else values[:0]
+
+
+def count_repeats(values: Array) -> tuple[Array, Array]:
+    """The distinct values, ascending, and their counts. It uses up `values`, integers of 32 or 64 bits."""
+    if native is None:
+        values.sort()
+        starts = _starts(values)
+        return values[starts], np.diff(starts, append=len(values))
+    low, high, bits = int(values.min()), int(values.max()), f"u{values.itemsize}"
+    counts = np.empty(len(values), f"i{values.itemsize}")
+    size = native.count_repeats(values.view(bits), low % 256**values.itemsize, high - low, counts.view(bits))
+    return _cut(values, size), _cut(counts, size)
+
+
+def merge_counts(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Each side, like the result, has ascending distinct keys and their counts, all in the same two types."""
+    if native is None:
+        keys, counts = np.concatenate([ours[0], theirs[0]]), np.concatenate([ours[1], theirs[1]])
+        order = np.argsort(keys, kind="stable")  # which finds the two runs, and only merges them
+        starts = _starts(keys := keys[order])
+        return keys[starts], np.add.reduceat(counts[order], starts, dtype=counts.dtype)
+    keys, counts = (np.empty(len(ours[0]) + len(theirs[0]), array.dtype) for array in ours)
+    size = native.merge_counts(*ours, *theirs, keys, counts)
+    return _cut(keys, size), _cut(counts, size)
+
+
+def _cut(array: Array, size: int) -> Array:
+    """In place, as fresh pages cost more than filling them. There must be no view of the array."""
+    array.resize(size, refcheck=False)
+    return array
+
+
+def _starts(ascending: Array) -> Indices:
+    is_new = np.ones(len(ascending), bool)
+    np.not_equal(ascending[1:], ascending[:-1], out=is_new[1:])
+    return np.flatnonzero(is_new)

@@ -1,0 +1,38 @@
+"""Finding lists, their lengths and their elements by offsets."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from datacheck.columns.column import Array, Column, Indices
+
+
+def ancestors(column: Column, items: Indices, depth: int, up_to: int = 0) -> Indices:
+    """The item at depth `up_to` that each of these items at `depth` lies in."""
+    for offsets in reversed(column.offsets[up_to:depth]):
+        items = np.searchsorted(offsets, items.astype(offsets.dtype), side="right") - 1
+    return items
+
+
+def sum_lists(numbers: Array, offsets: Array) -> Indices:
+    """The sum of each list, in int64."""
+    sums = np.zeros(len(offsets) - 1, np.int64)
+    filled = offsets[1:] > offsets[:-1]
+    sums[filled] = np.add.reduceat(numbers, offsets[:-1][filled], dtype=np.int64)
+    return sums
+
+
+def elements_of(offsets: Array, lists: Indices) -> tuple[Indices, Indices]:
+    """The indices of these lists' elements, and the offsets that split them into lists again."""
+    return runs_of(offsets[lists], offsets[lists + 1] - offsets[lists])
+
+
+def runs_of(starts: Array, counts: Array) -> tuple[Indices, Indices]:
+    """The indices in each run, one run after another, and the offsets that split them."""
+    bounds = np.append(0, np.cumsum(counts, dtype=np.int64))
+    return np.arange(bounds[-1]) + np.repeat(starts - bounds[:-1], counts), bounds
+
+
+def lengths_at(column: Column, depth: int, lists: Indices) -> Indices:
+    lengths: Indices = (column.offsets[depth][lists + 1] - column.offsets[depth][lists]).astype(np.int64)
+    return lengths

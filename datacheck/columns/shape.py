@@ -1,0 +1,74 @@
+"""What a named column holds, whichever of Arrow's layouts stores it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Where a named column lies in a table's schema, and what it holds."""
+
+    name: str
+    field: int  # the index of its top-level field
+    path: tuple[int, ...]  # the child taken at each struct on the way down
+    depth: int  # the list levels above its values
+    type: pa.DataType  # of its values
+
+
+def shapes_of(schema: pa.Schema) -> Iterator[Shape]:
+    """Every column that can be declared: the top-level fields, and struct fields at any depth as `a.b`."""
+
+    def below(name: str, field: int, path: tuple[int, ...], depth: int, type: pa.DataType) -> Iterator[Shape]:
+        while is_list(type := plain(type)):
+            depth, type = depth + 1, type.field(0).type
+        yield Shape(name, field, path, depth, type)
+        if pa.types.is_struct(type):
+            for index, child in enumerate(type):
+                yield from below(f"{name}.{child.name}", field, (*path, index), depth, child.type)
+
+    for index, field in enumerate(schema):
+        yield from below(field.name, index, (), 0, field.type)
+
+
+def plain(type: pa.DataType) -> pa.DataType:
+    """The type beneath any dictionary, run-end or extension wrapping."""
+    if isinstance(type, pa.BaseExtensionType):
+        return plain(type.storage_type)
+    if isinstance(type, pa.DictionaryType | pa.RunEndEncodedType):
+        return plain(type.value_type)
+    return type
+
+
+def is_list(type: pa.DataType) -> bool:
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType | pa.ListViewType | pa.LargeListViewType
+    return isinstance(type, lists | pa.MapType)  # a map is a list of keys and values
+
+
+def is_text(type: pa.DataType) -> bool:
+    return str(type).removeprefix("large_").removesuffix("_view") in ("string", "binary")
+
+
+def number_type(type: pa.DataType) -> np.dtype[np.generic] | None:
+    """How a backend sees values of this type, or None if they are not numbers."""
+    if pa.types.is_boolean(type):
+        return np.dtype(np.uint8)
+    if pa.types.is_integer(type) or pa.types.is_floating(type):
+        dtype: np.dtype[np.generic] = np.dtype(type.to_pandas_dtype())
+        return dtype
+    return None
+
+
+def type_name(type: pa.DataType) -> str:
+    """As a schema spells it. Layouts that differ only in memory get one name."""
+    if pa.types.is_floating(type):
+        return f"float{type.bit_width}"
+    return str(type).removeprefix("large_").removesuffix("_view") if is_text(type) else str(type)
+
+
+def stored_type(shape: Shape) -> str:
+    return "list<" * shape.depth + type_name(shape.type) + ">" * shape.depth

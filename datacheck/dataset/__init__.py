@@ -1,1 +1,0 @@
-"""Finding the files of a data set, their partitions and their side files."""

@@ -1,0 +1,1 @@
+"""From the evidence that a scan gathers to likely causes."""

@@ -1,0 +1,253 @@
+"""Likely causes, drawn from the evidence. Where nothing fits there is no hint."""
+
+from __future__ import annotations
+
+import posixpath
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from datacheck.check.result import Result, Tally
+from datacheck.plan.contract import Contract
+from datacheck.rules.evidence import TEXT_SIGN
+from datacheck.schema.document import to_yaml
+from datacheck.storage.partitions import is_partition
+
+_ENOUGH = 3  # fewer offenders than this agree by chance
+_BY_CHANCE = 0.2  # what is likelier than this tells nothing
+_KEPT_SHARE = 0.999
+_MARKERS = (-99, -100, -999, -9999)  # for "missing" or "ignore": chosen by people, not by a hash
+
+
+@dataclass(frozen=True)
+class Context:
+    result: Result
+    contracts: Sequence[Contract]
+    rows_by_file: Mapping[str, Counter[str]]  # by the key of a tally
+    file_rows: Mapping[str, int]
+
+
+def hint(tally: Tally, context: Context) -> str | None:
+    """The likeliest cause, where the rows lie, and what the adapters know, such as a trainer's reaction."""
+    notes = list(
+        dict.fromkeys(
+            note for contract in context.contracts for note in contract.notes(tally.column, tally.reason)
+        )
+    )
+    is_explained = any("likely cause" in note for note in notes)
+    causes = (sentence for cause in _CAUSES.get(tally.reason, ()) if (sentence := cause(tally, context)))
+    cause = None if is_explained else next(causes, None)
+    if place := _place(tally, context):
+        guess = "" if cause or is_explained else ": likely something went wrong in writing it"
+        place = f"All these rows are in {place}{guess}."
+    return " ".join(filter(None, [cause, place, *notes])) or None
+
+
+def _all_show(tally: Tally, sign: str) -> bool:
+    return tally.evidence.signs[sign] == tally.values
+
+
+def _constant(tally: Tally) -> int | None:
+    """The whole number that every offender is."""
+    span = tally.evidence.span
+    if span is None or span[0] != span[1] or tally.evidence.signs["infinite"]:
+        return None
+    return int(span[0]) if float(span[0]).is_integer() else None
+
+
+def _constant_text(tally: Tally) -> str | None:
+    signs = (sign for sign in tally.evidence.signs if sign.startswith(TEXT_SIGN) and _all_show(tally, sign))
+    return next((sign.removeprefix(TEXT_SIGN) for sign in signs), None)
+
+
+def _cast_nan(tally: Tally, context: Context) -> str | None:
+    if _all_show(tally, "smallest_integer"):
+        return (
+            "Every bad value is the smallest integer of its type: likely a NaN was cast to an integer. "
+            "Fill nulls first."
+        )
+    return None
+
+
+def _undeclared_padding(tally: Tally, context: Context) -> str | None:
+    number, limits = _constant(tally), tally.evidence.limits
+    padding = _constant_text(tally) if number is None else number
+    sides = [side for side, sign in (("right", "at_end"), ("left", "at_start")) if _all_show(tally, sign)]
+    if padding is None or not sides:
+        return None
+    is_id = tally.reason == "out_of_vocabulary"
+    size = number - int(limits[0]) + 1 if is_id and limits and number == limits[1] + 1 else None
+    # One offender to a list can stand at its end by chance, above all one that is merely off by one.
+    is_telling = (number is not None and number <= 0) or (tally.rows >= _ENOUGH and size is None)
+    if tally.values == tally.rows and not (is_telling and len(sides) == 1):
+        return None
+    line = to_yaml({"padding": {"id": padding, "side": sides[0]}, "allow": [padding]}, inline=True).strip()[
+        1:-1
+    ]
+    cure = f"Declare `{line}`."
+    if is_id:
+        otherwise = f"a size of {size} would fit" if size else "pad with an id that the table has"
+        cure = f"If the trainer never looks it up, declare `{line}`; otherwise {otherwise}."
+    end = "end" if sides[0] == "right" else "start"
+    return f"Every bad value is {padding!r}, at the {end} of its list: likely undeclared padding. {cure}"
+
+
+def _off_by_one(tally: Tally, context: Context) -> str | None:
+    limits, id = tally.evidence.limits, _constant(tally)
+    if limits is None or id is None:
+        return None
+    first, last = map(int, limits)
+    if id == last + 1 and first == 0:
+        return (
+            f"Every bad id equals the size: likely off by one. A size of {id + 1} would fit, "
+            f"or `first: 1` if the ids run from 1 to {id}."
+        )
+    if id == last + 1:
+        return (
+            f"Every bad id is {id}, one past the last: likely off by one. "
+            f"A size of {id - first + 1} would fit."
+        )
+    if id == 0 and first == 1:
+        return "Every bad id is 0, in a table that starts at 1: likely ids that count from 0, or padding."
+    return None
+
+
+def _signed(tally: Tally, context: Context) -> str | None:
+    span, limits, negative = tally.evidence.span, tally.evidence.limits, tally.evidence.signs["negative"]
+    if span is None or negative < _ENOUGH or span[0] in (span[1], *_MARKERS) or (limits and limits[0] < 0):
+        return None
+    reaches_a_type = any(-(2**bits) <= span[0] <= -(2**bits) // 2 for bits in (7, 15, 31, 63))
+    mirrors_the_table = (
+        limits is not None and negative == tally.values and -limits[1] - 1 <= span[0] <= -limits[1] / 2
+    )
+    if (reaches_a_type and negative * 4 >= tally.values) or mirrors_the_table:
+        return (
+            f"Negative ids reach down to {int(span[0])}: likely a signed hash, "
+            "or ids that wrapped in too narrow a type."
+        )
+    return None
+
+
+def _single_table(tally: Tally, context: Context) -> str | None:
+    """Under single_table each column's ids start where those of the column before end."""
+    encoded = context.contracts[0].schema.categories
+    spans = sorted(
+        other.evidence.span
+        for other in context.result.tallies.values()
+        if other.reason == "out_of_vocabulary"
+        and other.column in encoded
+        and other.evidence.span
+        and _is_most(other, context)
+    )
+    if tally.column in encoded and len(spans) > 1 and all(a[1] < b[0] for a, b in pairwise(spans)):
+        return (
+            "The columns' ids follow on from each other: likely Categorify's single_table=True, "
+            "which shifts the ids but not the schema."
+        )
+    return None
+
+
+def _is_most(tally: Tally, context: Context) -> bool:
+    return tally.rows >= _ENOUGH and 2 * tally.rows > context.result.rows
+
+
+def _another_run(tally: Tally, context: Context) -> str | None:
+    span, limits = tally.evidence.span, tally.evidence.limits
+    # No run's table has rows below 0.
+    if not _is_most(tally, context) or (limits and _all_show(tally, "negative")):
+        return None
+    fit = (
+        f" A size of {int(span[1] - limits[0]) + 1} would fit."
+        if span and limits and span[0] > limits[1]
+        else ""
+    )
+    return f"Most rows are bad: likely the declaration is from another run than the data.{fit}"
+
+
+def _log_of_zero(tally: Tally, context: Context) -> str | None:
+    return (
+        "Every bad value is -inf: likely the log of zero. Take log(x + 1)."
+        if _all_show(tally, "minus_infinity")
+        else None
+    )
+
+
+def _missing_ids(tally: Tally, context: Context) -> str | None:
+    return (
+        "Every bad id is NaN: likely nulls, which also turned the ids into floats."
+        if _all_show(tally, "nan")
+        else None
+    )
+
+
+def _longer_limit(tally: Tally, context: Context) -> str | None:
+    may_lose = int(context.result.rows * (1 - _KEPT_SHARE) + 1e-9)
+    if not tally.evidence.lengths or tally.rows <= may_lose:
+        return None
+    longest_first = sorted(tally.evidence.lengths.items(), reverse=True)
+    for length, rows in longest_first:
+        if (may_lose := may_lose - rows) < 0:
+            return (
+                f"A limit of {length} would keep 99.9% of the rows; "
+                f"the longest list has {longest_first[0][0]} elements."
+            )
+    return None
+
+
+def _really_lengths(tally: Tally, context: Context) -> str | None:
+    broken = [
+        other
+        for other in context.result.tallies.values()
+        if other.column == tally.column and other.reason.startswith("offsets")
+    ]
+    # A right closing offset, as in [0, n], sums to the length too.
+    if any(other.reason == "offsets_start" for other in broken) and all(
+        other.evidence.signs["lengths"] == other.rows for other in broken
+    ):
+        return (
+            "In every bad row the offsets sum to the number of values: likely they are lengths. "
+            "Declare `lengths` instead."
+        )
+    return None
+
+
+def _other_convention(tally: Tally, context: Context) -> str | None:
+    if tally.evidence.signs["other_convention"] != tally.rows or 2 * tally.rows <= context.result.rows:
+        return None
+    if tally.reason == "offsets_end":
+        return (
+            "The last offset is always short of the end: likely there is no closing offset. "
+            "Try `include_last: false`."
+        )
+    return (
+        "The last offset always equals the number of values: likely it closes the last bag. "
+        "Try `include_last: true`."
+    )
+
+
+def _place(tally: Tally, context: Context) -> str | None:
+    """The file or the innermost folder that holds all the bad rows, unless its size alone explains that."""
+    files = context.rows_by_file.get(tally.key)
+    if not files or tally.rows < _ENOUGH or not (place := posixpath.commonpath(list(files))):
+        return None
+    folder, file_rows = f"{place}/", context.file_rows
+    rows = file_rows.get(place) or sum(rows for name, rows in file_rows.items() if name.startswith(folder))
+    if (rows / context.result.rows) ** tally.rows > _BY_CHANCE:
+        return None
+    if len(files) == 1:
+        return place
+    return f"the {'partition' if is_partition(posixpath.basename(place)) else 'folder'} {place}"
+
+
+_CAUSES = {
+    "out_of_vocabulary": (_cast_nan, _undeclared_padding, _off_by_one, _signed, _single_table, _another_run),
+    "out_of_range": (_cast_nan, _log_of_zero, _undeclared_padding),
+    "not_finite": (_log_of_zero,),
+    "not_integer": (_missing_ids,),
+    "too_long": (_longer_limit,),
+    "offsets_start": (_really_lengths,),
+    "offsets_order": (_really_lengths,),
+    "offsets_end": (_really_lengths, _other_convention),
+    "empty_bag": (_other_convention,),
+}

@@ -1,0 +1,86 @@
+"""Which columns hold the lengths of a list, or offsets into it.
+
+Every pair starts as a candidate, and the CPU backend's own rules strike candidates out. So what is left
+at the end is what the data passes.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from datacheck import rules
+from datacheck.columns.column import Column, Columns
+from datacheck.rules.backend import offenders
+
+Kind = Literal["lengths", "closed offsets", "open offsets"]  # closed: the last offset ends the last bag
+
+_FIRST_LOOK = 64  # rows; nearly all pairs are struck out by these
+
+
+@dataclass
+class Relation:
+    column: str
+    of: str
+    kind: Kind
+    has_empty_bags: bool = False
+
+    def holds_for(self, columns: Columns) -> bool:
+        column, other = columns.get(self.column), columns.get(self.of)
+        if column is None or other is None:
+            return False
+        if _is_all_null(column) or _is_all_null(other):
+            return True
+        if not _holds_integers(column) or not other.depth:
+            return False
+        if self.kind == "lengths":
+            rule = rules.SumsToLength(self.column, "length_mismatch", "error", 0, self.of)
+            return column.depth < 2 and not len(offenders(rule, columns))
+        if column.depth != 1:
+            return False
+
+        def is_broken(kind: type[rules.OffsetsRule], depth: int) -> bool:
+            rule = kind(self.column, "offsets_order", "error", depth, self.of, self.kind == "closed offsets")
+            return len(offenders(rule, columns)) > 0
+
+        if (
+            is_broken(rules.OffsetsStart, 0)
+            or is_broken(rules.OffsetsEnd, 0)
+            or is_broken(rules.OffsetsOrder, 1)
+        ):
+            return False
+        self.has_empty_bags = self.has_empty_bags or is_broken(rules.EmptyBag, 1)
+        return True
+
+
+@dataclass
+class Relations:
+    candidates: list[Relation] = field(default_factory=list)
+    _has_begun: bool = False
+
+    def add(self, columns: Columns) -> None:
+        if not self._has_begun:
+            self._has_begun = True
+            first = {name: column.between(0, _FIRST_LOOK) for name, column in columns.items()}
+            self.candidates = [relation for relation in _all_pairs(columns) if relation.holds_for(first)]
+        self.candidates = [relation for relation in self.candidates if relation.holds_for(columns)]
+
+
+def _all_pairs(columns: Columns) -> Iterator[Relation]:
+    lists = [name for name, column in columns.items() if column.depth]
+    for name, column in columns.items():
+        if _holds_integers(column):
+            kinds: list[Kind] = ["closed offsets", "lengths", "open offsets"] if column.depth else ["lengths"]
+            yield from (Relation(name, of, kind) for kind in kinds for of in lists if of != name)
+
+
+def _holds_integers(column: Column) -> bool:
+    return isinstance(column.values, np.ndarray) and column.values.dtype.kind in "iu"
+
+
+def _is_all_null(column: Column) -> bool:
+    """As a file stores a column without a single value, which then has no type."""
+    return not column.depth and str(getattr(column.values, "type", "")) == "null"

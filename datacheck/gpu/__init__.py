@@ -1,0 +1,44 @@
+"""Rules on decoded columns, run by CUDA kernels. CuPy is imported only when a backend is opened."""
+
+from __future__ import annotations
+
+from datacheck.errors import RetryableError, UsageError, missing_extra
+from datacheck.gpu.backend import GpuBackend
+
+__all__ = ["GpuBackend", "open_backend"]
+
+_LEAST_MEMORY = 1 << 20
+
+
+def open_backend(memory: int | None = None) -> GpuBackend:
+    """Raises `UsageError`, saying why, if no GPU is usable.
+
+    `memory` bounds the bytes allocated on each device. It is half of what is free there unless given.
+    """
+    if memory is not None and memory < _LEAST_MEMORY:
+        raise UsageError(f"The GPU memory must be at least {_LEAST_MEMORY:,} bytes, not {memory:,}.")
+    try:
+        import cupy
+    except ModuleNotFoundError as error:
+        raise missing_extra("Running on a GPU", "cu13") from error
+    except ImportError as error:
+        raise UsageError(f"No GPU is usable: CuPy did not load. {str(error).strip()}") from error
+    try:
+        devices = cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        if "InsufficientDriver" in str(error):
+            raise UsageError(
+                "No GPU is usable: the NVIDIA driver is missing, or too old for this CuPy."
+            ) from error
+        raise UsageError(f"No GPU is usable: {error}.") from error
+    if not devices:
+        raise UsageError("No GPU is usable: no CUDA device is visible.")
+    try:
+        return GpuBackend(cupy, memory)
+    except RetryableError as error:
+        # A device that is full or busy may be free later; one that gives wrong answers will not mend.
+        if error.__cause__:
+            raise
+        raise UsageError(f"No GPU is usable: {error}") from error
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        raise UsageError(f"No GPU is usable: {error}.") from error

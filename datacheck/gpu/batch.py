@@ -1,0 +1,80 @@
+"""A batch's columns as the kernels see them: the `Level` table of native/columns.cuh."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from datacheck.columns.column import Array, Columns
+from datacheck.errors import UsageError
+from datacheck.gpu.job import job_layout
+from datacheck.gpu.transfer import Workspace
+
+# In the order of `Type`.
+NUMBERS = [np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")]
+OFFSETS_32, OFFSETS_64, UNREAD = range(len(NUMBERS), len(NUMBERS) + 3)
+
+# All that the checks depend on: each level's type, and whether it holds nulls.
+BatchShape = tuple[tuple[int, ...], tuple[bool, ...]]
+
+_NUMBER_TYPES = {dtype: code for code, dtype in enumerate(NUMBERS)} | {
+    np.dtype(bool): NUMBERS.index(np.dtype("u1"))
+}
+_OFFSET_TYPES = {np.dtype(np.int32): OFFSETS_32, np.dtype(np.int64): OFFSETS_64}
+
+
+class DeviceBatch:
+    """`wanted` names the columns, and says of each whether its values are read."""
+
+    def __init__(self, wanted: Mapping[str, bool], columns: Columns) -> None:
+        self.layout = job_layout()
+        self._staged: list[tuple[int, int, NDArray[Any]]] = []  # word, place in the layout, host array
+        self.devices: set[int] = set()  # of the resident arrays
+        self.words: list[int] = []
+        # A live batch spends most of its time in this loop.
+        words, address = self.words, self._address
+        for name, with_values in wanted.items():
+            column = columns[name]
+            bottom = len(column.offsets)
+            for depth, valid in enumerate(column.valid):
+                if depth < bottom:
+                    data = column.offsets[depth]
+                    count, type = data.size - 1, _OFFSET_TYPES[data.dtype]
+                elif with_values:
+                    data = column.values
+                    count, type = data.size, _NUMBER_TYPES[data.dtype]
+                else:
+                    data, count, type = None, len(column.values), UNREAD
+                if count <= 0:
+                    data, valid, count = None, None, 0
+                elif valid is not None and valid.nbytes != count:
+                    raise ValueError(f"{count} items came with {valid.nbytes} bytes to say which are null")
+                words += (
+                    0 if data is None else address(data, 0),
+                    0 if valid is None else address(valid, 1),
+                    count,
+                    type,
+                )
+        if len(self.devices) > 1:
+            raise UsageError(f"The arrays of one batch lie on different GPUs: {sorted(self.devices)}.")
+        self.counts = words[2::4]
+        self.shape: BatchShape = tuple(words[3::4]), tuple(map(bool, words[1::4]))
+
+    def stage(self, work: Workspace) -> None:
+        """Put the host arrays in the workspace's mirror."""
+        for word, place, array in self._staged:
+            self.words[word] = work.address + place
+            work.put(place, array)
+
+    def _address(self, array: Array, word: int) -> int:
+        if isinstance(array, np.ndarray):
+            self._staged.append((len(self.words) + word, self.layout.reserve(array.nbytes), array))
+            return -1  # until there is a workspace
+        if array.strides != (array.itemsize,) and not array.flags.c_contiguous:  # CuPy's flags are slow
+            raise ValueError("an array on the device is not contiguous")
+        pointer = array.data
+        self.devices.add(pointer.device_id)
+        return pointer.ptr  # type: ignore[no-any-return]

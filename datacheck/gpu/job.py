@@ -1,0 +1,97 @@
+"""One run of a table of checks over a table of levels."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from datacheck.columns.column import Indices
+from datacheck.gpu.device import Device
+from datacheck.gpu.transfer import MemoryMap, Workspace
+from datacheck.rules.backend import Marks
+
+if TYPE_CHECKING:
+    from datacheck.gpu.checks import Checks
+
+# Up to this many marked items come back with the counts. A batch with more is run again, `by_row`.
+RECORDS = 1024
+GRID_ROWS = 2**16 - 1
+LEVEL_BYTES = 32
+
+_THREADS = 256
+_ITEMS_A_BLOCK = 8 * _THREADS
+_BLOCKS_A_PROCESSOR = 8
+_JOB = struct.Struct("<9q")
+
+
+class KernelJob:
+    """The `Job` of native/locate.cu and its tables. The layout must come from `job_layout`.
+
+    All that lies before `counts_at` is sent, and all before `mirrored` can be fetched.
+    """
+
+    def __init__(
+        self, layout: MemoryMap, checks: Checks, counts: Sequence[int], *, by_row: bool = False
+    ) -> None:
+        """`counts` has the number of items at each level, or a bound on it."""
+        count_of, size = counts.__getitem__, len(checks.rules)
+        self._checks = checks
+        self._most_items = max(map(count_of, checks.walked), default=0)
+        self._row_stride = max(1, *map(count_of, checks.rows)) if by_row else 0
+        self._tally_stride = max(1, *map(count_of, checks.tallied)) if checks.tallied else 0
+        self.levels_at = layout.reserve(LEVEL_BYTES * len(counts))
+        self._checks_at = layout.reserve(len(checks.table))
+        self.counts_at = layout.reserve(8 + 8 * size)
+        self._marks_at = layout.reserve(8 * size * self._row_stride if by_row else 24 * RECORDS)
+        self.mirrored = layout.reserve(8 * len(checks.tallied) * self._tally_stride)
+        self._end = layout.size
+
+    def send(self, work: Workspace, levels: Sequence[int], stream: Any) -> None:
+        host, table = work.host.data, self._checks.table
+        tables = self.levels_at, self._checks_at, len(self._checks.rules), self.mirrored, self._tally_stride
+        _JOB.pack_into(host, 0, *tables, self.counts_at, self._marks_at, RECORDS, self._row_stride)
+        struct.pack_into(f"<{len(levels)}q", host, self.levels_at, *levels)
+        host[self._checks_at : self._checks_at + len(table)] = table
+        work.send(0, self.counts_at, stream)
+        work.zero(self.counts_at, self._end, stream)
+
+    def launch(self, device: Device, work: Workspace) -> None:
+        blocks = min(self._most_items // _ITEMS_A_BLOCK + 1, _BLOCKS_A_PROCESSOR * device.processors)
+        grid = blocks, min(len(self._checks.rules), GRID_ROWS)
+        if self._checks.tallied:
+            device.kernel("locate.cu", "gather_tallies")(grid, (_THREADS,), (work.address,))
+        device.kernel("locate.cu", "mark_items")(grid, (_THREADS,), (work.address,))
+
+    def counts(self, work: Workspace) -> Indices:
+        """How many items each check marked."""
+        return np.frombuffer(work.host, np.int64, len(self._checks.rules), self.counts_at + 8).copy()
+
+    def marks(self, work: Workspace, counts: Indices) -> list[Marks] | None:
+        """None if there were too many records to hold."""
+        rules = self._checks.rules
+        if self._row_stride:
+            lines = np.frombuffer(work.host, np.int64, len(rules) * self._row_stride, self._marks_at)
+            return [
+                Marks(rule, rows := np.flatnonzero(line), ~line[rows], int(count))
+                for rule, count, line in zip(rules, counts, lines.reshape(len(rules), -1), strict=True)
+                if count
+            ]
+        if (total := int(counts.sum())) > RECORDS:
+            return None
+        records = np.frombuffer(work.host, np.int64, 3 * total, self._marks_at).reshape(total, 3)
+        records = records[np.argsort(records[:, 1])]
+        found = []
+        for index in np.flatnonzero(counts):
+            _, items, rows = records[records[:, 0] == index].T
+            rows, firsts = np.unique(rows, return_index=True)
+            found.append(Marks(rules[index], rows, items[firsts], len(items)))
+        return found
+
+
+def job_layout() -> MemoryMap:
+    layout = MemoryMap()
+    layout.reserve(_JOB.size)
+    return layout

@@ -1,0 +1,171 @@
+"""Where one row group's chunks lie on the device: the tables of native/pages.cuh."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from datacheck.gpu.batch import NUMBERS, OFFSETS_32, UNREAD
+from datacheck.gpu.device import Device
+from datacheck.gpu.job import LEVEL_BYTES, KernelJob, job_layout
+from datacheck.gpu.screen.selection import Selection
+from datacheck.gpu.transfer import Workspace
+from datacheck.screen.chunks import CODECS, Chunk
+from datacheck.screen.plan import ColumnPlan
+
+
+class ChunkResult(NamedTuple):
+    verdict: int
+    items: int
+    page_count: int
+    torn_rows: int
+    pages_wanted: int
+    bytes_wanted: int
+
+
+class Room(NamedTuple):
+    """What a chunk needs on the device besides its stored bytes."""
+
+    pages: int
+    expanded_bytes: int
+
+
+# The start of a `Chunk` and of a `Page`, which is as much as the host reads back.
+CHUNK = np.dtype({"names": ChunkResult._fields, "formats": ["u8"] * 6, "itemsize": 264})
+PAGE = np.dtype(
+    {"names": ["packed_at", "packed_bytes", "rest_at", "rest_bytes"], "formats": ["u8"] * 4, "itemsize": 160}
+)
+
+_LARGEST_GAP = 1 << 14  # between chunks that are read as one
+
+
+@dataclass
+class Extent:
+    """Bytes of the file that go to the device in one piece."""
+
+    start: int
+    end: int
+    zstd: bool
+    place: int = 0
+
+
+@dataclass
+class Placed:
+    chunk: Chunk
+    extent: Extent
+    page_room: int
+    pages_at: int = 0
+
+
+class Load:
+    """The kernels refuse a chunk that needs more than its room, and say how much."""
+
+    def __init__(
+        self,
+        device: Device,
+        selection: Selection,
+        chunks: Mapping[str, Chunk],
+        rooms: Mapping[str, Room],
+    ) -> None:
+        tests, self._allowed = selection.page_tests(device)
+        layout = self.layout = job_layout()
+        self.chunks_at = layout.reserve(CHUNK.itemsize * len(chunks))
+        self._allowed_at = layout.reserve(8 * len(self._allowed))
+
+        columns = {column.name: column for column in selection.columns}
+        first_level = {}
+        levels: list[_DeviceLevel] = []
+        for name, with_values in selection.row_plan.columns.items():
+            first_level[name] = len(levels)
+            levels += _levels(columns[name], chunks[name], with_values)
+        shape = tuple(level.type for level in levels), tuple(level.has_nulls for level in levels)
+        self.checks = selection.row_plan.checks(shape, device.index, device.address_of)
+        self.job = KernelJob(layout, self.checks, [level.most_items for level in levels])
+        self._levels = [
+            (
+                layout.reserve(level.data_bytes) if level.data_bytes else 0,
+                layout.reserve(level.most_items) if level.has_nulls else 0,
+                level.type,
+            )
+            for level in levels
+        ]
+
+        self.extents, extent_of = _extents(chunks)
+        for extent in self.extents:
+            extent.place = layout.reserve(extent.end - extent.start)
+        self.placed: dict[str, Placed] = {}
+        self._words: list[int] = []
+        for (name, chunk), test in zip(chunks.items(), tests, strict=True):
+            stored, extent = chunk.end - chunk.start, extent_of[name]
+            pages, room = rooms[name]
+            expanded_at, pages_at = layout.reserve(room), layout.reserve(PAGE.itemsize * pages)
+            levels_at = self.job.levels_at + LEVEL_BYTES * first_level[name] if name in first_level else 0
+            self._words += [0] * len(ChunkResult._fields)
+            self._words += extent.place + chunk.start - extent.start, stored, chunk.entries, chunk.rows
+            self._words += chunk.codec, expanded_at, room, pages_at, pages, levels_at, self._allowed_at, *test
+            self.placed[name] = Placed(chunk, extent, pages, pages_at)
+
+    def results(self, work: Workspace) -> list[ChunkResult]:
+        """As last fetched."""
+        return list(
+            map(ChunkResult._make, np.frombuffer(work.host, CHUNK, len(self.placed), self.chunks_at).tolist())
+        )
+
+    def write(self, work: Workspace) -> list[int]:
+        """Put the tables in the workspace's mirror, and return the job's levels, empty as yet."""
+        work.put(self.chunks_at, np.array(self._words, np.uint64))
+        work.put(self._allowed_at, np.array(self._allowed, np.uint64))
+        return [
+            word
+            for data, valid, type in self._levels
+            for word in (data and work.address + data, valid and work.address + valid, 0, type)
+        ]
+
+
+def likely_room(chunk: Chunk, metadata: pq.ColumnChunkMetaData) -> Room:
+    """Most writers put a thousand entries or more in a page, and state the right expanded size."""
+    # The footer's word alone must not decide how much is allocated.
+    stored = chunk.end - chunk.start
+    stated = max(0, min(metadata.total_uncompressed_size, 32 * stored + (1 << 20)))
+    return Room(16 + min(chunk.entries // 512, stored // 16), stated if chunk.codec else 0)
+
+
+@dataclass(frozen=True)
+class _DeviceLevel:
+    type: int
+    most_items: int
+    data_bytes: int
+    has_nulls: bool
+
+
+def _levels(column: ColumnPlan, chunk: Chunk, with_values: bool) -> list[_DeviceLevel]:
+    """A chunk with a null that is not accepted is never laid out, so only accepted ones need marking."""
+    null_rows = column.optional_rows and column.accepts_null_rows
+    null_elements = column.optional_elements and column.accepts_null_elements
+    dtype, nulls = np.dtype(column.kind), null_elements if column.is_list else null_rows
+    if with_values:
+        leaves = _DeviceLevel(NUMBERS.index(dtype), chunk.entries, dtype.itemsize * chunk.entries, nulls)
+    else:
+        leaves = _DeviceLevel(UNREAD, chunk.entries, 0, False)
+    return (
+        [_DeviceLevel(OFFSETS_32, chunk.rows, 4 * chunk.rows + 4, null_rows), leaves]
+        if column.is_list
+        else [leaves]
+    )
+
+
+def _extents(chunks: Mapping[str, Chunk]) -> tuple[list[Extent], dict[str, Extent]]:
+    extents: list[Extent] = []
+    extent_of = {}
+    for name, chunk in chunks.items():
+        zstd = chunk.codec == CODECS["ZSTD"]
+        if extents and extents[-1].zstd == zstd and 0 <= chunk.start - extents[-1].end <= _LARGEST_GAP:
+            extents[-1].end = chunk.end
+        else:
+            extents.append(Extent(chunk.start, chunk.end, zstd))
+        extent_of[name] = extents[-1]
+    return extents, extent_of

@@ -1,0 +1,79 @@
+"""What some columns of a file need of the kernels, whichever row group is at hand."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from datacheck import rules
+from datacheck.gpu.checks import KernelPlan
+from datacheck.gpu.device import Device
+from datacheck.gpu.values import value_test_words
+from datacheck.screen.plan import KINDS, MAX_LENGTH, ColumnPlan
+
+# The rules on whole rows, which the backend's own kernels run, and why a column that breaks one is left.
+ROW_RULES: dict[type[rules.Rule], str] = {
+    rules.Length: "suspect length",
+    rules.EnoughIds: "suspect padding",
+    rules.PaddingSide: "suspect padding",
+    rules.SameLength: "suspect length mismatch",
+    rules.SumsToLength: "suspect length mismatch",
+    rules.OffsetsStart: "suspect offsets",
+    rules.OffsetsOrder: "suspect offsets",
+    rules.OffsetsEnd: "suspect offsets",
+    rules.EmptyBag: "suspect offsets",
+}
+
+
+class Selection:
+    """Every column that one of these is linked to is among them."""
+
+    def __init__(self, columns: Sequence[ColumnPlan], declared: Mapping[str, Sequence[rules.Rule]]) -> None:
+        self.columns = columns
+        row_rules: list[rules.Rule] = []
+        for column in columns:
+            # The plan's bounds cover every declared length, and the size of a fixed-size list too.
+            if column.is_list and (column.shortest, column.longest) != (0, MAX_LENGTH):
+                row_rules.append(
+                    rules.Length(column.name, "too_long", "error", 0, column.shortest, column.longest)
+                )
+            row_rules += (
+                rule for rule in declared[column.name] if type(rule) in ROW_RULES.keys() - {rules.Length}
+            )
+        self.row_plan = KernelPlan(row_rules)
+        self._tests: dict[int, tuple[list[list[int]], list[int]]] = {}
+
+    def page_tests(self, device: Device) -> tuple[list[list[int]], list[int]]:
+        """Each column's words of a `Chunk` (native/pages.cuh) from `kind` on, and all allowed values."""
+        if device.index not in self._tests:
+            tests: list[list[int]] = []
+            allowed: list[int] = []
+            for column in self.columns:
+                values = column.values
+                test, allow = value_test_words(
+                    np.dtype(column.kind),
+                    values.low,
+                    values.high,
+                    values.allow,
+                    values.members,
+                    device.address_of,
+                    whole=values.whole,
+                    accepts_nan=values.accepts_nan,
+                )
+                nesting = column.is_list, column.optional_rows, column.optional_elements
+                accepts = column.accepts_null_rows, column.accepts_null_elements
+                tests.append([KINDS.index(column.kind), *nesting, *accepts, len(allowed), *test])
+                allowed += allow
+            self._tests[device.index] = tests, allowed
+        return self._tests[device.index]
+
+
+def linked_sets(columns: Sequence[ColumnPlan]) -> list[set[str]]:
+    """The smallest sets of columns that can be screened apart from the others."""
+    set_of = {column.name: {column.name} for column in columns}
+    for column in columns:
+        for link in column.links:
+            joined = set_of[column.name] | set_of[link.other]
+            set_of.update(dict.fromkeys(joined, joined))
+    return list({id(names): names for names in set_of.values()}.values())

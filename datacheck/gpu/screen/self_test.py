@@ -1,0 +1,53 @@
+"""A small file with planted faults, which a device must screen rightly before it may clear anything."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck import rules
+from datacheck.columns.arrays import from_numpy
+from datacheck.columns.column import Array
+from datacheck.screen.base import FileScreen, Outcome, Target
+
+
+class _InMemory:
+    def __init__(self, content: bytes) -> None:
+        self._content, self.size = content, len(content)
+
+    def read_into(self, offset: int, buffer: memoryview) -> int:
+        piece = self._content[offset : offset + len(buffer)]
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+
+def _lists(offsets: Array, ids: Array) -> pa.ListArray:
+    return pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(ids))
+
+
+def screens_planted_faults(prepare: Callable[[pq.ParquetSchema, Sequence[Target]], FileScreen]) -> bool:
+    ids = np.arange(600) % 100
+    offsets = np.arange(0, 601, 6, dtype=np.int32)
+    lists = {
+        "clean": _lists(offsets, ids),
+        "stranger": _lists(offsets, np.append(ids[:-1], 100)),
+        "long": _lists(np.where(offsets == 300, 301, offsets), ids),
+    }
+    sink = pa.BufferOutputStream()
+    pq.write_table(
+        pa.table(lists), sink, compression="snappy", use_dictionary=["long"], write_page_checksum=True
+    )
+    content = sink.getvalue()
+    footer = pq.read_metadata(pa.BufferReader(content))
+
+    targets = []
+    for leaf, (name, column) in enumerate(lists.items()):
+        known = rules.Within(name, "out_of_vocabulary", "error", 1, 0, 99)
+        targets.append(
+            Target(name, leaf, column.type, (known, rules.Length(name, "too_long", "error", 0, high=6)))
+        )
+    outcome = prepare(footer.schema, targets).screen(_InMemory(content.to_pybytes()), footer, 0, ())
+    return outcome == Outcome({"clean": 600}, {"stranger": "suspect value", "long": "suspect length"})

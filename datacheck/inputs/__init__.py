@@ -1,0 +1,1 @@
+"""The ways that data comes in. Each of them yields `DataFile`s."""

@@ -1,0 +1,127 @@
+"""Other libraries' arrays as NumPy or CuPy arrays over the same memory."""
+
+from __future__ import annotations
+
+import sys
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from datacheck.columns.column import Array
+from datacheck.errors import UsageError
+from datacheck.run.engine import Device
+
+if TYPE_CHECKING:
+    from datacheck.gpu import GpuBackend
+
+HOST = -1
+
+_HOST_MEMORY, _CUDA_MEMORY = (1, 3), (2, 13)  # DLPack's CPU and pinned; its CUDA and managed
+
+
+_backends: dict[Any, GpuBackend] = {}  # by the CuPy module that it runs on
+
+
+def gpu() -> GpuBackend:
+    if (backend := _backends.get(sys.modules.get("cupy"))) is None:
+        from datacheck.gpu import open_backend
+
+        backend = open_backend()
+        _backends[backend.cupy] = backend
+    return backend
+
+
+def home_of(array: Array) -> int:
+    """The index of its GPU, or HOST."""
+    return HOST if isinstance(array, np.ndarray) else int(array.data.device_id)
+
+
+def to_host(array: Array) -> Array:
+    return array if array is None or isinstance(array, np.ndarray) else _on_device(array, type(array).get)
+
+
+def compute(function: Any, array: Array) -> Any:
+    """Call `function(numpy or cupy, array)`, on the array's device."""
+    if isinstance(array, np.ndarray):
+        return function(np, array)
+    return _on_device(array, lambda resident: function(gpu().cupy, resident))
+
+
+def _on_device(array: Array, function: Any) -> Any:
+    with gpu().device(array.data.device_id).current():
+        return function(array)
+
+
+def flat(array: Array) -> Array:
+    """In one dimension and contiguous, which takes a copy only of a strided view."""
+    if array.strides == (array.itemsize,):
+        return array
+    return compute(lambda xp, array: xp.ascontiguousarray(array).reshape(-1), array)
+
+
+class Importer:
+    """For one batch. `seen` gathers all that its layout depends on."""
+
+    def __init__(self, device: Device) -> None:
+        self.device = device
+        self.seen: list[Any] = []
+        self.widened: dict[str, str] = {}  # the stored type, where NumPy has none like it
+        self._ordered: set[int] = set()  # the GPUs where our stream already waits for torch's
+        self._resident = None if device == "cpu" else getattr(sys.modules.get("cupy"), "ndarray", None)
+
+    def take(self, given: Any, name: str) -> Array:
+        if type(given) is self._resident:
+            self.seen += given.dtype, given.ndim, given.data.device_id
+            return given
+        array = given
+        if type(given) is not np.ndarray:
+            try:
+                array = self._shared(given, name)
+            except (BufferError, RuntimeError, TypeError, ValueError, AttributeError) as error:
+                raise UsageError(f"The feature {name!r} cannot be read as an array: {error}") from None
+        if type(array) is np.ndarray:
+            if not array.dtype.isnative:
+                array = array.astype(array.dtype.newbyteorder("="))
+            if self.device != "gpu" or array.dtype.kind not in "biuf":
+                self.seen += array.dtype, array.ndim, HOST
+                return array
+            array = gpu().cupy.asarray(array)
+        elif self.device == "cpu":
+            return self.take(to_host(array), name)
+        self.seen += array.dtype, array.ndim, array.data.device_id
+        return array
+
+    def _shared(self, given: Any, name: str) -> Array:
+        if (torch := sys.modules.get("torch")) and isinstance(given, torch.Tensor):
+            return self._from_torch(torch, given, name)
+        if np.ma.is_masked(given):
+            raise ValueError("it is masked, and ragged values and their offsets cannot hold nulls.")
+        if isinstance(given, np.ndarray | list | tuple):
+            return np.asarray(given)
+        memory, _ = given.__dlpack_device__()
+        if memory in _CUDA_MEMORY:
+            return gpu().cupy.from_dlpack(given)  # It has the producer order its work before our stream.
+        return np.from_dlpack(given) if memory in _HOST_MEMORY else np.from_dlpack(given, device="cpu")
+
+    def _from_torch(self, torch: Any, tensor: Any, name: str) -> Array:
+        if tensor.layout is not torch.strided or tensor.is_nested:
+            raise ValueError("it is a sparse or nested tensor. Pass its values and offsets instead.")
+        if tensor.requires_grad:
+            tensor = tensor.detach()
+        if tensor.is_neg():
+            tensor = tensor.resolve_neg()
+            self._ordered.clear()
+        dtype = tensor.dtype
+        if dtype.is_floating_point and dtype not in (torch.float32, torch.float64, torch.float16):
+            self.widened[name] = str(dtype).removeprefix("torch.")
+            self.seen.append(dtype)
+            tensor = tensor.float()  # exact for bfloat16 and the 8-bit floats
+            self._ordered.clear()
+        if not tensor.is_cuda or self.device == "cpu":
+            return (tensor if tensor.is_cpu else tensor.cpu()).numpy()
+        # Ordering the streams is the dear part of an exchange, and once covers all that torch has queued.
+        if (index := tensor.get_device()) in self._ordered:
+            return gpu().cupy.from_dlpack(torch.utils.dlpack.to_dlpack(tensor))
+        self._ordered.add(index)
+        with torch.cuda.device(index):
+            return gpu().cupy.from_dlpack(tensor)

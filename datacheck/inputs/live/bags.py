@@ -1,0 +1,99 @@
+"""The inputs of an EmbeddingBag: flat arrays that only the declaration ties together. Each bag is a row."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from datacheck.columns.shape import number_type
+from datacheck.findings import Severity
+from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
+from datacheck.inputs.live.splits import Fault
+from datacheck.plan.contract import Contract
+
+
+def _flat(reading: Reading, name: str) -> ArrayFeature:
+    feature = reading.features[name]
+    assert isinstance(feature, ArrayFeature)
+    return feature
+
+
+@dataclass(frozen=True)
+class Bags:
+    """The feature `name` holds the offsets, or else the lengths, of the flat feature `of`."""
+
+    name: str
+    of: str
+    include_last: bool | None  # None for lengths
+    empty_bag: Severity | None = None
+
+    def apply(self, reading: Reading) -> None:
+        given, ids = _flat(reading, self.name).values.reshape(-1), _flat(reading, self.of)
+        if self.include_last is None:
+            split = reading.split(self.name, len(ids.values), None, given)
+        else:
+            if split := reading.split(self.name, len(ids.values), given, None):
+                split.include_last, split.empty_bag = self.include_last, self.empty_bag
+            reading.features[self.name] = ArrayFeature(given.reshape(1, given.size))  # one list, as declared
+            reading.uncounted.add(self.name)
+        if ids.split is None:
+            reading.add(self.of, ids.values, split)
+
+
+@dataclass(frozen=True)
+class Parallel:
+    """The flat feature `name`, such as the weights, is split as `of` is."""
+
+    name: str
+    of: str
+
+    def apply(self, reading: Reading) -> None:
+        values, ids = _flat(reading, self.name).values, _flat(reading, self.of)
+        if self.of in reading.broken:
+            reading.add(self.name, values, None)
+        elif len(values) != len(ids.values):
+            declared = f"as long as {self.of}, {len(ids.values)}"
+            reading.faults.append(Fault.of_count(self.name, declared, len(values)))
+            reading.add(self.name, values, None)
+        else:
+            reading.features[self.name] = ArrayFeature(values, ids.split, ids.span)
+
+
+def ties(
+    contract: Contract, features: Mapping[str, ArrayFeature | ArrowFeature]
+) -> Iterator[Bags | Parallel]:
+    """In the order in which they apply."""
+    arrays = {name: feature for name, feature in features.items() if isinstance(feature, ArrayFeature)}
+    flat = {name for name, each in arrays.items() if each.split is None and _is_number(each.type)}
+    specs = [
+        (declaration, name, spec)
+        for declaration in contract.declarations
+        for name in arrays
+        if name in flat and (spec := declaration.column(name))
+    ]
+    ragged = {name for name, each in arrays.items() if each.split}
+    by_offsets: dict[tuple[str, str, bool], Severity | None] = {}  # Schema and trainer may say the same.
+    for declaration, name, spec in specs:
+        if spec.offsets and (of := spec.offsets.of) and of in flat:
+            key = name, of, bool(spec.offsets.include_last)
+            by_offsets.setdefault(key, None)
+            if spec.offsets.allow_empty is False and by_offsets[key] != "error":
+                by_offsets[key] = contract.severity(declaration, name, "empty_bag")
+            ragged.add(of)
+    yield from (Bags(*key, empty_bag) for key, empty_bag in by_offsets.items())
+    for _, name, spec in specs:
+        if spec.lengths and (of := spec.lengths.of) and of in flat - ragged:
+            yield Bags(name, of, None)
+            ragged.add(of)
+    pairs = [(name, spec.same_length_as) for _, name, spec in specs if spec.same_length_as]
+    for _ in pairs:  # One may be as long as another that is itself only as long as a third.
+        for name, of in (*pairs, *(pair[::-1] for pair in pairs)):
+            if name in flat - ragged and of in ragged:
+                yield Parallel(name, of)
+                ragged.add(name)
+
+
+def _is_number(type: pa.DataType) -> bool:
+    return number_type(type) is not None

@@ -1,0 +1,167 @@
+"""TorchRec's JaggedTensor and KeyedJaggedTensor, known by their methods.
+
+Their `lengths()`, `offsets()`, `stride()` and `to_dict()` compute from unchecked input and keep the result in
+the tensor, so only what it already holds is asked for.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+
+from datacheck.columns.column import Array
+from datacheck.errors import UsageError
+from datacheck.findings import Finding
+from datacheck.inputs.live.arrays import compute, to_host
+from datacheck.inputs.live.features import WEIGHTS, ArrayFeature, Reading
+from datacheck.inputs.live.sources import Single, numbers
+from datacheck.inputs.live.splits import Fault, Split
+
+
+def _held(tensor: Any, what: str) -> Any:
+    ask = getattr(tensor, f"{what}_or_none", None) or getattr(tensor, what, None)
+    return ask() if ask else None
+
+
+def _parts(tensor: Any, name: str, into: Reading) -> tuple[Array, Array | None, Split | None]:
+    """Its values, its weights if they fit those, and its split."""
+    values = numbers(tensor.values(), name, into)
+    held = [_held(tensor, what) for what in ("offsets", "lengths", "weights")]
+    into.importer.seen += [each is None for each in held]
+    offsets, lengths, weights = (None if each is None else numbers(each, name, into) for each in held)
+    if weights is not None and len(weights) != len(values):
+        into.faults.append(
+            Fault.of_count(name, f"a weight for each of the {len(values)} values", len(weights))
+        )
+    if offsets is None and lengths is None:
+        if len(values):
+            into.findings.append(
+                Finding.error("wrong_type", "It has neither lengths nor offsets.", column=name)
+            )
+        return values, weights, None if len(values) else into.split(name, 0, None, np.empty(0, np.int64))
+    if offsets is not None and not offsets.size and lengths is not None and not lengths.size:
+        offsets = None  # as in TorchRec's own `empty()`
+    return values, weights, into.split(name, len(values), offsets, lengths)
+
+
+class Jagged(Single):
+    def read(self, items: Sequence[Any], into: Reading) -> None:
+        values, weights, split = _parts(items[self.at], self.name, into)
+        into.add(self.name, values, split)
+        if weights is not None:
+            into.add(self.name + WEIGHTS, weights, split if len(weights) == len(values) else None)
+
+
+@dataclass(frozen=True)
+class Keyed:
+    """Key-major: all the rows of the first key, then those of the second."""
+
+    name: str  # of the whole, for faults that are no one key's
+    at: int
+    names: Sequence[str]  # of the feature that each key is
+
+    def read(self, items: Sequence[Any], into: Reading) -> None:
+        tensor = items[self.at]
+        values, weights, split = _parts(tensor, self.name, into)
+        if len(set(self.names)) < len(self.names):
+            into.findings += [
+                Finding.error("wrong_type", f"{self.name} has this key {times} times.", column=name)
+                for name, times in Counter(self.names).items()
+                if times > 1
+            ]
+        rows = split and self._row_edges(tensor, split, into)
+        edges = split and rows and self._value_edges(tensor, split, rows, into)
+        for suffix, array in ("", values), (WEIGHTS, weights):
+            if array is None:
+                continue
+            if rows and edges and len(array) == len(values):
+                for at, name in enumerate(self.names):
+                    own = array[edges[at] : edges[at + 1]]
+                    into.features[name + suffix] = ArrayFeature(own, split, range(rows[at], rows[at + 1]))
+            else:
+                for name in self.names:
+                    into.add(name + suffix, array[:0], None)
+
+    def _row_edges(self, tensor: Any, split: Split, into: Reading) -> list[int] | None:
+        """Where each key's rows start, and where the last end."""
+        if not split.is_plausible:
+            return None
+        keys, rows = len(self.names), split.rows
+        if getattr(tensor, "variable_stride_per_key", bool)():
+            strides = [sum(ranks) for ranks in tensor.stride_per_key_per_rank()]
+            into.uncounted.update(name + suffix for name in self.names for suffix in ("", WEIGHTS))
+            declared = f"as many lengths as the strides of its {keys} keys, {strides}, add up to"
+        else:
+            given = getattr(tensor, "_stride", None)  # `stride()` would keep what it derives.
+            strides = [rows // keys if given is None else given] * keys
+            declared = (
+                f"{'the same number of' if given is None else given} lengths for each of its {keys} keys"
+            )
+        if len(strides) != keys or min(strides) < 0 or sum(strides) != rows:
+            into.faults.append(Fault.of_count(self.name, declared, rows))
+            return None
+        edges = [0, *accumulate(strides)]
+        split.keys, split.starts = self.names, edges[:-1]
+        if inverse := _held(tensor, "inverse_indices"):
+            self._check_inverse(dict(zip(tensor.keys(), strides, strict=True)), inverse[0], inverse[1], into)
+        return edges
+
+    def _value_edges(self, tensor: Any, split: Split, rows: list[int], into: Reading) -> list[int] | None:
+        """Where each key's values start. None if the split is broken, which it will say itself."""
+        stride = rows[1]
+        is_even = stride and all(stop - start == stride for start, stop in pairwise(rows))
+        if split.offsets is not None and is_even:
+            edges = to_host(split.offsets[::stride]).tolist()
+        elif is_even:
+            sums = compute(lambda xp, lengths: lengths.reshape(-1, stride).sum(1, np.int64), split.lengths)
+            edges = [0, *accumulate(to_host(sums).tolist())]
+        else:
+            edges = to_host(
+                compute(lambda xp, closed: closed.take(xp.asarray(rows)), split.closed())
+            ).tolist()
+        if edges[0] or edges[-1] != split.count or edges != sorted(edges):
+            return None
+        # TorchRec cuts the values by these, however they came to be there.
+        counts = [stop - start for start, stop in pairwise(edges)]
+        for what, right in ("length_per_key", counts), ("offset_per_key", edges):
+            kept = getattr(tensor, f"{what}_or_none", lambda: None)()
+            if kept is not None and list(kept) != right:
+                into.faults.append(
+                    Fault(
+                        self.name,
+                        "length_mismatch",
+                        f"{what} {right}",
+                        np.array([0]),
+                        [kept],
+                        is_derived=True,
+                    )
+                )
+        return edges  # type: ignore[no-any-return]
+
+    def _check_inverse(self, strides: dict[str, int], keys: list[str], indices: Any, into: Reading) -> None:
+        """They expand each key's rows to the whole batch."""
+        indices = numbers(indices, self.name, into)
+        if indices.ndim != 2 or len(indices) != len(keys) or indices.dtype.kind not in "iu":
+            raise UsageError(
+                f"The inverse indices of {self.name} are not a row of integers for each of their keys."
+            )
+        if not indices.size:
+            return
+        lows, highs = (
+            to_host(each).tolist() for each in compute(lambda xp, all: (all.min(1), all.max(1)), indices)
+        )
+        for name, (key, stride) in zip(self.names, strides.items(), strict=False):
+            if key not in keys:
+                message = f"The inverse indices of {self.name} lack this key."
+                into.findings.append(Finding.error("missing_column", message, column=name))
+            elif lows[at := keys.index(key)] < 0 or highs[at] >= stride:
+                own = to_host(indices[at])
+                bad = np.flatnonzero((own < 0) | (own >= stride))
+                into.faults.append(
+                    Fault(name, "out_of_range", f"inverse indices 0..{stride - 1}", bad, own[bad])
+                )

@@ -1,0 +1,176 @@
+"""`_metadata`, `_metadata.json` and `_file_list.txt`, which trainers believe without looking."""
+
+from __future__ import annotations
+
+import json
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck import limits
+from datacheck.findings import Finding
+from datacheck.inputs.discovery import DataFile, Dataset
+from datacheck.parquet.guards import check_chunks
+from datacheck.storage import Location
+from datacheck.storage.partitions import up_through_partitions
+
+METADATA, METADATA_JSON, FILE_LIST = NAMES = "_metadata", "_metadata.json", "_file_list.txt"
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What side files record of a part."""
+
+    group_rows: tuple[int, ...]
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class SideFile:
+    location: Location
+    parts: dict[str, DataFile]  # the selected ones that it speaks of, by their paths from its folder
+    all_selected: bool
+
+    def read(self) -> bytes:
+        return self.location.read(limits.SIDE_FILE_BYTES)
+
+
+def side_files_of(dataset: Dataset) -> Iterator[SideFile]:
+    whole = [root.folder for root in dataset.roots if root.is_folder]
+    found = {
+        root.folder / name
+        for root in dataset.roots
+        for name in root.others
+        if posixpath.basename(name) in NAMES
+    }
+    around = {root.folder for root in dataset.roots} | {
+        part.location.parent for part in dataset.parts if not dataset.roots[part.root].is_folder
+    }
+    for folder in {above for start in around for above in up_through_partitions(start)} - set(whole):
+        found |= {folder / name for name in NAMES if (folder / name).is_file()}
+    for location in sorted(found, key=str):
+        folder = location.parent
+        parts = {part.location.below(folder): part for part in dataset.parts if folder.holds(part.location)}
+        if (all_selected := any(root.holds(folder) for root in whole)) or parts:
+            yield SideFile(location, parts, all_selected)
+
+
+def check_side_files(dataset: Dataset, footprints: Mapping[str, Footprint]) -> Iterator[Finding]:
+    """An unreadable part has no footprint, and is only looked for by name."""
+    checks: dict[str, Callable[[SideFile, dict[str, Footprint]], Iterator[str]]]
+    checks = {METADATA: _check_metadata, METADATA_JSON: _check_metadata_json, FILE_LIST: _check_file_list}
+    for side in side_files_of(dataset):
+        known = {path: footprints[part.name] for path, part in side.parts.items() if part.name in footprints}
+        try:
+            problems = list(checks[side.location.name](side, known))
+        except (OSError, ValueError, LookupError, TypeError, RecursionError, pa.ArrowException) as error:
+            problems = [f"cannot be read ({error!s:.200})"]
+        name = posixpath.relpath(side.location.path, dataset.parent.path)
+        if not problems and side.location.name == FILE_LIST and (other := _listed_elsewhere(side)):
+            message = (
+                f"It leads to {other}, outside the data that was checked. HugeCTR reads what the list names."
+            )
+            yield Finding.warning("stale_metadata", message, file=name)
+        if problems:
+            more = f"; and {len(problems) - 3:,} more" if len(problems) > 3 else ""
+            yield Finding.error(
+                "stale_metadata", f"{side.location.name} {'; '.join(problems[:3])}{more}.", file=name
+            )
+
+
+def read_file_list(content: bytes) -> tuple[int, list[str]]:
+    """The count that it states, and its paths."""
+    count, *paths = [line.strip() for line in content.decode("utf-8-sig").splitlines() if line.strip()] or [
+        ""
+    ]
+    if not count.isdecimal():
+        raise ValueError("its first line is not the number of files")
+    return int(count), paths
+
+
+def listed_part(entry: str, paths: Collection[str]) -> str | None:
+    """The part that an entry means. Entries start from wherever their writer ran, so only the end counts."""
+    steps = posixpath.normpath(entry).split("/")
+    return next((path for start in range(len(steps)) if (path := "/".join(steps[start:])) in paths), None)
+
+
+def read_metadata_json(content: bytes) -> dict[str, Any]:
+    return dict(json.loads(content))
+
+
+def _listed_elsewhere(side: SideFile) -> Location | None:
+    """After a folder is copied, its list still leads to the original."""
+    for entry in read_file_list(side.read())[1] if side.location.is_local else ():
+        if entry.startswith("/") and (path := listed_part(entry, side.parts)):
+            listed = side.location / entry
+            if listed.resolved() != side.parts[path].location.resolved() and os.path.isfile(entry):  # noqa: PTH113
+                return listed
+    return None
+
+
+def _check_file_list(side: SideFile, known: dict[str, Footprint]) -> Iterator[str]:
+    count, entries = read_file_list(side.read())
+    if count != len(entries):
+        yield f"says {count} files but names {len(entries)}"
+    listed = Counter(listed_part(entry, side.parts) or entry for entry in entries)
+    yield from (f"lacks {path}" for path in side.parts if path not in listed)
+    for path, times in listed.items():
+        if path not in side.parts and side.all_selected:
+            yield f"names {path}, which is not there"
+        elif path in side.parts and times > 1:
+            yield f"names {path} {times} times"
+
+
+def _check_metadata_json(side: SideFile, known: dict[str, Footprint]) -> Iterator[str]:
+    document = read_metadata_json(side.read())
+    # Only base names are recorded, and in hive output those repeat.
+    recorded = Counter(
+        (posixpath.basename(stat["file_name"]), int(stat["num_rows"])) for stat in document["file_stats"]
+    )
+    actual = Counter((posixpath.basename(path), sum(part.group_rows)) for path, part in known.items())
+    unexplained = {name: rows for name, rows in recorded - actual}  # noqa: C416 - the keys are pairs
+    for name, rows in actual - recorded:
+        yield (
+            f"gives {name} {unexplained.pop(name):,} rows, but it has {rows:,}"
+            if name in unexplained
+            else f"lacks {name}"
+        )
+    unreadable = {posixpath.basename(path) for path in side.parts if path not in known}
+    if side.all_selected:
+        yield from (f"names {name}, which is not there" for name in unexplained if name not in unreadable)
+
+    layouts = {part.columns: path for path, part in known.items() if any(part.group_rows)}
+    partition_keys = {key for part in side.parts.values() for key, _ in part.partition}
+    for columns, path in layouts.items():
+        for entry in (entry for role in ("cats", "conts", "labels") for entry in document.get(role, [])):
+            name, index = entry["col_name"], entry["index"]
+            if columns[index : index + 1] != (name,) and name not in partition_keys:
+                yield f"puts the column {name} at index {index}, which is not so in {path}"
+
+
+def _check_metadata(side: SideFile, known: dict[str, Footprint]) -> Iterator[str]:
+    footer = pq.read_metadata(pa.BufferReader(side.read()))
+    recorded: dict[str, list[int]] = {}
+    for index in range(footer.num_row_groups):
+        check_chunks(footer, index, [0], 1 << 60)
+        group = footer.row_group(index)
+        entry = group.column(0).file_path
+        recorded.setdefault(listed_part(entry, side.parts) or entry, []).extend(
+            filter(None, [group.num_rows])
+        )
+    for path, part in known.items():
+        theirs, ours = recorded.get(path, []), list(filter(None, part.group_rows))
+        if ours and path not in recorded:
+            yield f"lacks {path}"
+        elif sum(theirs) != sum(ours):
+            yield f"gives {path} {sum(theirs):,} rows, but it has {sum(ours):,}"
+        elif theirs != ours:
+            yield f"gives {path} other row groups than it has"
+    if side.all_selected:
+        yield from (f"names {path}, which is not there" for path in recorded if path not in side.parts)

@@ -1,0 +1,1 @@
+"""Reading Parquet files that may be damaged: footers, guards and decoding."""

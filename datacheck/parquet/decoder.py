@@ -1,0 +1,197 @@
+"""One Parquet file, opened for decoding in bounded batches."""
+
+from __future__ import annotations
+
+import copy
+import hashlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck import limits
+from datacheck.columns import compute as pc
+from datacheck.columns.arrow import flatten, take_rows
+from datacheck.columns.column import Indices
+from datacheck.columns.shape import is_list, plain, shapes_of
+from datacheck.errors import RetryableError
+from datacheck.parquet.guards import check_chunks, chunk_range, refuse_huge_pages
+from datacheck.storage import Source
+from datacheck.storage.trouble import storage_errors
+
+BATCH_BYTES = 32 * limits.MIB
+_MOST_BATCH_ROWS = 1 << 18  # a bad row costs memory of its own, however narrow it is
+
+
+_TIMESTAMP = pa.timestamp("ns").id
+
+
+class Unreadable(Exception):
+    """The file is damaged, which is a finding and not an error of the run."""
+
+
+@contextmanager
+def decoding(source: Source) -> Iterator[None]:
+    try:
+        yield
+    except MemoryError:
+        raise RetryableError(f"Out of memory while decoding {source.location}. Try fewer threads.") from None
+    except (OSError, ValueError, OverflowError, pa.ArrowException) as error:
+        if getattr(error, "errno", None):  # the disk's fault, not the file's
+            with storage_errors("read", source.location):
+                raise
+        raise Unreadable(" ".join(str(error).split())[:300]) from None
+
+
+class ParquetDecoder:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self._int96_unit = "ns"
+        with decoding(source):
+            reader = self._reader(source, None)
+            self.footer: pq.FileMetaData = reader.metadata
+            self.schema: pa.Schema = reader.schema_arrow
+            self.names: list[str] = self.schema.names
+            # The file's own total can contradict its row groups, and it is those that readers return.
+            self.group_rows: list[int] = [
+                self.footer.row_group(g).num_rows for g in range(self.footer.num_row_groups)
+            ]
+        if min(self.group_rows, default=0) < 0:
+            raise Unreadable("a row group has a negative number of rows")
+        self.rows = sum(self.group_rows)
+        self.leaves = _leaves_of(self.schema, self.footer.num_columns)
+        self._batch_rows: dict[int, int] = {}
+        if any(type.id == _TIMESTAMP or type.num_fields for type in self.schema.types):
+            self._choose_int96_unit()
+
+    def _choose_int96_unit(self) -> None:
+        """As nanoseconds, Spark's timestamps outside 1678..2261 would wrap, and 9999-12-31 is a usual one."""
+        is_int96 = [leaf.physical_type == "INT96" for leaf in self.footer.schema]
+        fields = [field for field, leaves in enumerate(self.leaves) if any(is_int96[leaf] for leaf in leaves)]
+        if not fields:
+            return
+        self._int96_unit, fits = "us", True
+        with suppress(Unreadable):  # which matters only if those columns are needed
+            for group in range(len(self.group_rows)):
+                fits = fits and all(map(_fits_nanoseconds, self.batches(group, fields)))
+        self._int96_unit = "ns" if fits else "us"
+        self.schema = self._reader(self.source, self.footer).schema_arrow
+
+    @contextmanager
+    def fetching(self, group: int, fields: Iterable[int]) -> Iterator[ParquetDecoder]:
+        """The same file, for a caller that is about to read these top-level fields of a row group."""
+        with self.source.fetching(lambda: list(map(chunk_range, self.chunks(group, fields)))) as source:
+            view = copy.copy(self)
+            view.source = source
+            yield view
+
+    def chunks(self, group: int, fields: Iterable[int]) -> list[pq.ColumnChunkMetaData]:
+        """What the footer says of these top-level fields in a row group."""
+        leaves = [leaf for field in fields for leaf in self.leaves[field]]
+        with decoding(self.source):
+            if leaves:
+                check_chunks(self.footer, group, leaves, self.source.size)
+            return list(map(self.footer.row_group(group).column, leaves))
+
+    def batch_rows(self, group: int) -> int:
+        """Taken from all columns, so that batches end at the same rows whichever are decoded."""
+        if group not in self._batch_rows:
+            try:
+                size = sum(map(_decoded_bytes, self.chunks(group, range(len(self.schema)))))
+                rows = rows_in_a_batch(self.group_rows[group], size)
+            except Unreadable:  # which matters only if that column is decoded
+                rows = 1 << 12
+            self._batch_rows[group] = rows
+        return self._batch_rows[group]
+
+    def batches(
+        self, group: int, fields: Iterable[int], *, threads: bool = False
+    ) -> Iterator[pa.RecordBatch]:
+        """Decode these top-level fields, given in ascending order."""
+        fields, rows = list(fields), 0
+        leaves = [leaf for field in fields for leaf in self.leaves[field]]
+        with self.fetching(group, fields) as file, decoding(file.source):
+            for chunk in self.chunks(group, fields):
+                refuse_huge_pages(file.source, chunk)
+            reader = self._reader(file.source, self.footer)
+            for batch in reader.iter_batches(self.batch_rows(group), [group], leaves, threads):
+                if (rows := rows + batch.num_rows) > self.group_rows[group]:
+                    break
+                yield batch
+        if rows != self.group_rows[group]:
+            raise Unreadable(
+                f"row group {group} holds {rows:,} rows, but the footer says {self.group_rows[group]:,}"
+            )
+
+    def _reader(self, source: Source, footer: pq.FileMetaData | None) -> pq.ParquetReader:
+        reader = pq.ParquetReader()
+        reader.open(
+            source.for_pyarrow(),
+            metadata=footer,
+            buffer_size=1 << 18,  # without it a whole column chunk is read at once
+            pre_buffer=False,
+            page_checksum_verification=True,
+            arrow_extensions_enabled=True,
+            coerce_int96_timestamp_unit=self._int96_unit,
+        )
+        return reader
+
+
+def rows_in_a_batch(rows: int, decoded_bytes: int) -> int:
+    return min(max(1, rows * BATCH_BYTES // max(decoded_bytes, 1)), _MOST_BATCH_ROWS)
+
+
+def _fits_nanoseconds(batch: pa.RecordBatch) -> bool:
+    times = (shape for shape in shapes_of(batch.schema) if shape.type == pa.timestamp("us"))
+    ticks = (flatten(batch[shape.field], shape.path).values.view(pa.int64()) for shape in times)
+    return all((pc.max(pc.abs(each)).as_py() or 0) < 2**63 // 1000 for each in ticks)
+
+
+def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
+    return int(max(chunk.total_uncompressed_size, 8 * chunk.num_values))
+
+
+class RowPicker:
+    """Takes rows, in ascending order, from batches that are decoded only when first needed."""
+
+    def __init__(self, batches: Iterator[pa.RecordBatch]) -> None:
+        self._batches = batches
+        self._batch: pa.RecordBatch | None = None
+        self._end = 0
+
+    def take(self, rows: Indices) -> pa.RecordBatch:
+        pieces = []
+        while len(rows):
+            while self._batch is None or rows[0] >= self._end:
+                self._batch = next(self._batches)
+                self._end += self._batch.num_rows
+            here = int(np.searchsorted(rows, self._end))
+            pieces.append(take_rows(self._batch, rows[:here] - (self._end - self._batch.num_rows)))
+            rows = rows[here:]
+        return pieces[0] if len(pieces) == 1 else pa.concat_batches(pieces)
+
+
+def _leaves_of(schema: pa.Schema, total: int) -> list[range]:
+    """For each top-level field, the indices of the Parquet columns that store it."""
+
+    def count(type: pa.DataType) -> int:
+        type = plain(type)
+        nested = is_list(type) or pa.types.is_struct(type)
+        return sum(count(type.field(index).type) for index in range(type.num_fields)) if nested else 1
+
+    if total == len(schema):
+        return [range(leaf, leaf + 1) for leaf in range(total)]
+    leaves: list[range] = []
+    for type in schema.types:
+        start = leaves[-1].stop if leaves else 0
+        leaves.append(range(start, start + count(type)))
+    return leaves
+
+
+def identity(source: Source) -> str:
+    """Changes when the file does: its size, its times or ETag, and its footer."""
+    tail = source.read(max(0, source.size - 8), 8)
+    length = min(int.from_bytes(tail[:4], "little") + 8, source.size, 64 * limits.MIB)
+    return f"{source.stamp}-{hashlib.sha256(source.read(source.size - length, length)).hexdigest()}"

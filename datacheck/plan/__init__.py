@@ -1,0 +1,1 @@
+"""What the data is held to, bound to the columns that it has."""

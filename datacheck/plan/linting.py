@@ -1,0 +1,54 @@
+"""All that can be said of a declaration, and of its trainer, without any data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from datacheck.adapters.reading import extends_auto
+from datacheck.adapters.trainers import Facts, declare_trainer
+from datacheck.findings import Finding
+from datacheck.plan.contract import Contract
+from datacheck.run.contracts import contract_in_memory
+from datacheck.schema import lint
+from datacheck.schema.categorify import Categories
+from datacheck.schema.contradictions import VOCABULARY_KINDS
+from datacheck.schema.declaration import Declaration, Keys, is_pattern, matches
+
+_ANY_ID = {"size": 2**63}
+
+
+def lint_declaration(given: Declaration, model: Any = None) -> list[Finding]:
+    schema, open_columns = _over_any_merlin(given) if extends_auto(given) else (given.checked(), set())
+    if model is not None or schema.spec.model:  # a trainer's settings are worth checking with no column known
+        contract = Contract(schema, declare_trainer(model, Facts(schema)))
+    else:
+        contract = Contract(schema) if extends_auto(given) else contract_in_memory(schema, None, lambda: None)
+    findings = set(contract.lint())
+    if extends_auto(given):
+        guessed = list(lint.lint(schema))
+        if contract.trainer:
+            compared = lint.disagreements_with_trainer(schema, contract.trainer)
+            guessed += [each for each in compared if each.severity == "warning"]
+        findings -= {each for each in guessed if each.column in open_columns}
+        message = (
+            "`extends: auto` means the Merlin schema beside the data, so only this file's keys are checked."
+        )
+        findings.add(Finding.warning("ambiguous_declaration", message))
+    return sorted(map(contract.excused, findings), key=Finding.sort_key)
+
+
+def _over_any_merlin(given: Declaration) -> tuple[Declaration, set[str]]:
+    """On a base that supplies whatever a Merlin schema might; and the columns whose vocabulary is open."""
+    keys = dict.fromkeys(key for key, _ in given.entries)
+    columns: dict[str, Keys] = {}
+    for key in keys:
+        own = given.keys_of(key) or {}
+        has_vocabulary = any(kind in own.get("vocabulary", ()) for kind in VOCABULARY_KINDS)
+        is_refined = is_pattern(key) and any(matches(key, name) for name in given.names)
+        columns[key] = {} if has_vocabulary or is_refined else {"vocabulary": _ANY_ID}
+        if (own.get("repair") or {}).get("too_long"):
+            columns[key]["length"] = {"max": 2**63}
+    open_columns = {key for key, column in columns.items() if "vocabulary" in column}
+    categories = dict.fromkeys(keys, Categories.since_23_06(None, 1))
+    base = Declaration.parse({"columns": columns}, given.source, categories=categories)
+    return given.extending(base).checked(), open_columns

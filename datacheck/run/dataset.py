@@ -1,0 +1,164 @@
+"""A run over files, from the first footer to the published report."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack, closing
+from typing import Any
+
+from datacheck import measures
+from datacheck.findings import Finding
+from datacheck.inputs.discovery import DataFile, Dataset
+from datacheck.inputs.side_files import check_side_files
+from datacheck.output.overlap import refuse_overlaps
+from datacheck.parquet.decoder import ParquetDecoder, Unreadable
+from datacheck.plan.contract import Contract
+from datacheck.progress import Progress
+from datacheck.report.report import Report
+from datacheck.run import budget as budgets
+from datacheck.run.engine import Engine, Job, Watch
+from datacheck.run.files import scan_part
+from datacheck.run.options import Options
+from datacheck.run.outputs import Outputs
+from datacheck.run.resume import forget_others
+from datacheck.run.totals import Totals
+from datacheck.run.verdict import Verdict
+from datacheck.run.workers import LocalWorkers, RemoteWorkers
+from datacheck.storage import open_source
+from datacheck.threads import Threads
+
+
+def validate_files(
+    dataset: Dataset,
+    contracts: Sequence[Contract],
+    findings: Iterable[Finding],
+    options: Options,
+    started: float,
+) -> Report:
+    """`contracts` has one for each DATA, and `findings` are those of the declarations."""
+    folders = {"--out": options.out, "--clean": options.clean, "--state": options.state}
+    if options.out or options.state:
+        refuse_overlaps(dataset, {option: folder for option, folder in folders.items() if folder})
+    verdict = Verdict(contracts, options.budget(contracts[0].schema.spec.max_bad), list(findings))
+
+    with ExitStack() as stack:
+        threads = Threads(options.threads, options.cancel)
+        outputs = Outputs.open(stack, options.out, options.clean, threads) if options.out else None
+        stack.enter_context(threads)  # left first: the folders are tidied only once no thread writes
+        run = _DatasetRun(dataset, verdict, options, threads, outputs)
+        stack.callback(run.workers.close)
+        run.scan()
+        files = [run.totals.files[name] for name in sorted(run.totals.files)]
+        if outputs and outputs.clean and verdict.ok:
+            verdict.add(outputs.stage_clean_copy(dataset, files, run.workers))
+        report = Report(
+            verdict.document(run.describe() | {"seconds": round(time.perf_counter() - started, 3)}),
+            options.out,
+        )
+        if outputs:
+            outputs.publish(
+                report, {file.part.name: rows for file in files if (rows := file.bad + file.repaired)}
+            )
+        if options.state and options.out and options.out.holds(options.state):
+            forget_others(options.state, dataset.parts)
+    return report
+
+
+class _DatasetRun:
+    def __init__(
+        self, dataset: Dataset, verdict: Verdict, options: Options, threads: Threads, outputs: Outputs | None
+    ) -> None:
+        self._dataset, self._verdict, self._options = dataset, verdict, options
+        self.totals = Totals(verdict.contracts)
+        self._watch = Watch(self._on_rows)
+        self._tripwire: budgets.Tripwire | None = None
+        self._bytes = sum(part.size for part in dataset.parts)
+        self._progress = Progress(0.0, 0, 0)
+        self._lock = threading.Lock()
+        job = Job(
+            tuple(verdict.contracts),
+            options.device,
+            options.gpu_memory,
+            options.screen,
+            options.profile,
+            repair=options.clean is not None,
+            quarantine=outputs.quarantine if outputs else None,
+            state=options.state,
+        )
+        self.workers = (
+            RemoteWorkers(job, threads, options.executor)
+            if options.executor is not None
+            else LocalWorkers(job, threads, self._watch)
+        )
+
+    def scan(self) -> None:
+        dataset, verdict, halt = self._dataset, self._verdict, self._watch.halt
+        if self._options.fail_fast:
+            needs_rows = dataset.parts if verdict.budget.share else ()
+            rows = {part.name: count for part, count in self.workers.map(_count_rows, needs_rows)}
+            self._tripwire = budgets.Tripwire(dataset, verdict.budget, rows, halt)
+            if not verdict.ok:
+                halt.set()
+        unstarted = (part for part in dataset.parts if not halt.is_set())
+        with closing(self.workers.map(scan_part, unstarted)) as results:
+            for part, scanned in results:
+                if not self.workers.watches_batches:
+                    self._on_rows(part, scanned.result.rows, scanned.result.bad, 1.0)
+                if self.totals.add(part, scanned) and self._options.fail_fast:
+                    halt.set()
+                if not self._options.state:  # a saved result must stand alone
+                    self._watch.settled |= measures.settled(self.totals.result.summaries)
+
+        verdict.complete = not halt.is_set()
+        verdict.add(self.totals.findings())
+        if verdict.complete:
+            verdict.add(check_side_files(dataset, self.totals.footprints))
+            for name in dataset.folders_without_parts():
+                verdict.add([Finding.error("empty_dataset", "This DATA holds no Parquet file.", file=name)])
+        files = self.totals.files.values()
+        counts = [
+            (budgets.scopes_of(file.part, dataset, verdict.budget), file.rows, file.bad) for file in files
+        ]
+        verdict.conclude(self.totals.result, self.totals.types, counts)
+        verdict.files = [
+            {"path": file.part.name, "rows": file.rows, "bad": file.bad}
+            for file in sorted(files, key=lambda file: file.part.name)
+        ]
+        verdict.rows_by_file = self.totals.rows_by_file
+
+    def _on_rows(self, part: DataFile, rows: int, bad: int, share_of_file: float) -> None:
+        if self._tripwire:
+            self._tripwire.count(part, bad)
+        if self._options.progress:
+            with self._lock:
+                share = self._progress.share + share_of_file * part.size / max(self._bytes, 1)
+                self._progress = Progress(
+                    min(share, 1.0), self._progress.rows + rows, self._progress.bad + bad
+                )
+                self._options.progress(self._progress)
+
+    def describe(self) -> dict[str, Any]:
+        options, result = self._options, self.totals.result
+        values = sum(result.values.values())
+        return self.workers.describe() | {
+            "data": [str(root.given) for root in self._dataset.roots],
+            "bytes": self._bytes,
+            "out": options.out and str(options.out),
+            "clean": str(options.clean) if options.clean and self._verdict.ok else None,
+            "clean_withheld": bool(options.clean) and not self._verdict.ok,
+            "resumed_files": self.totals.resumed,
+            "screen": {
+                "cleared": 1 - sum(result.left.values()) / values if values else 0.0,
+                "left": {why: count / values for why, count in result.left.most_common() if count},
+            },
+        }
+
+
+def _count_rows(engine: Engine, part: DataFile) -> int:
+    try:
+        with open_source(part.location) as source:
+            return ParquetDecoder(source).rows
+    except (Unreadable, FileNotFoundError):
+        return 0

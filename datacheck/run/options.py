@@ -1,0 +1,34 @@
+"""How a run is to be done. `datacheck.validate` documents each option."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any
+
+from datacheck.progress import Progress
+from datacheck.run.engine import Device
+from datacheck.schema.values import Budget
+from datacheck.storage import Location
+
+
+@dataclass(frozen=True)
+class Options:
+    out: Location | None = None
+    clean: Location | None = None
+    state: Location | None = None  # given only with --resume
+    max_bad: Budget | None = None
+    fail_fast: bool = False
+    device: Device = "auto"
+    gpu_memory: int | None = None
+    threads: int | None = None
+    profile: bool = False
+    screen: bool = True
+    executor: Executor | Any = None  # or a Dask client
+    progress: Callable[[Progress], None] | None = None
+    cancel: threading.Event | None = None
+
+    def budget(self, declared: Budget | None) -> Budget:
+        return self.max_bad or declared or Budget()

@@ -1,0 +1,104 @@
+"""What a worker in another process does with a task, and what it keeps from one task to the next."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+import time
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, cast
+
+from datacheck._version import __version__
+from datacheck.errors import UsageError
+from datacheck.run.engine import Engine
+from datacheck.threads import Threads
+
+if TYPE_CHECKING:
+    from datacheck.gpu import GpuBackend
+
+SECONDS = 0.5  # once a task has taken this long, it hands back the items that it has not started
+_IDLE_SECONDS = 600  # a job unused for this long has lost its coordinator
+
+
+@dataclass(frozen=True, repr=False)  # a cluster prints a task that fails, and these bytes hold credentials
+class Task:
+    """Pickled beforehand, so that a scheduler on the way has nothing to build."""
+
+    job_id: str
+    work: bytes  # a function, and the items to call it with
+    job: bytes | None  # only for a worker that may not have it yet
+    ended: tuple[str, ...]  # earlier jobs of the same coordinator
+    version: str = __version__
+
+
+@dataclass
+class Reply:
+    results: list[Any] = field(default_factory=list)  # for the first items; none if the worker lacks the job
+    error: Exception | None = None  # the work's own, unlike what the executor raises
+    seconds: float = 0.0
+    device: tuple[str, str] = ("", "")  # its name, and why
+
+
+class _Kept:
+    """A job's engine, and with it the vocabularies, shared by all threads of this process."""
+
+    def __init__(self, job: bytes) -> None:
+        self._job = job
+        self._engine: Engine | None = None
+        self._lock = threading.Lock()
+        self.ended = threading.Event()
+        self.used = time.monotonic()
+
+    def engine(self) -> Engine:
+        with self._lock:
+            if self._engine is None:
+                self._engine, self._job = Engine(pickle.loads(self._job), Threads(1, self.ended)), b""
+                if self._engine.backend.name == "gpu":
+                    cast("GpuBackend", self._engine.backend).keep_to_one_device()
+            return self._engine
+
+
+_kept: dict[str, _Kept] = {}
+_lock = threading.Lock()
+
+
+def run_task(task: Task) -> Reply:
+    """Running it twice is safe."""
+    reply = Reply()
+    try:
+        if task.version != __version__:
+            raise UsageError(f"A worker has datacheck {__version__}, but this is {task.version}.")
+        if (kept := _find(task)) is None:
+            return reply
+        engine, started = kept.engine(), time.monotonic()
+        reply.device = engine.backend.name, engine.why
+        work, items = pickle.loads(task.work)
+        for item in items:
+            reply.results.append(work(engine, item))
+            kept.used = time.monotonic()
+            reply.seconds = kept.used - started
+            if reply.seconds > SECONDS:
+                break
+    except Exception as error:
+        reply.error = error
+    return reply
+
+
+def _find(task: Task) -> _Kept | None:
+    now = time.monotonic()
+    with _lock:
+        if task.job and task.job_id not in _kept:
+            for job_id in [*_kept]:
+                if job_id in task.ended or now - _kept[job_id].used > _IDLE_SECONDS:
+                    del _kept[job_id]
+            _kept[task.job_id] = _Kept(task.job)
+        if kept := _kept.get(task.job_id):
+            kept.used = now
+        return kept
+
+
+def end_job(job_id: str) -> None:
+    """Stop its running tasks at their next batch, and free its vocabularies."""
+    with _lock:
+        if kept := _kept.pop(job_id, None):
+            kept.ended.set()
