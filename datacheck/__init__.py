@@ -12,7 +12,7 @@ from datacheck.errors import DatacheckError, RetryableError, SchemaError, UsageE
 
 if TYPE_CHECKING:
     from datacheck.api import Schema, split, validate
-    from datacheck.integrations.batches import check_batch, guard
+    from datacheck.api.batches import check_batch, guard
     from datacheck.report.report import Report
 
 __all__ = [
@@ -33,7 +33,7 @@ __all__ = [
 _HOMES = {
     "Report": "report.report",
     **dict.fromkeys(("Schema", "split", "validate"), "api"),
-    **dict.fromkeys(("check_batch", "guard"), "integrations.batches"),
+    **dict.fromkeys(("check_batch", "guard"), "api.batches"),
 }
 
 

@@ -9,30 +9,89 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from datacheck.check.result import EXAMPLES, Example, Tally
+from datacheck.check.rejects import VIOLATION, annotate
+from datacheck.check.repair import Repairer
+from datacheck.check.result import EXAMPLES, Example, Result, Tally
 from datacheck.columns.arrays import from_numpy, text_scalar
-from datacheck.columns.column import Columns, Indices
-from datacheck.output.quarantine import VIOLATION
+from datacheck.columns.column import NO_ITEMS, Columns, Indices
+from datacheck.columns.texts import elements_around
+from datacheck.inputs.part import Batch, Fault
+from datacheck.measures.base import Measure
 from datacheck.plan.plan import Plan
-from datacheck.rules import Rule, evidence, explain
-from datacheck.rules.backend import Backend, Marks
+from datacheck.rules import Rule
+from datacheck.rules.backend import Backend
+from datacheck.rules.base import NO_POSITION, Marks
 
 
-def locate(plan: Plan, rules: Collection[Rule], columns: Columns, backend: Backend) -> list[Marks]:
-    found = backend.locate(
-        [rule for rule in rules if rule not in plan.evaluators] if plan.evaluators else list(rules), columns
+@dataclass(frozen=True)
+class Judge:
+    """For the batches of one group of rows."""
+
+    plan: Plan
+    rules: Sequence[Rule]  # those that the screen has not already found to hold
+    counted: Collection[str]  # the declared columns whose values are yet to be counted
+    measures: Collection[Measure]  # those that more data could still change
+    backend: Backend
+    repairer: Repairer | None
+    keeps_rows: bool
+    file: str | None
+
+    @cached_property
+    def reads(self) -> set[str]:
+        measured = (measure.column for measure in self.measures)
+        return {*self.counted, *measured, *(name for rule in self.rules for name in rule.reads)}
+
+    def judge(self, batch: Batch) -> tuple[Result, pa.RecordBatch | None]:
+        """The result, and the rows to set aside."""
+        columns = self.plan.unpacked(batch.columns, self.reads)
+        rules = self.rules if batch.is_intact else [rule for rule in self.rules if _can_run(rule, columns)]
+        found = self.backend.locate(rules, columns)
+        bad, broken = _condemned(found, batch.faults), _breaches(found, columns)
+
+        result = Result(rows=len(batch.rows), bad=len(bad))
+        result.values.update({name: len(columns[name].values) for name in self.counted if name in columns})
+        for measure in self.measures:
+            result.add_summary(measure.key, measure.take(columns[measure.column], self.backend))
+        tallies = [breach.tally(self.plan, self.file, batch.rows.start) for breach in broken]
+
+        rejected = None
+        if len(bad) and self.keeps_rows:
+            assert batch.whole_rows is not None
+            originals = batch.whole_rows(bad)
+            repaired = self.repairer.succeeds(originals) if self.repairer else None
+            if repaired is not None:
+                result.repaired = int(repaired.sum())
+                result.bad -= result.repaired
+                for breach, tally in zip(broken, tallies, strict=True):
+                    if tally.severity == "error":
+                        tally.repaired = int(np.isin(breach.rows, bad[repaired]).sum())
+            violations = _violation_lists(broken, bad)
+            rejected = annotate(originals, self.file, bad + batch.rows.start, violations, repaired)
+        for tally in (*tallies, *(_tally_of(fault, self.file, batch.rows.start) for fault in batch.faults)):
+            result.add_tally(tally)
+        return result, rejected
+
+
+def _can_run(rule: Rule, columns: Columns) -> bool:
+    return (
+        all(name in columns for name in rule.reads) and len({columns[name].rows for name in rule.reads}) < 2
     )
-    for rule, evaluator in plan.evaluators.items():
-        if rule in rules and len(rows := evaluator.offenders(columns)):
-            found.append(Marks(rule, rows, rows, len(rows)))
-    return found
 
 
-def condemned(found: Sequence[Marks]) -> Indices:
+def _tally_of(fault: Fault, file: str | None, first_row: int) -> Tally:
+    count = len(fault.rows)
+    tally = Tally(fault.column, fault.reason, fault.severity, fault.declared, count, count, hint=fault.hint)
+    for row, value in zip(fault.rows[:EXAMPLES].tolist(), fault.values, strict=False):
+        tally.examples.append(Example(file, first_row + row, None, None if value is None else str(value)))
+    return tally
+
+
+def _condemned(found: Sequence[Marks], faults: Sequence[Fault]) -> Indices:
     """The ascending rows that break a rule which does not merely warn."""
     rows = [marks.rows for marks in found if marks.rule.severity == "error"]
+    rows += [fault.rows for fault in faults if fault.severity == "error"]
     if len(rows) < 2:
-        return rows[0] if rows else np.empty(0, np.int64)
+        return rows[0] if rows else NO_ITEMS
     is_bad = np.zeros(max(each[-1] for each in rows) + 1, bool)
     for each in rows:
         is_bad[each] = True
@@ -54,7 +113,7 @@ class Breach:
     def _firsts(self) -> tuple[Indices, Indices, Indices]:
         """Rows, their positions, and their places among all the marks' rows."""
         rows = np.concatenate([marks.rows for marks in self.marks])
-        positions = np.concatenate([explain.positions_of(marks, self.columns) for marks in self.marks])
+        positions = np.concatenate([marks.rule.positions(marks, self.columns) for marks in self.marks])
         places = np.arange(len(rows))
         if len(self.marks) > 1:
             places = np.lexsort((positions, rows))
@@ -75,11 +134,11 @@ class Breach:
         marks = self.marks
         if len(marks) == 1:
             marks = [Marks(self.rule, marks[0].rows[:most], marks[0].items[:most], 0)]
-        texts = pa.concat_arrays([explain.texts_of(each, self.columns) for each in marks]).take(
+        texts = pa.concat_arrays([each.rule.texts(each, self.columns) for each in marks]).take(
             from_numpy(places)
         )
         names = (pa.repeat(text_scalar(name), len(places)) for name in (self.rule.column, self.rule.reason))
-        fields = [*names, from_numpy(positions, positions == explain.NO_POSITION), texts]
+        fields = [*names, from_numpy(positions, positions == NO_POSITION), texts]
         return pa.StructArray.from_arrays(fields, fields=list(VIOLATION))
 
     def tally(self, plan: Plan, file: str | None, first_row: int) -> Tally:
@@ -93,14 +152,11 @@ class Breach:
         tally = Tally(rule.column, rule.reason, rule.severity, declared, len(self.rows), values)
         entries = self.entries if len(self.rows) <= EXAMPLES else self._first_entries(EXAMPLES)
         for row, entry in zip(self.rows[:EXAMPLES].tolist(), entries.to_pylist(), strict=True):
-            nearby = (
-                ((), 0)
-                if rule.reason == "check"
-                else explain.around(self.columns[rule.column], row, entry["position"] or 0)
-            )
+            column = None if rule.reason == "check" else self.columns[rule.column]
+            nearby = elements_around(column, row, entry["position"] or 0) if column else ((), 0)
             tally.examples.append(Example(file, first_row + row, entry["position"], entry["value"], *nearby))
         for marks in self.marks:
-            tally.evidence.add(evidence.gather(marks, self.columns))
+            tally.evidence.add(marks.rule.evidence(marks, self.columns))
         return tally
 
 
@@ -108,14 +164,14 @@ def _key(rule: Rule) -> tuple[str, str, str]:
     return rule.column, rule.reason, rule.severity
 
 
-def breaches(found: Sequence[Marks], columns: Columns) -> list[Breach]:
+def _breaches(found: Sequence[Marks], columns: Columns) -> list[Breach]:
     by_key: dict[tuple[str, str, str], list[Marks]] = {}
     for marks in found:
         by_key.setdefault(_key(marks.rule), []).append(marks)
     return [Breach(by_key[key], columns) for key in sorted(by_key)]
 
 
-def violation_lists(broken: Sequence[Breach], rows: Indices) -> pa.ListArray:
+def _violation_lists(broken: Sequence[Breach], rows: Indices) -> pa.ListArray:
     """`_violations` for the condemned rows. What only warns is not a reason, and is left out."""
     errors = [breach for breach in broken if breach.rule.severity == "error"]
     owners = np.concatenate([breach.rows for breach in errors])

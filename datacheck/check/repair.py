@@ -10,15 +10,15 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck import rules
-from datacheck.check import judge
 from datacheck.columns import compute as pc
 from datacheck.columns.arrow import split_lists, unwrap
-from datacheck.columns.column import Array, Column, Indices
+from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.lists import runs_of, sum_lists
 from datacheck.columns.shape import Shape, is_list, plain
 from datacheck.errors import SchemaError
 from datacheck.plan.plan import Plan
-from datacheck.rules.backend import CpuBackend, is_padding, offenders
+from datacheck.rules.backend import CpuBackend
+from datacheck.rules.padding import is_padding
 
 Change = Callable[[pa.Array], pa.Array]
 
@@ -26,7 +26,7 @@ Change = Callable[[pa.Array], pa.Array]
 class Repairer:
     """Repairs rows that hold all of a plan's top-level fields. The same rows always get the same repair."""
 
-    def __init__(self, plan: Plan, unstored: Sequence[str] = ()) -> None:
+    def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._remedies: list[tuple[rules.Rule, Any]] = []
         for rule in plan.rules:
@@ -34,13 +34,16 @@ class Repairer:
             remedy = getattr(spec.repair, rule.reason, None) if spec else None
             if remedy is None or rule.severity != "error" or (rule.reason == "too_long" and rule.depth):
                 continue
-            has_place = rule.column not in unstored and rule.column not in plan.keyed
+            has_place = rule.column not in plan.unstored and rule.column not in plan.keyed
             if has_place and not pa.types.is_null(plan.shapes[rule.column].type):
                 self._remedies.append((rule, remedy))
         self._remedies.sort(key=lambda pair: (pair[0].reason == "too_long", pair[0].depth))
 
-    def __bool__(self) -> bool:
-        return bool(self._remedies)
+    @classmethod
+    def if_needed(cls, plan: Plan) -> Repairer | None:
+        """None where the plan declares no repair."""
+        repairer = cls(plan)
+        return repairer if repairer._remedies else None
 
     @property
     def fields(self) -> list[int]:
@@ -53,7 +56,7 @@ class Repairer:
 
     def mend(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         for rule, remedy in self._remedies:
-            if len(items := offenders(rule, self._columns(rows, rule.reads))):
+            if len(items := rule.offenders(self._columns(rows, rule.reads))):
                 if isinstance(rule, rules.Length):
                     rows = self._cut(rows, rule, keep_last=remedy == "keep_last")
                 else:
@@ -67,10 +70,11 @@ class Repairer:
         plan, mended = self._plan, self.mend(rows)
         columns = self._columns(mended, [name for rule in plan.rules for name in rule.reads])
         good = np.ones(rows.num_rows, bool)
-        good[judge.condemned(judge.locate(plan, plan.rules, columns, CpuBackend()))] = False
+        for marks in CpuBackend().locate([rule for rule in plan.rules if rule.severity == "error"], columns):
+            good[marks.rows] = False
         return good
 
-    def _columns(self, rows: pa.RecordBatch, names: Sequence[str]) -> dict[str, Column]:
+    def _columns(self, rows: pa.RecordBatch, names: Sequence[str]) -> Columns:
         return self._plan.view(rows.column, names)
 
     def _edit(

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datacheck.findings import Finding, Reason, Severity
 from datacheck.inputs.side_files import Footprint
 from datacheck.measures import Summary
+from datacheck.rules.evidence import Evidence
 
 EXAMPLES = 5
 
@@ -23,27 +24,6 @@ class Example:
 
 
 @dataclass
-class Evidence:
-    """What the offenders of one rule have in common, from which the hints are drawn."""
-
-    span: tuple[int | float, int | float] | None = None  # of the finite offending values, or lengths
-    limits: tuple[int | float, int | float] | None = None  # of the rule
-    signs: Counter[str] = field(default_factory=Counter)  # how many offenders show each telling sign
-    lengths: Counter[int] = field(default_factory=Counter)  # rows by the length of their too long list
-
-    def add(self, other: Evidence) -> None:
-        self.span, self.limits = _spanning(self.span, other.span), _spanning(self.limits, other.limits)
-        self.signs.update(other.signs)
-        self.lengths.update(other.lengths)
-
-
-def _spanning(
-    first: tuple[float, float] | None, second: tuple[float, float] | None
-) -> tuple[float, float] | None:
-    return (min(first[0], second[0]), max(first[1], second[1])) if first and second else first or second
-
-
-@dataclass
 class Tally:
     """All violations of one rule in one column."""
 
@@ -56,6 +36,7 @@ class Tally:
     repaired: int = 0
     examples: list[Example] = field(default_factory=list)
     evidence: Evidence = field(default_factory=Evidence)
+    hint: str = ""  # from the part itself, where it knows the likely cause
 
     @property
     def key(self) -> str:
@@ -63,6 +44,7 @@ class Tally:
 
     def add(self, other: Tally) -> None:
         self.declared = max(self.declared, other.declared)
+        self.hint = max(self.hint, other.hint)
         self.rows += other.rows
         self.values += other.values
         self.repaired += other.repaired
@@ -84,12 +66,18 @@ class Result:
         self.rows += other.rows
         self.bad += other.bad
         self.repaired += other.repaired
-        for key, tally in other.tallies.items():
-            self.tallies.setdefault(key, Tally(tally.column, tally.reason, tally.severity)).add(tally)
+        for tally in other.tallies.values():
+            self.add_tally(tally)
         self.values.update(other.values)
         for key, summary in other.summaries.items():
-            self.summaries[key] = self.summaries[key] + summary if key in self.summaries else summary
+            self.add_summary(key, summary)
         self.left.update(other.left)
+
+    def add_tally(self, tally: Tally) -> None:
+        self.tallies.setdefault(tally.key, Tally(tally.column, tally.reason, tally.severity)).add(tally)
+
+    def add_summary(self, key: str, summary: Summary) -> None:
+        self.summaries[key] = self.summaries[key] + summary if key in self.summaries else summary
 
 
 @dataclass

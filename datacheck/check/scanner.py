@@ -1,83 +1,135 @@
-"""All that is worked out once for the files that share a layout of columns."""
+"""The one path through a part: screen each group of rows, judge what is left, and merge the results."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
+from datacheck.check.judge import Judge
 from datacheck.check.repair import Repairer
-from datacheck.measures import Measure
-from datacheck.parquet.decoder import ParquetDecoder
-from datacheck.plan.contract import Contract
-from datacheck.plan.plan import plan_for_schema
-from datacheck.rules import Rule
-from datacheck.screen.base import Outcome, Screen, Target
+from datacheck.check.result import Result
+from datacheck.check.spool import Spool
+from datacheck.inputs.part import Part
+from datacheck.measures import measures_for
+from datacheck.measures.base import Measure
+from datacheck.plan.plan import Plan
+from datacheck.rules.backend import Backend
+from datacheck.rules.conditions import Condition
+from datacheck.screen.base import Left, Outcome, Screen
+from datacheck.threads import Threads
 
-_LONGEST_REST = 16
+
+@dataclass
+class Watch:
+    """How a run follows its scans, and stops them."""
+
+    # Told the part's name, its new rows and bad rows, and what share of the part those are.
+    on_rows: Callable[[str | None, int, int, float], None] = lambda name, rows, bad, share: None
+    check: Callable[[], None] = lambda: None  # raises once the run is cancelled
+    halt: threading.Event = field(default_factory=threading.Event)  # end each part with what it has so far
+    settled: set[str] = field(default_factory=set)  # the keys of measures that need no more data
 
 
-class Layout:
+class Scanner:
+    """For all parts with the columns of `like`. Safe to use from several threads."""
+
     def __init__(
         self,
-        contract: Contract,
-        file: ParquetDecoder,
-        partition_fields: Sequence[pa.Field],
-        screen: Screen | None,
+        plan: Plan,
+        like: Part,
+        backend: Backend,
         *,
-        profile: bool,
-        repair: bool,
+        watch: Watch | None = None,
+        pages: Screen | None = None,
+        measure: bool = True,
+        profile: bool = False,
+        repair: bool = False,
+        keeps_rows: bool = False,
     ) -> None:
-        unstored = [field.name for field in partition_fields]
-        self.stored = len(file.schema)  # the number of fields; those of the partition follow
-        self.schema = pa.schema([*file.schema, *partition_fields])
-        self.plan = plan = plan_for_schema(contract, self.schema, unstored=unstored, profile=profile)
-        self.repairer = Repairer(plan, unstored) or None if repair else None
-        self.fields = sorted(
-            {shape.field for shape in plan.stored_for(plan.columns)} & set(range(self.stored))
+        """Without `measure`, nothing is summed for the gates, which are meant for a whole data set."""
+        self.plan, self.backend, self._keeps_rows = plan, backend, keeps_rows
+        self._watch = watch or Watch()
+        self.findings = list(plan.findings)  # those that need no scan
+        self.repairer = Repairer.if_needed(plan) if repair else None
+        declared = {name: plan.shapes[name] for name in plan.columns}
+        self.measures = (
+            measures_for(plan.contract.declarations, declared, self.findings, profile=profile)
+            if measure
+            else []
         )
+        self._screen = like.screen_for(plan, pages)
+        self._stored = plan.stored_for(plan.columns)
+        self._rules_of = plan.rules_by_column()
+        self._conditions = [rule for rule in plan.rules if isinstance(rule, Condition)]
+        self._needed = {name: Left.READ_BY_A_CHECK for rule in self._conditions for name in rule.reads}
+        self._judged = {*plan.columns, *self._rules_of}
 
-        self.rules_of: dict[str, list[Rule]] = defaultdict(list)
-        for rule in plan.rules:
-            if rule not in plan.evaluators:
-                self.rules_of[rule.column].append(rule)
+    def scan(self, part: Part, threads: Threads, set_aside: Callable[[pa.RecordBatch], None]) -> Result:
+        """Its groups run on whichever threads are idle. `set_aside` gets the bad rows, in order."""
 
-        # Why a column is decoded whatever the screen could say.
-        self._never: dict[str, str] = {
-            name: "read by a check" for rule in plan.evaluators for name in rule.reads
-        }
-        targets = []
-        for name in plan.columns:
-            shape = plan.shapes[name]
-            if shape.field >= self.stored:
-                self._never[name] = "partition column"
-            elif screen is None:
-                self._never[name] = "no screen"
-            elif shape.path or name in plan.keyed or len(file.leaves[shape.field]) != 1:
-                self._never[name] = "struct"
+        def scan_into_spool(group: int) -> tuple[Result, Spool]:
+            spool = Spool()
+            return self.scan_group(part, group, spool.add), spool
+
+        total = Result()
+        with closing(threads.in_order(scan_into_spool, part.filled_groups)) as results:
+            for result, spool in results:
+                total.add(result)
+                for rows in spool.drain():
+                    set_aside(rows)
+        return total
+
+    def scan_group(
+        self, part: Part, group: int, set_aside: Callable[[pa.RecordBatch], None] | None = None
+    ) -> Result:
+        watch, result = self._watch, Result()
+        watch.check()
+        if watch.halt.is_set():
+            return result
+        measures = [measure for measure in self.measures if measure.key not in watch.settled]
+        with part.fetching(group, self._stored) as part:
+            skip = self._needed | {measure.column: Left.MEASURED for measure in measures}
+            outcome = self._screen.screen(part, group, skip) if self._screen else Outcome()
+            if self._conditions or not self._judged <= outcome.cleared.keys():
+                self._judge(part, group, outcome, measures, result, set_aside)
             else:
-                type = file.schema.field(shape.field).type
-                targets.append(Target(name, file.leaves[shape.field].start, type, tuple(self.rules_of[name])))
-        self._screen = screen.prepare(file.footer.schema, targets) if screen and targets else None
-        self._rests: dict[str, tuple[int, int]] = {}  # row groups that a column still sits out, of how many
+                result.rows = part.group_rows[group]
+                watch.on_rows(part.name, result.rows, 0, result.rows / (part.rows or 1))
+        result.values.update(outcome.cleared)
+        return result
 
-    def screen(self, file: ParquetDecoder, group: int, measures: Iterable[Measure]) -> Outcome:
-        """What is cleared, and why each other declared column is not."""
-        skipped = self._never | {measure.column: "measured" for measure in measures}
-        for name, (remaining, rest) in list(self._rests.items()):
-            if remaining:
-                self._rests[name] = remaining - 1, rest
-                skipped.setdefault(name, "recently dirty")
-        outcome = self._screen.screen(file.source, file.footer, group, skipped) if self._screen else Outcome()
-        for name in outcome.cleared.keys() & list(self._rests):
-            self._rests.pop(name, None)
-        return Outcome(outcome.cleared, skipped | outcome.left)
-
-    def found_dirty(self, name: str) -> None:
-        """Screening and then decoding costs more than decoding, so a column that stays dirty sits out."""
-        if name not in self._rests:
-            self._rests[name] = 0, 0
-        elif not self._rests[name][0]:
-            rest = min(2 * self._rests[name][1] + 1, _LONGEST_REST)
-            self._rests[name] = rest, rest
+    def _judge(
+        self,
+        part: Part,
+        group: int,
+        outcome: Outcome,
+        measures: list[Measure],
+        result: Result,
+        set_aside: Callable[[pa.RecordBatch], None] | None,
+    ) -> None:
+        """Add to `result` what the judge finds in the columns that the screen did not clear."""
+        plan, watch, cleared = self.plan, self._watch, outcome.cleared
+        suspects = [name for name in plan.columns if name not in cleared]
+        rules = [rule for name, own in self._rules_of.items() if name not in cleared for rule in own]
+        rules += self._conditions
+        judge = Judge(
+            plan, rules, suspects, measures, self.backend, self.repairer, self._keeps_rows, part.name
+        )
+        for batch in part.batches(group, plan.stored_for(judge.reads)):
+            judged, rejected = judge.judge(batch)
+            result.add(judged)
+            if set_aside and rejected is not None:
+                set_aside(rejected)
+            watch.on_rows(part.name, judged.rows, judged.bad, judged.rows / (part.rows or 1))
+            watch.check()
+            if watch.halt.is_set():
+                break
+        for name in suspects:
+            result.left[str(outcome.left.get(name, Left.NO_SCREEN))] += result.values[name]
+        if self._screen:
+            for name in {tally.column for tally in result.tallies.values()}:
+                self._screen.found_dirty(name)

@@ -23,9 +23,7 @@ class Spool:
         self._overflow: IO[bytes] | None = None
         self._spilled = 0
 
-    def add(self, batch: pa.RecordBatch | None) -> None:
-        if batch is None:
-            return
+    def add(self, batch: pa.RecordBatch) -> None:
         self._held_bytes += batch.get_total_buffer_size()
         if self._held_bytes <= IN_MEMORY_BYTES:
             self._held.append(batch)

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns import compute as pc
 from datacheck.columns.arrays import from_numpy, to_numpy
-from datacheck.columns.column import Array, Column, Indices
+from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.shape import Shape, is_list, number_type
 
 
@@ -79,3 +79,8 @@ def take_rows(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:
     except pa.ArrowNotImplementedError:  # some layouts have no `take`; every layout can be sliced
         runs = np.split(rows, np.flatnonzero(np.diff(rows) != 1) + 1)
         return pa.concat_batches([batch.slice(run[0] if len(run) else 0, len(run)) for run in runs])
+
+
+def columns_of(fields: Callable[[int], pa.Array], shapes: Iterable[Shape]) -> Columns:
+    """From Arrow data, given its top-level fields by index."""
+    return {shape.name: flatten(fields(shape.field), shape.path) for shape in shapes}

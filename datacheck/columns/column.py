@@ -38,6 +38,11 @@ class Column:
     def rows(self) -> int:
         return len(self.offsets[0]) - 1 if self.offsets else len(self.values)
 
+    def lengths(self, depth: int = 0) -> Array:
+        """Of the lists at this depth."""
+        offsets = self.offsets[depth]
+        return offsets[1:] - offsets[:-1]
+
     def between(self, start: int, stop: int) -> Column:
         """These rows of a column on the host."""
         offsets, valid = [], []

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 
 from datacheck.columns.column import Array, Indices
-from datacheck.rules.backend import Backend
 
 try:
     import datacheck._counting as native
@@ -24,18 +23,19 @@ class Bins(NamedTuple):
     size: int
 
 
-def count_bins(values: Array, bins: Bins, backend: Backend) -> tuple[Indices, Array]:
+def count_bins(values: Array, bins: Bins) -> tuple[Indices, Array]:
     """The count of each bin, and in any order the integers that fall in none. Floats must all fall in one."""
-    values = np.require(values, np.float32 if values.dtype == np.float16 else None, ("C", "A"))
-    if backend.name == "gpu":
-        from datacheck.gpu.counting import count_bins_on_gpu
-
-        return count_bins_on_gpu(values, bins, backend)  # type: ignore[arg-type]
+    values = countable(values)
     if native is None:
         return _count_bins_with_numpy(values, bins)
     counts, outside = np.zeros(bins.size, np.int64), np.empty_like(values)
     missed = native.count_bins(values, bins.exponent, bins.first % 2**64, counts, outside)
     return counts, outside[:missed]
+
+
+def countable(values: Array) -> Array:
+    """Contiguous, aligned, and in a type that the compiled loops and the kernels take."""
+    return np.require(values, np.float32 if values.dtype == np.float16 else None, ("C", "A"))
 
 
 def _count_bins_with_numpy(values: Array, bins: Bins) -> tuple[Indices, Array]:

@@ -10,7 +10,7 @@ from itertools import pairwise
 
 from datacheck.check.result import Result, Tally
 from datacheck.plan.contract import Contract
-from datacheck.rules.evidence import TEXT_SIGN
+from datacheck.rules.evidence import Sign
 from datacheck.schema.document import to_yaml
 from datacheck.storage.partitions import is_partition
 
@@ -41,28 +41,28 @@ def hint(tally: Tally, context: Context) -> str | None:
     if place := _place(tally, context):
         guess = "" if cause or is_explained else ": likely something went wrong in writing it"
         place = f"All these rows are in {place}{guess}."
-    return " ".join(filter(None, [cause, place, *notes])) or None
+    return " ".join(filter(None, [tally.hint, cause, place, *notes])) or None
 
 
-def _all_show(tally: Tally, sign: str) -> bool:
+def _all_show(tally: Tally, sign: Sign) -> bool:
     return tally.evidence.signs[sign] == tally.values
 
 
 def _constant(tally: Tally) -> int | None:
     """The whole number that every offender is."""
     span = tally.evidence.span
-    if span is None or span[0] != span[1] or tally.evidence.signs["infinite"]:
+    if span is None or span[0] != span[1] or tally.evidence.signs[Sign.INFINITE]:
         return None
     return int(span[0]) if float(span[0]).is_integer() else None
 
 
 def _constant_text(tally: Tally) -> str | None:
-    signs = (sign for sign in tally.evidence.signs if sign.startswith(TEXT_SIGN) and _all_show(tally, sign))
-    return next((sign.removeprefix(TEXT_SIGN) for sign in signs), None)
+    """The string that every offender is."""
+    return next((text for text, count in tally.evidence.strings.items() if count == tally.values), None)
 
 
 def _cast_nan(tally: Tally, context: Context) -> str | None:
-    if _all_show(tally, "smallest_integer"):
+    if _all_show(tally, Sign.SMALLEST_INTEGER):
         return (
             "Every bad value is the smallest integer of its type: likely a NaN was cast to an integer. "
             "Fill nulls first."
@@ -73,7 +73,9 @@ def _cast_nan(tally: Tally, context: Context) -> str | None:
 def _undeclared_padding(tally: Tally, context: Context) -> str | None:
     number, limits = _constant(tally), tally.evidence.limits
     padding = _constant_text(tally) if number is None else number
-    sides = [side for side, sign in (("right", "at_end"), ("left", "at_start")) if _all_show(tally, sign)]
+    sides = [
+        side for side, sign in (("right", Sign.AT_END), ("left", Sign.AT_START)) if _all_show(tally, sign)
+    ]
     if padding is None or not sides:
         return None
     is_id = tally.reason == "out_of_vocabulary"
@@ -114,7 +116,7 @@ def _off_by_one(tally: Tally, context: Context) -> str | None:
 
 
 def _signed(tally: Tally, context: Context) -> str | None:
-    span, limits, negative = tally.evidence.span, tally.evidence.limits, tally.evidence.signs["negative"]
+    span, limits, negative = tally.evidence.span, tally.evidence.limits, tally.evidence.signs[Sign.NEGATIVE]
     if span is None or negative < _ENOUGH or span[0] in (span[1], *_MARKERS) or (limits and limits[0] < 0):
         return None
     reaches_a_type = any(-(2**bits) <= span[0] <= -(2**bits) // 2 for bits in (7, 15, 31, 63))
@@ -155,7 +157,7 @@ def _is_most(tally: Tally, context: Context) -> bool:
 def _another_run(tally: Tally, context: Context) -> str | None:
     span, limits = tally.evidence.span, tally.evidence.limits
     # No run's table has rows below 0.
-    if not _is_most(tally, context) or (limits and _all_show(tally, "negative")):
+    if not _is_most(tally, context) or (limits and _all_show(tally, Sign.NEGATIVE)):
         return None
     fit = (
         f" A size of {int(span[1] - limits[0]) + 1} would fit."
@@ -168,7 +170,7 @@ def _another_run(tally: Tally, context: Context) -> str | None:
 def _log_of_zero(tally: Tally, context: Context) -> str | None:
     return (
         "Every bad value is -inf: likely the log of zero. Take log(x + 1)."
-        if _all_show(tally, "minus_infinity")
+        if _all_show(tally, Sign.MINUS_INFINITY)
         else None
     )
 
@@ -176,7 +178,7 @@ def _log_of_zero(tally: Tally, context: Context) -> str | None:
 def _missing_ids(tally: Tally, context: Context) -> str | None:
     return (
         "Every bad id is NaN: likely nulls, which also turned the ids into floats."
-        if _all_show(tally, "nan")
+        if _all_show(tally, Sign.NAN)
         else None
     )
 
@@ -203,7 +205,7 @@ def _really_lengths(tally: Tally, context: Context) -> str | None:
     ]
     # A right closing offset, as in [0, n], sums to the length too.
     if any(other.reason == "offsets_start" for other in broken) and all(
-        other.evidence.signs["lengths"] == other.rows for other in broken
+        other.evidence.signs[Sign.SUMS_LIKE_LENGTHS] == other.rows for other in broken
     ):
         return (
             "In every bad row the offsets sum to the number of values: likely they are lengths. "
@@ -213,7 +215,7 @@ def _really_lengths(tally: Tally, context: Context) -> str | None:
 
 
 def _other_convention(tally: Tally, context: Context) -> str | None:
-    if tally.evidence.signs["other_convention"] != tally.rows or 2 * tally.rows <= context.result.rows:
+    if tally.evidence.signs[Sign.OTHER_CONVENTION] != tally.rows or 2 * tally.rows <= context.result.rows:
         return None
     if tally.reason == "offsets_end":
         return (

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 from datacheck.drafting.draft import write_draft
-from datacheck.drafting.survey import survey
+from datacheck.drafting.survey import survey_files, survey_table
 from datacheck.inputs.discovery import discover
+from datacheck.inputs.frames import as_frame
 from datacheck.progress import Progress
-from datacheck.storage import Pathlike
 
 
 def draft_schema(
-    data: Sequence[Pathlike], *, filesystem: Any = None, progress: Callable[[Progress], None] | None = None
+    data: Any, *, filesystem: Any = None, progress: Callable[[Progress], None] | None = None
 ) -> str:
-    """Commented YAML that this same data passes."""
-    return write_draft(survey(discover(data, filesystem), progress))
+    """Commented YAML that this same data passes. `data` is anything that `validate` takes."""
+    if (frame := as_frame(data)) is not None:
+        return write_draft(survey_table(frame.to_arrow()))
+    return write_draft(survey_files(discover(data, filesystem), progress))

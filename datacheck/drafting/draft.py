@@ -9,7 +9,6 @@ from typing import Any
 
 import yaml
 
-from datacheck.adapters import merlin
 from datacheck.drafting.guess import Guess, guess_columns
 from datacheck.drafting.survey import Survey
 from datacheck.errors import UsageError
@@ -29,11 +28,11 @@ def write_draft(survey: Survey) -> str:
     guesses = guess_columns(survey)
     if all(guess.lines is None for guess in guesses):
         causes = "".join(f" {guess.name!r}: {guess.remark}." for guess in guesses[:3])
-        raise UsageError(f"No column of {survey.dataset.parent} can be declared for all its files.{causes}")
-    rows, files = counted(survey.rows, "row"), counted(survey.files, "file")
+        raise UsageError(f"No column of {survey.subject} can be declared for all its files.{causes}")
+    rows, files = counted(survey.rows, "row"), "a frame" if survey.is_frame else counted(survey.files, "file")
     lines = [f"# Drafted by `datacheck infer` from {rows} in {files}."]
     lines += [f"# {line}" for line in textwrap.wrap(_CAUTION, 100)]
-    if any(merlin.find_schema(root.folder) for root in survey.dataset.roots):
+    if survey.has_merlin_schema:
         lines.append("# A Merlin schema lies beside the data. It knows the true sizes: see `extends: auto`.")
     lines += ["version: 1", "columns:"]
     for guess in guesses:

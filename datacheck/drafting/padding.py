@@ -9,7 +9,7 @@ import numpy as np
 
 from datacheck import rules
 from datacheck.columns.column import Column
-from datacheck.rules.backend import is_padding, offenders
+from datacheck.rules.padding import is_padding
 
 Side = Literal["left", "right"]
 
@@ -29,7 +29,7 @@ class PaddingGuess:
         if not padding.any():
             return True
         rule = rules.PaddingSide("", "misplaced_padding", "error", column.depth, self.id, self.side)
-        if len(offenders(rule, {"": column})):
+        if len(rule.offenders({"": column})):
             return False
         in_one_list = np.ones(len(padding) + 1, bool)
         in_one_list[column.offsets[-1]] = False

@@ -14,7 +14,7 @@ import numpy as np
 
 from datacheck import rules
 from datacheck.columns.column import Column, Columns
-from datacheck.rules.backend import offenders
+from datacheck.rules.offsets import offsets_rules
 
 Kind = Literal["lengths", "closed offsets", "open offsets"]  # closed: the last offset ends the last bag
 
@@ -38,21 +38,14 @@ class Relation:
             return False
         if self.kind == "lengths":
             rule = rules.SumsToLength(self.column, "length_mismatch", "error", 0, self.of)
-            return column.depth < 2 and not len(offenders(rule, columns))
+            return column.depth < 2 and not len(rule.offenders(columns))
         if column.depth != 1:
             return False
-
-        def is_broken(kind: type[rules.OffsetsRule], depth: int) -> bool:
-            rule = kind(self.column, "offsets_order", "error", depth, self.of, self.kind == "closed offsets")
-            return len(offenders(rule, columns)) > 0
-
-        if (
-            is_broken(rules.OffsetsStart, 0)
-            or is_broken(rules.OffsetsEnd, 0)
-            or is_broken(rules.OffsetsOrder, 1)
-        ):
-            return False
-        self.has_empty_bags = self.has_empty_bags or is_broken(rules.EmptyBag, 1)
+        for offsets_rule in offsets_rules(self.column, self.of, self.kind == "closed offsets", "warning"):
+            if len(offsets_rule.offenders(columns)):
+                if offsets_rule.reason != "empty_bag":
+                    return False
+                self.has_empty_bags = True
         return True
 
 

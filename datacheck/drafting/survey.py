@@ -3,79 +3,93 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import pyarrow as pa
 
-from datacheck.columns.arrow import flatten
+from datacheck.adapters import merlin
 from datacheck.columns.shape import Shape, shapes_of
 from datacheck.drafting.observed import Observed
 from datacheck.drafting.relations import Relations
 from datacheck.errors import UsageError
 from datacheck.findings import Finding
-from datacheck.inputs.discovery import DataFile, Dataset
+from datacheck.inputs.discovery import Dataset
+from datacheck.inputs.frames import TablePart
+from datacheck.inputs.parquet import ParquetPart
+from datacheck.inputs.part import Part
 from datacheck.inputs.side_files import Footprint, check_side_files
 from datacheck.parquet.decoder import ParquetDecoder, Unreadable
 from datacheck.progress import Progress
 from datacheck.storage import open_source
-from datacheck.storage.partitions import typed
 
 
 @dataclass
 class Survey:
-    dataset: Dataset
+    subject: str  # names the data in messages
+    is_frame: bool = False
+    has_merlin_schema: bool = False
     rows: int = 0
     files: int = 0  # those that have rows
     columns: dict[str, Observed] = field(default_factory=dict)
     relations: Relations = field(default_factory=Relations)
     stale: list[Finding] = field(default_factory=list)
 
-    def read(self, part: DataFile, file: ParquetDecoder) -> Iterator[int]:
-        """Yields the file's rows so far."""
-        constants = {key: typed(text, as_text=False) for key, text in part.partition if key not in file.names}
-        schema = pa.schema([*file.schema, *((key, value.type) for key, value in constants.items())])
-        shapes = self._meet(list(shapes_of(schema)), stored=len(file.schema))
-        before = self.rows
-        for group, rows in enumerate(file.group_rows):
-            for batch in file.batches(group, range(len(file.schema)), threads=True) if rows else ():
-                arrays = [*batch.columns, *(pa.repeat(value, len(batch)) for value in constants.values())]
-                columns = {shape.name: flatten(arrays[shape.field], shape.path) for shape in shapes}
-                for name, column in columns.items():
-                    self.columns[name].add(column, self.rows)
-                self.relations.add(columns)
-                self.rows += len(batch)
-                yield self.rows - before
-
-    def _meet(self, shapes: list[Shape], stored: int) -> list[Shape]:
-        """Note a file's columns, and return those that hold values."""
+    def read(self, part: Part, on_rows: Callable[[int], None] = lambda rows: None) -> None:
+        """`on_rows` is told the part's rows so far."""
+        if not part.rows:
+            return
         self.files += 1
+        for batch in part.all_batches(self._meet(part)):
+            for name, column in batch.columns.items():
+                self.columns[name].add(column, self.rows)
+            self.relations.add(batch.columns)
+            self.rows += len(batch.rows)
+            on_rows(batch.rows.stop)
+
+    def _meet(self, part: Part) -> list[Shape]:
+        """Note a part's columns, and return those that hold values."""
+        shapes = list(shapes_of(part.schema))
         uses = Counter(shape.name for shape in shapes)
         leaves = {shape.name: shape for shape in shapes if not pa.types.is_struct(shape.type)}
         for name, shape in leaves.items():
             seen = self.columns.setdefault(name, Observed(name))
-            seen.meet(shape, is_stored=shape.field < stored, is_repeated=uses[name] > 1)
+            seen.meet(shape, is_stored=name not in part.unstored, is_repeated=uses[name] > 1)
         return list(leaves.values())
 
 
-def survey(dataset: Dataset, progress: Callable[[Progress], None] | None) -> Survey:
-    found, footprints = Survey(dataset), {}
-    done, size = 0, max(1, sum(part.size for part in dataset.parts))
-    for part in dataset.parts:
+def survey_table(table: pa.Table) -> Survey:
+    if not len(table):
+        raise UsageError("The frame has no rows to draft from.")
+    survey = Survey("the frame", is_frame=True)
+    survey.read(TablePart(table))
+    return survey
+
+
+def survey_files(dataset: Dataset, progress: Callable[[Progress], None] | None) -> Survey:
+    has_merlin_schema = any(merlin.find_schema(root.folder) for root in dataset.roots)
+    survey, footprints = Survey(str(dataset.parent), has_merlin_schema=has_merlin_schema), {}
+    done, size = 0, max(1, sum(found.size for found in dataset.parts))
+
+    def tell(bytes_a_row: float, rows: int) -> None:
+        if progress:
+            progress(Progress((done + rows * bytes_a_row) / size, survey.rows, 0))
+
+    for found in dataset.parts:
         try:
-            with open_source(part.location) as source:
-                file = ParquetDecoder(source)
-                footprints[part.name] = Footprint(tuple(file.group_rows), tuple(file.names))
-                for rows in found.read(part, file) if file.rows else ():
-                    if progress:
-                        progress(Progress((done + part.size * rows / file.rows) / size, found.rows, 0))
+            with open_source(found.location) as source:
+                part = ParquetPart(found, ParquetDecoder(source), is_text=lambda name: False)
+                part.has_idle_threads = True
+                footprints[found.name] = Footprint(tuple(part.group_rows), tuple(part.file.names))
+                survey.read(part, partial(tell, found.size / (part.rows or 1)))
         except (Unreadable, FileNotFoundError) as error:
-            raise UsageError(f"{part.location} cannot be read: {str(error).rstrip('.')}.") from None
-        done += part.size
-    if not found.rows:
+            raise UsageError(f"{found.location} cannot be read: {str(error).rstrip('.')}.") from None
+        done += found.size
+    if not survey.rows:
         given = ", ".join(str(root.given) for root in dataset.roots)
         raise UsageError(
             f"There are no {'rows' if dataset.parts else 'Parquet files'} in {given} to draft from."
         )
-    found.stale = list(check_side_files(dataset, footprints))
-    return found
+    survey.stale = list(check_side_files(dataset, footprints))
+    return survey

@@ -9,17 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from datacheck.columns.column import Columns, Indices
+from datacheck.columns.column import Array, Columns, Indices
+from datacheck.columns.counting import Bins, countable
 from datacheck.errors import RetryableError
 from datacheck.gpu.batch import DeviceBatch
 from datacheck.gpu.checks import KernelPlan
+from datacheck.gpu.counting import count_bins_on_gpu
 from datacheck.gpu.device import Device
 from datacheck.gpu.job import KernelJob
 from datacheck.gpu.pieces import by_halves
 from datacheck.gpu.self_test import finds_planted_faults
 from datacheck.gpu.transfer import TooLarge
 from datacheck.rules import Rule
-from datacheck.rules.backend import CpuBackend, Marks
+from datacheck.rules.backend import CpuBackend
+from datacheck.rules.base import Marks
 
 _PLANS_KEPT = 32
 
@@ -75,6 +78,9 @@ class GpuBackend:
         """For a cluster's worker, which sees its neighbours' devices after its own."""
         self._turns = itertools.repeat(next(iter(self._devices)))
 
+    def count_bins(self, values: Array, bins: Bins) -> tuple[Indices, Array]:
+        return count_bins_on_gpu(countable(values), bins, self.device())
+
     def locate(self, rules: Sequence[Rule], columns: Columns) -> list[Marks]:
         # Hashing the rules would slow a live batch. A plan keeps them alive, so their ids stay theirs.
         key = tuple(map(id, rules))
@@ -82,9 +88,9 @@ class GpuBackend:
             if len(self._plans) >= _PLANS_KEPT:
                 self._plans.clear()
             plan = self._plans[key] = KernelPlan(rules)
-        found = self._locate(plan, columns) if plan.on_numbers else []
-        if plan.on_strings:
-            found += CpuBackend().locate(plan.on_strings, columns)
+        found = self._locate(plan, columns) if plan.on_device else []
+        if plan.on_host:
+            found += CpuBackend().locate(plan.on_host, columns)
             found.sort(key=lambda marks: key.index(id(marks.rule)))
         return found
 

@@ -65,10 +65,10 @@ class KernelPlan:
 
     def __init__(self, all_rules: Sequence[rules.Rule]) -> None:
         self.all = tuple(all_rules)
-        self.on_strings = [rule for rule in all_rules if _reads_strings(rule)]
-        self.on_numbers = [rule for rule in all_rules if not _reads_strings(rule)]
-        self.columns = dict.fromkeys((name for rule in self.on_numbers for name in rule.reads), False)
-        for rule in self.on_numbers:
+        self.on_host = [rule for rule in all_rules if not _has_kernel(rule)]
+        self.on_device = [rule for rule in all_rules if _has_kernel(rule)]
+        self.columns = dict.fromkeys((name for rule in self.on_device for name in rule.reads), False)
+        for rule in self.on_device:
             self.columns[rule.column] |= not isinstance(rule, rules.NotNull | rules.Length | rules.SameLength)
         self._tables: dict[tuple[int, BatchShape], Checks] = {}
 
@@ -86,7 +86,7 @@ class KernelPlan:
         top_of = dict(zip(self.columns, [0, *(level + 1 for level in bottoms)], strict=False))
         running = [
             rule
-            for rule in self.on_numbers
+            for rule in self.on_device
             if not isinstance(rule, rules.NotNull) or has_nulls[top_of[rule.column] + rule.depth]
         ]
 
@@ -116,8 +116,8 @@ class KernelPlan:
         return Checks(tuple(running), table, tuple(walked), rows, tuple(tallied))
 
 
-def _reads_strings(rule: rules.Rule) -> bool:
-    return isinstance(rule, rules.KnownString) or isinstance(getattr(rule, "padding", None), str)
+def _has_kernel(rule: rules.Rule) -> bool:
+    return type(rule) in _KINDS and not isinstance(getattr(rule, "padding", None), str)
 
 
 def _needs_tally(rule: rules.Rule, values_hold_nulls: bool) -> bool:

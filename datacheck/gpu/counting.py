@@ -8,7 +8,6 @@ import numpy as np
 
 from datacheck.columns.column import Array, Indices
 from datacheck.columns.counting import Bins
-from datacheck.gpu.backend import GpuBackend
 from datacheck.gpu.batch import NUMBERS
 from datacheck.gpu.device import Device
 from datacheck.gpu.transfer import MemoryMap, TooLarge
@@ -21,17 +20,16 @@ _MOST_VALUES = 1 << 24
 _FEWEST_VALUES = 1 << 10
 
 
-def count_bins_on_gpu(values: Array, bins: Bins, backend: GpuBackend) -> tuple[Indices, Array]:
+def count_bins_on_gpu(values: Array, bins: Bins, device: Device) -> tuple[Indices, Array]:
     """As `count_bins`, in pieces that fit the device memory allowed."""
     if len(values) <= _MOST_VALUES:
-        device = backend.device()
         try:
             with device.current():
                 return _count(values, bins, device)
         except TooLarge:
             if len(values) <= _FEWEST_VALUES:
                 raise
-    first, second = (count_bins_on_gpu(half, bins, backend) for half in np.array_split(values, 2))
+    first, second = (count_bins_on_gpu(half, bins, device) for half in np.array_split(values, 2))
     return first[0] + second[0], np.concatenate([first[1], second[1]])
 
 

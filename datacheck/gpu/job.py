@@ -11,7 +11,7 @@ import numpy as np
 from datacheck.columns.column import Indices
 from datacheck.gpu.device import Device
 from datacheck.gpu.transfer import MemoryMap, Workspace
-from datacheck.rules.backend import Marks
+from datacheck.rules.base import Marks
 
 if TYPE_CHECKING:
     from datacheck.gpu.checks import Checks

@@ -8,7 +8,7 @@ import numpy as np
 
 from datacheck.columns.column import Columns
 from datacheck.rules import Rule
-from datacheck.rules.backend import Marks
+from datacheck.rules.base import Marks
 
 Locate = Callable[[Sequence[Rule], Columns], list[Marks]]
 

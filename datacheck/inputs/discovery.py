@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import posixpath
 import re
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -12,7 +11,7 @@ from itertools import takewhile
 from typing import Any
 
 from datacheck.errors import UsageError
-from datacheck.storage import Location, Pathlike, locate, open_source
+from datacheck.storage import Location, locate, open_source
 from datacheck.storage.partitions import Partition, is_partition, partition_of, up_through_partitions
 
 _PARQUET_SUFFIXES = (".parquet", ".parq", ".pq")
@@ -62,7 +61,9 @@ class Dataset:
         return [name for name in names if name and name not in filled]
 
 
-def discover(data: Sequence[Pathlike | Location], filesystem: Any = None) -> Dataset:
+def discover(data: Any, filesystem: Any = None) -> Dataset:
+    """`data` is a path or URL, or a list of them."""
+    data = data if isinstance(data, list | tuple) else [data]
     if not data:
         raise UsageError("No data was given.")
     locations = [locate(given, filesystem, on_filesystem=True) for given in data]

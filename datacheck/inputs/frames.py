@@ -5,25 +5,45 @@ A frame's library is recognised among the modules already loaded, so none is imp
 
 from __future__ import annotations
 
-import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from itertools import accumulate
 from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
-from datacheck.columns.arrow import take_rows
-from datacheck.columns.column import Array
+from datacheck.columns.arrow import columns_of, take_rows
+from datacheck.columns.column import Array, Indices
+from datacheck.columns.shape import Shape
 from datacheck.errors import UsageError
-from datacheck.output.quarantine import ROW, free_name
-from datacheck.schema.conditions import parse_condition
-from datacheck.schema.declaration import Declaration, is_pattern
+from datacheck.inputs.part import Batch, Part
+from datacheck.parquet.decoder import rows_in_a_batch
+from datacheck.schema.declaration import Declaration
+
+Rename = Callable[[str, list[str]], str]  # a column's name beside the added ones, given all of the frame's
+
+CONVERSION_ERRORS = pa.ArrowException, OverflowError, TypeError, ValueError
+
+
+class TablePart(Part):
+    """An Arrow table. Each of its groups is one batch."""
+
+    def __init__(self, table: pa.Table) -> None:
+        step = rows_in_a_batch(len(table), table.nbytes)
+        self.pieces = [piece for piece in table.to_batches(step) if len(piece)]
+        self.schema, self.rows, self.group_rows = table.schema, len(table), list(map(len, self.pieces))
+        self._first_rows = list(accumulate(self.group_rows, initial=0))
+
+    def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
+        piece, rows = self.pieces[group], range(*self._first_rows[group : group + 2])
+        yield Batch(rows, columns_of(piece.column, shapes), partial(take_rows, piece))
 
 
 class Frame(Protocol):
     def columns(self) -> pa.Schema:
-        """Names and types, as far as they are known without converting."""
+        """Its names and types."""
 
     def to_arrow(self, declarations: Sequence[Declaration] = (), *, all_columns: bool = True) -> pa.Table:
         """Every column in its place. Without `all_columns`, one that is not declared may hold only nulls."""
@@ -31,8 +51,8 @@ class Frame(Protocol):
     def kept(self, keep: Array, rows: pa.Table, changed: Sequence[int]) -> Any:
         """The rows under `keep`. `rows` has them from `to_arrow`, repaired in the `changed` columns."""
 
-    def rejected(self, reasons: pa.Table) -> Any:
-        """The rows that `reasons` numbers, as they were, with its columns added."""
+    def rejected(self, rows: Indices, reasons: pa.Table, rename: Rename) -> Any:
+        """These rows as they were, with the columns of `reasons` added."""
 
 
 def as_frame(data: Any) -> Frame | None:
@@ -55,13 +75,7 @@ def as_frame(data: Any) -> Frame | None:
 class _Arrow:
     def __init__(self, data: Any) -> None:
         self._is_batch = isinstance(data, pa.RecordBatch)
-        self._table = (
-            pa.Table.from_batches([data])
-            if self._is_batch
-            else data
-            if isinstance(data, pa.Table)
-            else pa.table(data)
-        )
+        self._table = data if isinstance(data, pa.Table) else pa.table(data)
 
     def columns(self) -> pa.Schema:
         return self._table.schema
@@ -72,13 +86,13 @@ class _Arrow:
     def kept(self, keep: Array, rows: pa.Table, changed: Sequence[int]) -> Any:
         return self._own_type(rows)
 
-    def rejected(self, reasons: pa.Table) -> Any:
-        table, numbers, start, pieces = self._table, reasons[ROW].to_numpy(), 0, []
+    def rejected(self, rows: Indices, reasons: pa.Table, rename: Rename) -> Any:
+        table, numbers, start, pieces = self._table, rows, 0, []
         for batch in table.to_batches():
             first, last = np.searchsorted(numbers, [start, start + len(batch)])
             pieces += [take_rows(batch, numbers[first:last] - start)] if first < last else []
             start += len(batch)
-        fields = [field.with_name(free_name(field.name, table.column_names)) for field in table.schema]
+        fields = [field.with_name(rename(field.name, table.column_names)) for field in table.schema]
         columns = pa.Table.from_batches(pieces, table.schema).columns
         return self._own_type(
             pa.table([*columns, *reasons.columns], schema=pa.schema([*fields, *reasons.schema]))
@@ -105,8 +119,7 @@ class _Polars:
         return _convert(
             self._frame.columns,
             len(self._frame),
-            declarations,
-            all_columns,
+            _needed_by(declarations, all_columns),
             lambda at: self._frame.to_series(at).to_arrow(),
         )
 
@@ -118,8 +131,8 @@ class _Polars:
             )
         )
 
-    def rejected(self, reasons: pa.Table) -> Any:
-        frame = self._frame[reasons[ROW].to_numpy()].rename(lambda name: free_name(name, self._frame.columns))
+    def rejected(self, rows: Indices, reasons: pa.Table, rename: Rename) -> Any:
+        frame = self._frame[rows].rename(lambda name: rename(name, self._frame.columns))
         return self._own_type(frame.hstack(self._polars.DataFrame(reasons)))
 
     def _own_type(self, frame: Any) -> Any:
@@ -128,26 +141,31 @@ class _Polars:
 
 class _Pandas:
     def __init__(self, data: Any) -> None:
-        self._frame = data
+        self._frame, self._names = data, list(map(str, data.columns))
+        self._objects: dict[int, pa.Array] = {}  # the columns of Python objects, once converted
 
     def columns(self) -> pa.Schema:
-        return _Pandas(self._frame.head(0)).to_arrow().schema
+        def type_of(at: int) -> pa.DataType:
+            series = self._frame.iloc[:, at]
+            try:  # Only its values tell whether a column of objects holds lists.
+                return (self._column(at, ()) if series.dtype == object else pa.array(series.head(0))).type
+            except CONVERSION_ERRORS:  # which matters only if the column is declared
+                return pa.null()
+
+        return pa.schema((name, type_of(at)) for at, name in enumerate(self._names))
 
     def to_arrow(self, declarations: Sequence[Declaration] = (), *, all_columns: bool = True) -> pa.Table:
-        names = list(map(str, self._frame.columns))
+        is_needed = _needed_by(declarations, all_columns)
+        return _convert(self._names, len(self._frame), is_needed, lambda at: self._column(at, declarations))
 
-        def column(at: int) -> pa.Array:
-            series = self._frame.iloc[:, at]
-            if series.dtype == object:  # a NaN that stands for a missing cell is a null; one in a list is not
-                return pa.array(series, mask=series.isna().to_numpy(), from_pandas=False)
-            # A float column has no null but NaN. It counts as one only where nulls are declared.
-            nullable = any((spec := each.column(names[at])) and spec.nullable for each in declarations)
-            return pa.array(
-                series,
-                from_pandas=nullable or series.dtype.kind != "f" or not isinstance(series.dtype, np.dtype),
-            )
-
-        return _convert(names, len(self._frame), declarations, all_columns, column)
+    def _column(self, at: int, declarations: Sequence[Declaration]) -> pa.Array:
+        if at in self._objects:
+            return self._objects[at]
+        series = self._frame.iloc[:, at]
+        array = from_pandas(series, is_nullable(self._names[at], declarations))
+        if series.dtype == object:
+            self._objects[at] = array
+        return array
 
     def kept(self, keep: Array, rows: pa.Table, changed: Sequence[int]) -> Any:
         frame = self._frame.iloc[np.flatnonzero(keep)].copy()
@@ -162,9 +180,9 @@ class _Pandas:
             "category" if dtype == "category" else dtype
         )
 
-    def rejected(self, reasons: pa.Table) -> Any:
+    def rejected(self, rows: Indices, reasons: pa.Table, rename: Rename) -> Any:
         names = list(self._frame.columns)
-        frame = self._frame.iloc[reasons[ROW].to_numpy()].rename(columns=lambda name: free_name(name, names))
+        frame = self._frame.iloc[rows].rename(columns=lambda name: rename(name, names))
         added = reasons.to_pandas(integer_object_nulls=True)
         return frame.assign(**{name: added[name].set_axis(frame.index) for name in added})
 
@@ -179,8 +197,8 @@ class _Cudf(_Arrow):
     def kept(self, keep: Array, rows: pa.Table, changed: Sequence[int]) -> Any:
         return self._indexed(rows, np.flatnonzero(keep))
 
-    def rejected(self, reasons: pa.Table) -> Any:
-        return self._indexed(super().rejected(reasons), reasons[ROW].to_numpy())
+    def rejected(self, rows: Indices, reasons: pa.Table, rename: Rename) -> Any:
+        return self._indexed(super().rejected(rows, reasons, rename), rows)
 
     def _indexed(self, table: pa.Table, rows: Array) -> Any:
         frame = type(self._frame).from_arrow(table.replace_schema_metadata())
@@ -189,38 +207,30 @@ class _Cudf(_Arrow):
 
 
 def _convert(
-    names: list[str], rows: int, declarations: Sequence[Declaration], all_columns: bool, column: Any
+    names: list[str], rows: int, is_needed: Callable[[str], bool], column: Callable[[int], pa.Array]
 ) -> pa.Table:
     """Only what is needed is converted: another column may be large, or hold objects that Arrow cannot."""
-    all_columns = all_columns or any(each.deferred for each in declarations)
-    read = _names_read(declarations)
-    others = [key for key in read if "." in key or is_pattern(key)]
     arrays = []
     for at, name in enumerate(names):
-        needed = all_columns or name in read or any(_may_reach(key, name) for key in others)
         try:
-            arrays.append(column(at) if needed else pa.nulls(rows))
-        except (pa.ArrowException, OverflowError, TypeError) as error:
+            arrays.append(column(at) if is_needed(name) else pa.nulls(rows))
+        except CONVERSION_ERRORS as error:
             raise UsageError(f"The column {name!r} cannot be converted to Arrow: {error}") from None
     return pa.table(arrays, names=names)
 
 
-def _may_reach(key: str, name: str) -> bool:
-    """Whether a declared name or pattern could mean this column, or a field within it."""
-    literal = re.split(r"[*?[]", key)[0]
-    return literal.startswith(f"{name}.") or (is_pattern(key) and name.startswith(literal))
+def _needed_by(declarations: Sequence[Declaration], all_columns: bool) -> Callable[[str], bool]:
+    return lambda name: all_columns or any(each.may_read(name) for each in declarations)
 
 
-def _names_read(declarations: Sequence[Declaration]) -> set[str]:
-    names: set[str] = set()
-    for declaration in declarations:
-        keys = *declaration.names, *declaration.patterns
-        names.update(keys, *(parse_condition(sql).columns() for sql in declaration.checks.values()))
-        names.update(*(check.columns for check in declaration.foreign_checks.values()))
-        for spec in filter(None, map(declaration.column, declaration.standalone_keys)):
-            names.update(
-                filter(
-                    None, [spec.same_length_as, *(part.of for part in (spec.lengths, spec.offsets) if part)]
-                )
-            )
-    return names
+def is_nullable(name: str, declarations: Sequence[Declaration]) -> bool:
+    return any((spec := each.column(name)) and spec.nullable for each in declarations)
+
+
+def from_pandas(series: Any, nullable: bool) -> pa.Array:
+    """pandas spells a missing value as NaN, so this decides which NaNs are nulls."""
+    if series.dtype == object:  # a NaN that stands for a missing cell is a null; one in a list is not
+        return pa.array(series, mask=series.isna().to_numpy(), from_pandas=False)
+    # A NumPy float column has no other null, but its NaNs count as nulls only where nulls are declared.
+    is_numpy_float = isinstance(series.dtype, np.dtype) and series.dtype.kind == "f"
+    return pa.array(series, from_pandas=nullable or not is_numpy_float)

@@ -15,7 +15,7 @@ from pydantic_core import core_schema
 from datacheck.columns import compute as pc
 from datacheck.columns.arrays import to_numpy
 from datacheck.columns.column import Array, Indices
-from datacheck.columns.counting import Bins, count_bins, count_repeats
+from datacheck.columns.counting import Bins, count_repeats
 from datacheck.measures.runs import Run
 from datacheck.rules.backend import Backend
 
@@ -140,7 +140,7 @@ def count_ids(values: Array, backend: Backend, limit: int | None = None, below: 
         return Counts([Run(ids.cast(pa.large_binary()), to_numpy(counts))], limit)
     below = int(values.max()) + 1 if below is None else below
     size = min(max(below, 1), max(256, len(values) // 4), _MOST_BINS)
-    lowest, rest = count_bins(values, Bins(0, 0, size), backend)
+    lowest, rest = backend.count_bins(values, Bins(0, 0, size))
     runs = []
     if rest.dtype == np.uint64 and (is_large := rest >= 2**63).any():
         runs, rest = [_sorted_run(rest[is_large])], rest[~is_large]

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from datacheck.columns.column import Array
-from datacheck.columns.counting import Bins, count_bins
+from datacheck.columns.counting import Bins
 from datacheck.measures.runs import Run
 from datacheck.measures.values import total_of
 from datacheck.rules.backend import Backend
@@ -71,7 +71,7 @@ def spread_of(values: Array, backend: Backend) -> Spread | None:
         max(math.frexp(max(-low, high, sys.float_info.min))[1] - 52, -1022) if isinstance(low, float) else 0
     )
     bins = _bins_for(low, high, least)
-    counts, _ = count_bins(values, bins, backend)
+    counts, _ = backend.count_bins(values, bins)
     return Spread(low, high, total_of(values), bins.exponent, tuple(counts.tolist()))
 
 

@@ -2,57 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
-from datacheck.columns.arrays import from_numpy, text_scalar, to_numpy
+from datacheck.check.rejects import FILE, REPAIRED, ROW, VIOLATIONS, verdicts_in
 from datacheck.columns.column import Array, Indices
 from datacheck.storage import Location, open_source
 from datacheck.storage.trouble import storage_errors
 
 FOLDER = "quarantine"
-FILE, ROW, VIOLATIONS, REPAIRED = ADDED_COLUMNS = "_file", "_row", "_violations", "_repaired"
-VIOLATION = pa.struct(
-    {"column": pa.string(), "rule": pa.string(), "position": pa.int64(), "value": pa.string()}
-)
 
-REASONS = {FILE: pa.string(), ROW: pa.int64(), VIOLATIONS: pa.list_(VIOLATION)}
 _ROW_GROUP_BYTES = 16 * limits.MIB
 
 
 def file_name(part_name: str) -> str:
     """Partition columns are stored in the rows, so the folders must not look like partitions as well."""
     return part_name.replace("=", "-").removesuffix(".parquet") + ".parquet"
-
-
-def free_name(name: str, taken: list[str]) -> str:
-    """The name under which an input's column is kept: one that clashes with ours gains underscores."""
-    if name in ADDED_COLUMNS:
-        while name in taken:
-            name += "_"
-    return name
-
-
-def annotate(
-    rows: pa.RecordBatch, file: str | None, numbers: Indices, violations: pa.Array, repaired: Array | None
-) -> pa.RecordBatch:
-    names = rows.schema.names
-    fields = [field.with_name(free_name(field.name, names)) for field in rows.schema]
-    added = {
-        FILE: pa.repeat(text_scalar(file), len(numbers)),
-        ROW: from_numpy(numbers),
-        VIOLATIONS: violations,
-    }
-    if repaired is not None:
-        added[REPAIRED] = from_numpy(repaired)
-    schema = pa.schema(fields + [pa.field(name, array.type) for name, array in added.items()])
-    return pa.record_batch([*rows.columns, *added.values()], schema=schema)
 
 
 class QuarantineWriter:
@@ -101,13 +71,19 @@ def read_verdicts(location: Location) -> Iterator[tuple[Indices, Array]]:
     """The numbers of a file's quarantined rows, and whether each was repaired, in batches."""
     with open_source(location) as source, storage_errors("read", location):
         file = pq.ParquetFile(source.for_pyarrow(), pre_buffer=False)
-        for batch in file.iter_batches(columns=[ROW, REPAIRED], use_threads=False):
-            repaired = (
-                to_numpy(batch[REPAIRED]) if REPAIRED in batch.schema.names else np.zeros(len(batch), bool)
-            )
-            yield to_numpy(batch[ROW]), repaired
+        yield from map(verdicts_in, file.iter_batches(columns=[ROW, REPAIRED], use_threads=False))
 
 
 def stored_rows(location: Location) -> int:
     with open_source(location) as source, storage_errors("read", location):
         return int(pq.read_metadata(source.for_pyarrow()).num_rows)
+
+
+@contextmanager
+def quarantine_at(location: Location | None) -> Iterator[Callable[[pa.RecordBatch], None]]:
+    """What takes the bad rows of one part. Without a location they are not kept."""
+    if location is None:
+        yield lambda rows: None
+    else:
+        with QuarantineWriter(location) as writer:
+            yield writer.write

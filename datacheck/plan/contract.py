@@ -42,6 +42,10 @@ class Contract:
         warned = {*(self.schema.spec.warn or ()), *((spec.warn or ()) if spec else ())}
         return replace(finding, severity="warning") if finding.code in warned else finding
 
+    def declares_text(self, column: str) -> bool:
+        spec, vocabulary = self.schema.column(column), self.schema.vocabulary_of(column)
+        return bool(spec and spec.dtype == ("string",)) or bool(vocabulary and vocabulary.ids is None)
+
     def notes(self, column: str, reason: str) -> list[str]:
         keys = (column, reason), ("*", reason)
         return [each.notes[key] for each in self.declarations for key in keys if key in each.notes]

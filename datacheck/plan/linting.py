@@ -8,7 +8,7 @@ from datacheck.adapters.reading import extends_auto
 from datacheck.adapters.trainers import Facts, declare_trainer
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
-from datacheck.run.contracts import contract_in_memory
+from datacheck.plan.declaring import contract_in_memory
 from datacheck.schema import lint
 from datacheck.schema.categorify import Categories
 from datacheck.schema.contradictions import VOCABULARY_KINDS

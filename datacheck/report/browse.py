@@ -10,9 +10,9 @@ from typing import Any, get_args
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from datacheck.check.rejects import VIOLATIONS
 from datacheck.errors import UsageError, did_you_mean
 from datacheck.findings import Reason
-from datacheck.output.quarantine import VIOLATIONS
 from datacheck.report.report import Report
 from datacheck.report.stored import distinct_names, opened, plain_values
 from datacheck.report.words import Document, listed

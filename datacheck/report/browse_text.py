@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from datacheck.output.quarantine import ADDED_COLUMNS, FILE, REPAIRED, ROW, VIOLATIONS
+from datacheck.check.rejects import ADDED_COLUMNS, FILE, REPAIRED, ROW, VIOLATIONS
 from datacheck.report.browse import Filter
 from datacheck.report.styled import Styled, joined
 from datacheck.report.words import Document, counted, number, offence, short_path

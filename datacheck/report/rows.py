@@ -13,7 +13,7 @@ import polars as pl
 import pyarrow as pa
 from polars.io.plugins import register_io_source
 
-from datacheck.output.quarantine import ADDED_COLUMNS, REASONS
+from datacheck.check.rejects import ADDED_COLUMNS, REASONS
 from datacheck.report.stored import distinct_names, opened, plain_values, with_leaves
 from datacheck.storage import Location
 

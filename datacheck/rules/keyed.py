@@ -15,6 +15,8 @@ from datacheck.columns import compute as pc
 from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.lists import elements_of, runs_of, sum_lists
 from datacheck.columns.shape import Shape, is_text
+from datacheck.findings import Severity
+from datacheck.rules.conditions import Condition
 from datacheck.schema.spec import KeyedSpec
 
 
@@ -42,7 +44,14 @@ class KeyedStore:
     def shapes(self, values: Shape) -> Iterator[Shape]:
         return (replace(values, name=f"{self.values}.{key}", depth=2) for key in self.spec.keys or ())
 
-    def offenders(self, columns: Columns) -> Indices:
+    def rule(self, severity: Severity) -> Condition:
+        has_both = self.spec.lengths and self.spec.offsets
+        words = "each key once, and as many bags for each" + (
+            ", by lengths and by offsets" if has_both else ""
+        )
+        return Condition(self.bags, "length_mismatch", severity, 0, words, self.reads, self._disarranged)
+
+    def _disarranged(self, columns: Columns) -> Indices:
         """Rows that lack a key or repeat one, or whose bags cannot be shared out evenly among the keys."""
         is_present = np.ones(columns[self.values].rows, bool)
         for name in self.reads:

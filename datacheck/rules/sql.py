@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import operator
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from functools import reduce
 from typing import Any
 
@@ -17,7 +17,6 @@ from datacheck.columns.arrow import to_arrow
 from datacheck.columns.column import Column, Columns, Indices
 from datacheck.columns.shape import Shape, number_type
 from datacheck.errors import SchemaError
-from datacheck.rules import Condition
 from datacheck.schema.conditions import COMPARISONS, Node, parse_condition
 
 
@@ -70,15 +69,15 @@ _TIME_FORMATS = "%Y-%m-%d %H:%M:%S%.f", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%d"
 class SqlEvaluator:
     """One condition, compiled for the types of its columns. Raises ValueError if it does not fit them."""
 
-    def __init__(self, rule: Condition, shapes: Mapping[str, Shape]) -> None:
-        self.rule = rule
+    def __init__(self, name: str, sql: str, shapes: Sequence[Shape]) -> None:
+        self._name, self._column_names = name, [shape.name for shape in shapes]
         # Polars reads some names as patterns, so the columns go by their positions.
-        self._shapes = {f"c{index}": shapes[name] for index, name in enumerate(rule.columns)}
+        self._shapes = {f"c{index}": shape for index, shape in enumerate(shapes)}
         self._unconverted = [pl.lit(False)]  # true where a cast made a null of a value
         try:
             sample = self._frame({shape.name: _null_row(shape) for shape in self._shapes.values()})
             self._sample = sample.lazy()
-            holds = self._compile(parse_condition(rule.sql))
+            holds = self._compile(parse_condition(sql))
             result = sample.select(holds).dtypes[0]
         except (pl.exceptions.PolarsError, pl.exceptions.PanicException, TypeError, OverflowError) as error:
             raise ValueError(str(error).splitlines()[0]) from None
@@ -86,12 +85,12 @@ class SqlEvaluator:
             raise ValueError(f"it gives {result}, not true or false")
         self._holds = holds.fill_null(~pl.any_horizontal(self._unconverted))
 
-    def offenders(self, columns: Columns) -> Indices:
+    def failing_rows(self, columns: Columns) -> Indices:
         try:
             holds = self._frame(columns).select(self._holds).to_series()
         except pl.exceptions.PolarsError as error:
             raise SchemaError(
-                f"checks.{self.rule.column} cannot be evaluated: {str(error).splitlines()[0]}"
+                f"checks.{self._name} cannot be evaluated: {str(error).splitlines()[0]}"
             ) from None
         return np.flatnonzero(~holds.to_numpy())
 
@@ -107,7 +106,7 @@ class SqlEvaluator:
         operands = [self._compile(operand) for operand in node.operands]
         match node.operator:
             case "column":
-                column = pl.col(f"c{self.rule.columns.index(node.value)}")
+                column = pl.col(f"c{self._column_names.index(node.value)}")
                 return column.cast(_widened(self._type_of(column)))
             case "literal":
                 is_whole = (

@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from typing import Any
 
 from datacheck import measures
+from datacheck.check.scanner import Watch
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
 from datacheck.inputs.side_files import check_side_files
@@ -18,7 +19,7 @@ from datacheck.plan.contract import Contract
 from datacheck.progress import Progress
 from datacheck.report.report import Report
 from datacheck.run import budget as budgets
-from datacheck.run.engine import Engine, Job, Watch
+from datacheck.run.engine import Engine, Job
 from datacheck.run.files import scan_part
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
@@ -72,7 +73,8 @@ class _DatasetRun:
     ) -> None:
         self._dataset, self._verdict, self._options = dataset, verdict, options
         self.totals = Totals(verdict.contracts)
-        self._watch = Watch(self._on_rows)
+        self._watch = Watch(self._on_rows, threads.check)
+        self._files = {file.name: file for file in dataset.parts}
         self._tripwire: budgets.Tripwire | None = None
         self._bytes = sum(part.size for part in dataset.parts)
         self._progress = Progress(0.0, 0, 0)
@@ -105,7 +107,7 @@ class _DatasetRun:
         with closing(self.workers.map(scan_part, unstarted)) as results:
             for part, scanned in results:
                 if not self.workers.watches_batches:
-                    self._on_rows(part, scanned.result.rows, scanned.result.bad, 1.0)
+                    self._on_rows(part.name, scanned.result.rows, scanned.result.bad, 1.0)
                 if self.totals.add(part, scanned) and self._options.fail_fast:
                     halt.set()
                 if not self._options.state:  # a saved result must stand alone
@@ -128,7 +130,8 @@ class _DatasetRun:
         ]
         verdict.rows_by_file = self.totals.rows_by_file
 
-    def _on_rows(self, part: DataFile, rows: int, bad: int, share_of_file: float) -> None:
+    def _on_rows(self, name: str | None, rows: int, bad: int, share_of_file: float) -> None:
+        part = self._files[name or ""]
         if self._tripwire:
             self._tripwire.count(part, bad)
         if self._options.progress:

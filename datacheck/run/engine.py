@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass
 
 import pyarrow as pa
 
-from datacheck.check.scanner import Layout
-from datacheck.errors import UsageError
+from datacheck.check.scanner import Scanner, Watch
+from datacheck.columns.shape import shapes_of
 from datacheck.inputs.discovery import DataFile
+from datacheck.inputs.parquet import ParquetPart
 from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.plan.contract import Contract
-from datacheck.rules.backend import Backend, CpuBackend
+from datacheck.plan.plan import make_plan
+from datacheck.rules.backend import Backend, CpuBackend, DeviceChoice, check_device
 from datacheck.screen.base import Screen
+from datacheck.screen.host import host_screen
 from datacheck.storage import Location
-from datacheck.storage.partitions import typed
 from datacheck.threads import Threads
-
-Device = Literal["auto", "cpu", "gpu"]
 
 _MOST_LAYOUTS = 64
 
@@ -28,7 +26,7 @@ _MOST_LAYOUTS = 64
 @dataclass(frozen=True)
 class Job:
     contracts: tuple[Contract, ...]  # one for each DATA
-    device: Device = "auto"
+    device: DeviceChoice = "auto"
     gpu_memory: int | None = None
     screen: bool = True
     profile: bool = False
@@ -37,21 +35,7 @@ class Job:
     state: Location | None = None
 
 
-@dataclass
-class Watch:
-    """How a run follows its scans, and stops them."""
-
-    on_rows: Callable[[DataFile, int, int, float], None] = lambda part, rows, bad, share_of_file: None
-    halt: threading.Event = field(default_factory=threading.Event)  # end each file with what it has so far
-    settled: set[str] = field(default_factory=set)  # the keys of measures that need no more data
-
-
-def check_device(device: Device) -> None:
-    if device not in ("auto", "cpu", "gpu"):
-        raise UsageError(f"The device is auto, cpu or gpu, not {device!r}.")
-
-
-def choose_backend(device: Device, gpu_memory: int | None = None) -> tuple[Backend, str]:
+def choose_backend(device: DeviceChoice, gpu_memory: int | None = None) -> tuple[Backend, str]:
     """For data in host memory or in files: the backend, and why it is that one."""
     check_device(device)
     if device == "gpu":
@@ -71,42 +55,39 @@ class Engine:
     """Safe to use from several threads."""
 
     def __init__(self, job: Job, threads: Threads, watch: Watch | None = None) -> None:
-        self.job, self.threads, self.watch = job, threads, watch or Watch()
+        self.job, self.threads, self.watch = job, threads, watch or Watch(check=threads.check)
         self.backend, self.why = choose_backend(job.device, job.gpu_memory)
-        self.screen = self._screen() if job.screen else None
-        self._layouts: list[tuple[object, Layout]] = []
+        self._pages = self._page_screen() if job.screen else None
+        self._scanners: list[tuple[object, Scanner]] = []
         self._lock = threading.Lock()
 
-    def _screen(self) -> Screen | None:
+    def _page_screen(self) -> Screen | None:
         if self.backend.name == "gpu":
             from datacheck.gpu.screen import gpu_screen
 
             return gpu_screen(self.backend)  # type: ignore[arg-type]
-        from datacheck.screen.host import host_screen
-
         return host_screen()
 
-    def layout_of(self, part: DataFile, file: ParquetDecoder) -> tuple[Layout, list[pa.Scalar]]:
-        """The plan for a file, and the values of the partition columns that follow its own."""
-        contract = self.job.contracts[part.root]
-        constants = {
-            key: typed(text, as_text=_is_text(contract, key))
-            for key, text in part.partition
-            if key not in file.names
-        }
-        added = [pa.field(key, value.type) for key, value in constants.items()]
+    def open(self, found: DataFile, file: ParquetDecoder) -> tuple[ParquetPart, Scanner]:
+        """A file as a part, and the scanner for its columns."""
+        job = self.job
+        contract = job.contracts[found.root]
+        part = ParquetPart(found, file, contract.declares_text)
+        part.has_idle_threads = len(file.group_rows) == 1 and self.threads.count >= pa.cpu_count()
         # Comparing is far cheaper than hashing a schema, and a data set has few layouts.
-        key = contract, added, file.schema, file.footer.schema
+        layout = contract, part.schema, file.footer.schema
         with self._lock:
-            layout = next((layout for known, layout in self._layouts if known == key), None)
-            if layout is None:
-                layout = Layout(
-                    contract, file, added, self.screen, profile=self.job.profile, repair=self.job.repair
+            scanner = next((scanner for known, scanner in self._scanners if known == layout), None)
+            if scanner is None:
+                scanner = Scanner(
+                    make_plan(contract, shapes_of(part.schema), part.unstored),
+                    part,
+                    self.backend,
+                    watch=self.watch,
+                    pages=self._pages,
+                    profile=job.profile,
+                    repair=job.repair,
+                    keeps_rows=job.quarantine is not None,
                 )
-                self._layouts = [(key, layout), *self._layouts[:_MOST_LAYOUTS]]
-        return layout, list(constants.values())
-
-
-def _is_text(contract: Contract, name: str) -> bool:
-    spec, vocabulary = contract.schema.column(name), contract.schema.vocabulary_of(name)
-    return bool(spec and spec.dtype == ("string",)) or bool(vocabulary and vocabulary.ids is None)
+                self._scanners = [(layout, scanner), *self._scanners[:_MOST_LAYOUTS]]
+        return part, scanner

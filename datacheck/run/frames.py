@@ -1,104 +1,107 @@
-"""A run over a table in memory."""
+"""A run over a frame: `validate`, and `split`, which gives the frame back in two."""
 
 from __future__ import annotations
 
+import threading
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, nullcontext
-from dataclasses import dataclass
-from functools import partial
-from itertools import accumulate
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from datacheck.check.batches import BatchScanner
-from datacheck.check.repair import Repairer
-from datacheck.check.result import Result
-from datacheck.columns.arrow import take_rows
-from datacheck.output.quarantine import QuarantineWriter
-from datacheck.parquet.decoder import rows_in_a_batch
+from datacheck.check.cleaner import Cleaner
+from datacheck.check.rejects import REASONS, REPAIRED, free_name, verdicts_in
+from datacheck.check.scanner import Scanner, Watch
+from datacheck.columns.column import NO_ITEMS
+from datacheck.columns.shape import shapes_of
+from datacheck.errors import ValidationFailed
+from datacheck.findings import NOT_SCANNED
+from datacheck.inputs.frames import Frame, TablePart
+from datacheck.output.quarantine import quarantine_at
 from datacheck.plan.contract import Contract
-from datacheck.plan.plan import plan_for_schema
+from datacheck.plan.plan import make_plan
 from datacheck.report.report import Report
-from datacheck.run.budget import WHOLE
 from datacheck.run.engine import choose_backend
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
 from datacheck.run.verdict import Verdict
 from datacheck.threads import Threads
 
-_NAME = "frame.parquet"
+_QUARANTINE_FILE = "frame.parquet"
 
 
-@dataclass(frozen=True)
-class Piece:
-    batch: pa.RecordBatch
-    first_row: int
-    rejected: pa.RecordBatch | None  # its bad and repaired rows, as quarantine holds them
-
-
-class FrameScan:
-    def __init__(
-        self, table: pa.Table, contract: Contract, options: Options, *, splitting: bool = False
-    ) -> None:
-        self._table, self._options, self._splitting = table, options, splitting
-        self._plan = plan = plan_for_schema(contract, table.schema, profile=options.profile)
-        self._backend, self._why = choose_backend(options.device, options.gpu_memory)
-        self.repairer = Repairer(plan) or None if splitting else None
-        keeps_rows = splitting or options.out is not None
-        self._scanner = BatchScanner(
-            plan, plan.rules, plan.columns, plan.measures, self._backend, self.repairer, keeps_rows, None
+class _FrameRun:
+    def __init__(self, table: pa.Table, contract: Contract, options: Options, *, splitting: bool) -> None:
+        self.part, self.threads = TablePart(table), Threads(options.threads, options.cancel)
+        self._options, self._splitting = options, splitting
+        self._watch, self._bad, self._lock = Watch(self._on_rows, self.threads.check), 0, threading.Lock()
+        backend, self._why = choose_backend(options.device, options.gpu_memory)
+        self.scanner = Scanner(
+            make_plan(contract, shapes_of(table.schema)),
+            self.part,
+            backend,
+            watch=self._watch,
+            profile=options.profile,
+            repair=splitting,
+            keeps_rows=splitting or options.out is not None,
         )
-        findings = [*contract.lint(), *(plan.findings if len(table) else ())]
+        findings = [*contract.lint(), *(self.scanner.findings if len(table) else ())]
         self.verdict = Verdict([contract], options.budget(contract.schema.spec.max_bad), findings)
 
-    def pieces(self, threads: Threads) -> Iterator[Piece]:
-        """Scan, piece by piece. The verdict stands once the last has been taken."""
-        table, verdict, total = self._table, self.verdict, Result()
-        step = rows_in_a_batch(len(table), table.nbytes)
-        batches = [batch for batch in table.to_batches(step) if len(batch)]
-        numbered = zip(batches, accumulate(map(len, batches), initial=0), strict=False)
-        with closing(threads.in_order(self._scan, numbered)) as results:
-            for result, piece in results:
-                threads.check()
-                total.add(result)
-                yield piece
-                if self._options.fail_fast and (
-                    not verdict.ok or total.bad > verdict.budget.allowance(len(table))
-                ):
-                    verdict.complete = False
-                    break
+    def scan(self, set_aside: Callable[[pa.RecordBatch], None], started: float) -> Report:
+        verdict, out = self.verdict, self._options.out
+        result = self.scanner.scan(self.part, self.threads, set_aside)
+        verdict.complete = not self._watch.halt.is_set()
         # What is split is most often one partition of a data set, and may well be empty.
-        verdict.conclude(
-            total, self._plan.types, [({WHOLE}, total.rows, total.bad)], is_whole=not self._splitting
-        )
+        verdict.conclude(result, self.scanner.plan.types, is_whole=not self._splitting)
+        run = {"device": self.scanner.backend.name, "device_reason": self._why, "threads": self.threads.count}
+        run |= {"out": out and str(out), "seconds": round(time.perf_counter() - started, 3)}
+        return Report(verdict.document(run), out)
 
-    def _scan(self, numbered: tuple[pa.RecordBatch, int]) -> tuple[Result, Piece]:
-        batch, first = numbered
-        rows = range(first, first + len(batch))
-        result, rejected = self._scanner.scan(dict(enumerate(batch.columns)), rows, partial(take_rows, batch))
-        return result, Piece(batch, first, rejected)
-
-    def report(self, threads: Threads, started: float) -> Report:
-        run = {"device": self._backend.name, "device_reason": self._why, "threads": threads.count}
-        run |= {
-            "out": self._options.out and str(self._options.out),
-            "seconds": round(time.perf_counter() - started, 3),
-        }
-        return Report(self.verdict.document(run), self._options.out)
+    def _on_rows(self, name: str | None, rows: int, bad: int, share: float) -> None:
+        with self._lock:
+            self._bad += bad
+        must_fail = not self.verdict.ok or self._bad > self.verdict.budget.allowance(self.part.rows)
+        if self._options.fail_fast and must_fail:
+            self._watch.halt.set()
 
 
 def validate_table(table: pa.Table, contract: Contract, options: Options, started: float) -> Report:
-    scan = FrameScan(table, contract, options)
+    run = _FrameRun(table, contract, options, splitting=False)
     with ExitStack() as stack:
-        threads = Threads(options.threads, options.cancel)
-        outputs = Outputs.open(stack, options.out, None, threads) if options.out else None
-        stack.enter_context(threads)
-        with QuarantineWriter(outputs.quarantine / _NAME) if outputs else nullcontext() as writer:
-            for piece in scan.pieces(threads):
-                if writer and piece.rejected is not None:
-                    writer.write(piece.rejected)
-        report = scan.report(threads, started)
+        outputs = Outputs.open(stack, options.out, None, run.threads) if options.out else None
+        stack.enter_context(run.threads)
+        with quarantine_at(outputs.quarantine / _QUARANTINE_FILE if outputs else None) as set_aside:
+            report = run.scan(set_aside, started)
         if outputs:
-            outputs.publish(report, {_NAME: bad} if (bad := scan.verdict.result.bad) else {})
+            outputs.publish(report, {_QUARANTINE_FILE: bad} if (bad := run.verdict.result.bad) else {})
     return report
+
+
+def split_frame(
+    frame: Frame, contract: Contract, options: Options, started: float
+) -> tuple[Any, Any, Report]:
+    table = frame.to_arrow(contract.declarations, all_columns=False)
+    run = _FrameRun(table, contract, options, splitting=True)
+    repairer = run.scanner.repairer
+    added = pa.schema(REASONS | ({REPAIRED: pa.bool_()} if repairer else {}))
+    reasons: list[pa.RecordBatch] = []
+    with run.threads:
+        report = run.scan(lambda rejected: reasons.append(rejected.select(added.names)), started)
+    if any(finding.code in NOT_SCANNED for finding in run.verdict.findings):
+        raise ValidationFailed(report)  # no row can be called good
+
+    verdicts = [verdicts_in(batch) for batch in reasons]
+    cleaner = Cleaner(iter(verdicts), repairer)
+    good = pa.Table.from_batches(
+        [kept for piece in run.part.pieces for kept in cleaner.next(piece)], table.schema
+    )
+    keep = np.ones(len(table), bool)
+    for rows, repaired in verdicts:
+        keep[rows[~repaired]] = False
+    changed = repairer.fields if repairer and run.verdict.result.repaired else ()
+    rejected = np.concatenate([NO_ITEMS, *(rows for rows, _ in verdicts)])
+    bad = frame.rejected(rejected, pa.Table.from_batches(reasons, added), free_name)
+    return frame.kept(keep, good, changed), bad, report

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from datacheck.progress import Progress
-from datacheck.run.engine import Device
+from datacheck.rules.backend import DeviceChoice
 from datacheck.schema.values import Budget
 from datacheck.storage import Location
 
@@ -21,7 +21,7 @@ class Options:
     state: Location | None = None  # given only with --resume
     max_bad: Budget | None = None
     fail_fast: bool = False
-    device: Device = "auto"
+    device: DeviceChoice = "auto"
     gpu_memory: int | None = None
     threads: int | None = None
     profile: bool = False

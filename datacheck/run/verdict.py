@@ -41,12 +41,14 @@ class Verdict:
         self,
         result: Result,
         types: Mapping[str, str],
-        counts: Iterable[tuple[set[str], int, int]],
+        counts: Iterable[tuple[set[str], int, int]] | None = None,
         *,
         is_whole: bool = True,
     ) -> None:
         """`counts` has each file's scopes, rows and bad rows. What is not a whole data set meets no gates."""
         self.result, self.types = result, types
+        if counts is None:
+            counts = [({budgets.WHOLE}, result.rows, result.bad)]
         self.overruns = list(budgets.overruns(counts, self.budget))
         if not (self.complete and is_whole):
             return

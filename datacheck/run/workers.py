@@ -14,6 +14,7 @@ from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from datacheck.check.result import FileResult
+from datacheck.check.scanner import Watch
 from datacheck.credentials import without_secrets
 from datacheck.errors import DatacheckError, RetryableError, UsageError
 from datacheck.findings import Finding
@@ -21,7 +22,7 @@ from datacheck.inputs.discovery import DataFile
 from datacheck.run import tasks
 from datacheck.run.cleaning import Copy
 from datacheck.run.cluster import cluster_of
-from datacheck.run.engine import Engine, Job, Watch
+from datacheck.run.engine import Engine, Job
 from datacheck.storage.source import GONE
 from datacheck.storage.urls import is_object_store
 from datacheck.threads import Threads, as_finished

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
@@ -194,6 +195,29 @@ class Declaration:
             self._columns[name] = spec
         return self._columns[name]
 
+    def may_read(self, field: str) -> bool:
+        """False only if no rule can read this top-level field, nor any field within it."""
+        if self.deferred or field in self._mentioned:
+            return True
+        for key in self._mentioned_in_part:
+            before_wildcard = re.split(r"[*?[]", key)[0]
+            if before_wildcard.startswith(f"{field}.") or (
+                is_pattern(key) and field.startswith(before_wildcard)
+            ):
+                return True
+        return False
+
+    @cached_property
+    def _mentioned(self) -> set[str]:
+        """Any text among a column's keys may be another column's name."""
+        names = {*self.names, *self.patterns, *(text for _, keys in self.entries for text in _texts(keys))}
+        names.update(*(parse_condition(sql).columns() for sql in self.checks.values()))
+        return names.union(*(check.columns for check in self.foreign_checks.values()))
+
+    @cached_property
+    def _mentioned_in_part(self) -> list[str]:
+        return [key for key in self._mentioned if "." in key or is_pattern(key)]
+
     def vocabulary_of(self, name: str) -> Vocabulary | None:
         spec = self.column(name)
         return self.vocabularies.load(spec.vocabulary) if spec and spec.vocabulary else None
@@ -270,6 +294,13 @@ def _implied_by_keyed(name: str, keys: Keys | None) -> list[tuple[str, Keys]]:
     return [
         (str(keyed[key]), implied.get(key, {})) for key in ("lengths", "offsets", "names") if keyed.get(key)
     ]
+
+
+def _texts(keys: Any) -> Iterator[str]:
+    if isinstance(keys, str):
+        yield keys
+    elif isinstance(keys, dict):
+        yield from (text for inner in keys.values() for text in _texts(inner))
 
 
 def _anchored(vocabulary: Any, folder: Location) -> Any:

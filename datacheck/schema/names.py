@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import glob
 
+WEIGHTS_SUFFIX = "__weights"  # of a feature's weights in a KeyedJaggedTensor
+
 
 def exact_key(name: str) -> str:
     """The key under `columns` that means this column alone, even if its name looks like a pattern."""

@@ -8,12 +8,62 @@ from __future__ import annotations
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from enum import StrEnum
 from typing import Protocol
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.rules import Rule
+
+
+class Left(StrEnum):
+    """Why a column is left for decoding, as `run.screen.left` in the report says it."""
+
+    # The kernels' own answers, in the order of `Verdict` in native/verdict.h.
+    MALFORMED_PAGE = "malformed page"
+    ENCODING = "encoding"
+    PAGE_TOO_LARGE = "page too large"
+    PAGE_CHECKSUM = "page checksum"
+    SUSPECT_VALUE = "suspect value"
+    SUSPECT_NULL = "suspect null"
+    SUSPECT_LENGTH = "suspect length"
+    SUSPECT_PADDING = "suspect padding"
+    SUSPECT_OFFSETS = "suspect offsets"
+    SUSPECT_LENGTH_MISMATCH = "suspect length mismatch"
+    PARTNER_DECODED = "paired column decoded"
+
+    # Of a whole column.
+    NO_SCREEN = "no screen"
+    NO_COMPILER = "installed without a compiler"
+    READ_BY_A_CHECK = "read by a check"
+    MEASURED = "measured"
+    PARTITION = "partition column"
+    STRUCT = "struct"
+    NESTED_TYPE = "nested type"
+    TYPE = "type"
+    RULE = "rule"
+    TWO_SETS = "two sets"
+    LONG_ALLOW_LIST = "long allow list"
+    UNUSUAL_PADDING = "unusual padding"
+
+    # Of one chunk.
+    RECENTLY_DIRTY = "recently dirty"
+    MALFORMED_FOOTER = "malformed footer"
+    CODEC = "codec"
+    EARLY_ARROW = "early Arrow writer"
+    NO_ROWS = "no rows"
+    CHUNK_TOO_LARGE = "chunk too large"
+    TOO_LARGE_FOR_THE_GPU = "too large for the GPU memory"
+    FILE_CHANGED = "file changed"
+
+    @classmethod
+    def of_verdict(cls, number: int) -> Left:
+        return list(cls)[number - 1]  # 0 is clear
+
+    def named(self, which: str) -> str:
+        """As in "codec GZIP"."""
+        return f"{self} {which}"
 
 
 class Bytes(Protocol):
@@ -44,7 +94,7 @@ class Outcome:
     """
 
     cleared: dict[str, int] = field(default_factory=dict)  # name: len(Column.values), so nulls count
-    left: dict[str, str] = field(default_factory=dict)  # name: why, in a few fixed words such as "codec GZIP"
+    left: dict[str, str] = field(default_factory=dict)  # name: a `Left`, which may name a codec, type or rule
 
 
 class FileScreen(Protocol):

@@ -9,11 +9,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck.screen.base import Bytes, Outcome, Screen, Target
+from datacheck.screen.base import Bytes, Left, Outcome, Screen, Target
 from datacheck.screen.chunks import find_chunks
 from datacheck.screen.extension import native
-from datacheck.screen.footer import shortest_bounds
-from datacheck.screen.plan import KINDS, VERDICTS, ColumnPlan, ScreenPlan, plan_layout
+from datacheck.screen.plan import KINDS, ColumnPlan, ScreenPlan, plan_layout
 
 # In the order of `Side` and `LinkKind` in native/host/plan.h.
 _SIDES = (None, "left", "right")
@@ -42,9 +41,7 @@ class HostFileScreen:
         self._columns = {name: _native_column(column, layout) for name, column in layout.columns.items()}
 
     def screen(self, file: Bytes, footer: pq.FileMetaData, group: int, skip: Collection[str]) -> Outcome:
-        chunks, left = find_chunks(
-            self._layout, footer, group, file.size, skip, shortest_bounds(file, footer)
-        )
+        chunks, left = find_chunks(self._layout, footer, group, file, skip)
         results = native.screen_group(
             [self._columns[name] for name in chunks],
             list(chunks.values()),
@@ -60,7 +57,7 @@ class HostFileScreen:
             if result >= 0:
                 outcome.cleared[name] = result
             else:
-                left[name] = VERDICTS[-result]
+                left[name] = Left.of_verdict(-result)
         return outcome
 
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 
 from datacheck import rules
 from datacheck.columns.shape import is_list
-from datacheck.screen.base import Target
+from datacheck.screen.base import Left, Target
 
 if TYPE_CHECKING:
     from datacheck.schema.members import IntegerSet
@@ -22,22 +22,6 @@ if TYPE_CHECKING:
 # In the order of `Kind` in native/values.h.
 KINDS = ("int32", "uint32", "int64", "uint64", "float32", "float64")
 
-# In the order of `Verdict` in native/verdict.h.
-VERDICTS = (
-    "clear",
-    "malformed page",
-    "encoding",
-    "page too large",
-    "page checksum",
-    "suspect value",
-    "suspect null",
-    "suspect length",
-    "suspect padding",
-    "suspect offsets",
-    "suspect length mismatch",
-    "paired column decoded",
-)
-PARTNER_DECODED = VERDICTS[-1]
 
 MAX_ALLOWED = 64
 MAX_LENGTH = 2**31 - 1
@@ -128,7 +112,7 @@ def plan_layout(schema: pq.ParquetSchema, targets: Sequence[Target]) -> ScreenPl
             left[target.name] = str(reason)
     lists = {name for name, column in columns.items() if column.is_list}
     orphans = without_partner(columns.values(), lists)
-    left.update(dict.fromkeys(orphans, PARTNER_DECODED))
+    left.update(dict.fromkeys(orphans, Left.PARTNER_DECODED))
     return ScreenPlan({name: column for name, column in columns.items() if name not in orphans}, left)
 
 
@@ -151,16 +135,16 @@ def _plan_column(target: Target, leaf: pq.ColumnSchema) -> ColumnPlan:
     value_type = target.type.value_type if listed else target.type
     physical_type, kind, dtype = _STORAGE.get(str(value_type), (None, "", ""))
     if is_list(value_type) or pa.types.is_struct(value_type):
-        raise NotScreened("nested type")
+        raise NotScreened(Left.NESTED_TYPE)
     if physical_type != leaf.physical_type:
-        raise NotScreened(f"type {str(value_type).partition('<')[0]}")
+        raise NotScreened(Left.TYPE.named(str(value_type).partition("<")[0]))
     optional_elements = listed and target.type.value_field.nullable
     optional_rows = leaf.max_definition_level - listed - optional_elements
     if leaf.max_repetition_level != listed or optional_rows not in (0, 1):
-        raise NotScreened("nested type")
+        raise NotScreened(Left.NESTED_TYPE)
     for rule in target.rules:
         if rule.depth not in _depths(rule, listed, kind):
-            raise NotScreened(f"rule {rule.reason}")
+            raise NotScreened(Left.RULE.named(rule.reason))
 
     not_null = {rule.depth for rule in _of(target, rules.NotNull)}
     lengths = [(rule.low, rule.high) for rule in _of(target, rules.Length)]
@@ -218,7 +202,7 @@ def _plan_values(target: Target, dtype: np.dtype[np.generic]) -> ValueTest:
     ranges = _of(target, rules.Within)
     sets = {rule.members for rule in ranges if rule.members is not None}
     if len(sets) > 1:
-        raise NotScreened("two sets")
+        raise NotScreened(Left.TWO_SETS)
     whole = bool(_of(target, rules.Whole))
     finite = whole or bool(_of(target, rules.Finite))
 
@@ -247,7 +231,7 @@ def _plan_values(target: Target, dtype: np.dtype[np.generic]) -> ValueTest:
 
     allow = tuple(sorted(filter(passes, {value for rule in ranges for value in rule.allow})))
     if len(allow) > MAX_ALLOWED:
-        raise NotScreened("long allow list")
+        raise NotScreened(Left.LONG_ALLOW_LIST)
     floats = dtype.kind == "f"
     needs_whole = floats and (whole or bool(sets))
     return ValueTest(low, high, allow, next(iter(sets), None), needs_whole, floats and not finite)
@@ -260,7 +244,7 @@ def _plan_padding(target: Target, dtype: np.dtype[np.generic]) -> Padding | None
         return None
     value, sides = values.pop(), {rule.side for rule in sided}
     if values or len(sides) > 1 or isinstance(value, str) or not _holds(dtype, value):
-        raise NotScreened("unusual padding")
+        raise NotScreened(Left.UNUSUAL_PADDING)
     least = min(max([0, *(rule.least for rule in enough)]), MAX_LENGTH)
     return Padding(value, next(iter(sides), None), least)
 
@@ -278,6 +262,7 @@ def _plan_links(target: Target) -> tuple[Link, ...]:
     links += [Link(rule.other, "sum") for rule in _of(target, rules.SumsToLength)]
     links += [
         Link(rule.other, "offsets", rule.include_last, rule.other not in no_empty)
-        for rule in _of(target, rules.OffsetsRule)
+        for rule in target.rules
+        if isinstance(rule, rules.OffsetsRule)
     ]
     return tuple(dict.fromkeys(links))

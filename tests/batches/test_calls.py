@@ -12,7 +12,7 @@ import pyarrow as pa
 import pytest
 
 import datacheck
-from datacheck.integrations.batches.cache import checker_for
+from datacheck.api.cache import checker_for
 from tests.batches.support import Keyed, faults, ids
 from tests.frames import each_frame
 from tests.manual import blocks

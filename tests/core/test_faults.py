@@ -156,10 +156,10 @@ def test_out_of_disk(earlier_output, x):
 SIGNAL_MID_SCAN = """
 import os, sys, time
 from datacheck import cli
-from datacheck.check.batches import BatchScanner
+from datacheck.check.judge import Judge
 
-scan, number = BatchScanner.scan, int(sys.argv.pop())
-BatchScanner.scan = lambda *arguments: os.kill(os.getpid(), number) or time.sleep(0.3) or scan(*arguments)
+scan, number = Judge.judge, int(sys.argv.pop())
+Judge.judge = lambda *arguments: os.kill(os.getpid(), number) or time.sleep(0.3) or scan(*arguments)
 cli.main()
 """
 

@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import datacheck
-from datacheck import parquet
 from datacheck.columns.shape import shapes_of
 from datacheck.findings import Reason
+from datacheck.parquet import decoder
 from tests.core import oracle
 from tests.core.helpers import codes, counts, quarantined, read, reasons, without_run, write
 from tests.core.random_data import random_case
@@ -40,7 +40,7 @@ def test_frames(device):
 def test_files(seed, device, tmp_path, monkeypatch):
     table, columns, formats = random_case(seed)
     rng = random.Random(seed)
-    monkeypatch.setattr(parquet, "BATCH_BYTES", rng.choice([2_000, 1 << 20]))
+    monkeypatch.setattr(decoder, "BATCH_BYTES", rng.choice([2_000, 1 << 20]))
     options = {"row_group_size": rng.choice([20, 100]), "use_dictionary": rng.random() < 0.5}
     write(tmp_path / "data/a.parquet", table, compression=rng.choice(["none", "snappy", "zstd"]), **options)
     schema = {"columns": columns}
@@ -56,7 +56,7 @@ def test_files(seed, device, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(200, 215))
 def test_every_row_is_in_the_clean_copy_or_in_quarantine(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet, "BATCH_BYTES", 4_000)
+    monkeypatch.setattr(decoder, "BATCH_BYTES", 4_000)
     table, columns, _ = random_case(seed)
     columns["id"]["repair"] = {"out_of_vocabulary": 1}
     columns["history"] |= {

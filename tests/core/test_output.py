@@ -194,7 +194,7 @@ def test_a_few_bad_rows_among_many():
 
 def test_nothing_is_published_if_a_row_would_be_lost(monkeypatch):
     write("data/a.parquet", {"x": [1, 2, 10]})
-    monkeypatch.setattr(cleaning, "without", lambda batch, rows: [batch.slice(2)])
+    monkeypatch.setattr("datacheck.check.cleaner.without", lambda batch, rows: [batch.slice(2)])
     with pytest.raises(RetryableError, match="holds 1 rows instead of 2"):
         run()
     assert not Path("clean").exists()

@@ -81,7 +81,7 @@ def test_what_is_not_covered_is_left_with_a_reason(values, options, reason):
 
 
 def test_a_rule_that_the_kernels_do_not_know_leaves_its_column():
-    unknown = rules.Condition("a", "check", "error", 0, "a > 0", ("a",))
+    unknown = rules.Condition("a", "check", "error", 0, "a > 0", ("a",), failing_rows=None)
     assert screened(by_pyarrow(pa.table({"a": [1]})), [unknown]).left == {"a": "rule check"}
 
 

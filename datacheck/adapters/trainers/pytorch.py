@@ -9,11 +9,10 @@ from datacheck.adapters.trainers import tables, transformers
 from datacheck.adapters.trainers.base import Draft, Positive, Trainer, present
 from datacheck.adapters.trainers.safetensors import Header
 from datacheck.schema.declaration import Keys
+from datacheck.schema.names import WEIGHTS_SUFFIX
 from datacheck.schema.spec import OneOrMore, Spec
 from datacheck.schema.values import DTYPES, Dtype, Integer
 from datacheck.storage import Location
-
-WEIGHTS_SUFFIX = "__weights"  # of a feature's weights in a KeyedJaggedTensor
 
 _BARE = "embedding"  # the name of a table that is the whole model
 _INDEX_TYPES = ["int32", "int64"]

@@ -16,11 +16,10 @@ from datacheck.gpu.screen.run import run
 from datacheck.gpu.screen.selection import Selection, linked_sets
 from datacheck.gpu.screen.self_test import screens_planted_faults
 from datacheck.gpu.transfer import TooLarge
-from datacheck.screen.base import Bytes, Outcome, Screen, Target
+from datacheck.screen.base import Bytes, Left, Outcome, Screen, Target
 from datacheck.screen.chunks import Chunk, find_chunks
 from datacheck.screen.extension import native
-from datacheck.screen.footer import shortest_bounds
-from datacheck.screen.plan import PARTNER_DECODED, plan_layout, without_partner
+from datacheck.screen.plan import plan_layout, without_partner
 
 __all__ = ["gpu_screen"]
 
@@ -70,12 +69,8 @@ class GpuFileScreen:
     def screen(self, file: Bytes, footer: pq.FileMetaData, group: int, skip: Collection[str]) -> Outcome:
         if native is None:
             # Only the extension can tell whether pyarrow would refuse a chunk for its statistics.
-            return Outcome(
-                left={name: "installed without a compiler" for name in self._rules if name not in skip}
-            )
-        chunks, left = find_chunks(
-            self._layout, footer, group, file.size, skip, shortest_bounds(file, footer)
-        )
+            return Outcome(left={name: Left.NO_COMPILER for name in self._rules if name not in skip})
+        chunks, left = find_chunks(self._layout, footer, group, file, skip)
         outcome = Outcome(left=left)
         if chunks:
             row_group, columns = footer.row_group(group), self._layout.columns
@@ -87,7 +82,7 @@ class GpuFileScreen:
         cleared = [self._layout.columns[name] for name in outcome.cleared]
         for name in without_partner(cleared, outcome.cleared):
             del outcome.cleared[name]
-            left[name] = PARTNER_DECODED
+            left[name] = Left.PARTNER_DECODED
         return outcome
 
     def _screen(
@@ -102,7 +97,7 @@ class GpuFileScreen:
         except TooLarge:
             sets = linked_sets(selection.columns)
             if len(sets) == 1:
-                outcome.left.update(dict.fromkeys(chunks, "too large for the GPU memory"))
+                outcome.left.update(dict.fromkeys(chunks, Left.TOO_LARGE_FOR_THE_GPU))
                 return
             first = set().union(*sets[: len(sets) // 2])
             for side in True, False:
@@ -113,7 +108,7 @@ class GpuFileScreen:
             if isinstance(result, int):
                 outcome.cleared[name] = result
             else:
-                outcome.left[name] = result if isinstance(result, str) else "file changed"
+                outcome.left[name] = result if isinstance(result, str) else Left.FILE_CHANGED
 
     def _run(
         self, file: Bytes, selection: Selection, chunks: dict[str, Chunk], rooms: dict[str, Room]

@@ -13,10 +13,8 @@ from datacheck.gpu.job import GRID_ROWS
 from datacheck.gpu.screen.load import CHUNK, PAGE, Load, Room
 from datacheck.gpu.screen.selection import ROW_RULES
 from datacheck.gpu.transfer import Ring, Workspace
-from datacheck.screen.base import Bytes
-from datacheck.screen.plan import VERDICTS
+from datacheck.screen.base import Bytes, Left
 
-_MALFORMED = VERDICTS[1]
 _RING_BUFFERS = 3
 _WARP, _BLOCK_WARPS = 32, 4
 
@@ -40,7 +38,7 @@ def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, in
         ring = Ring(work, job.mirrored, buffer_size, ring_streams)
         zstd_bytes = _send_stored(load, file, ring)
         if zstd_bytes is None:
-            return dict.fromkeys(load.placed, _MALFORMED)
+            return dict.fromkeys(load.placed, Left.MALFORMED_PAGE)
         job.send(work, load.write(work), stream)
 
         by_chunk = (-(-count // _WARP),)
@@ -64,11 +62,13 @@ def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, in
     results: dict[str, int | str | Room] = {}
     for name, chunk in zip(load.placed, chunks, strict=True):
         if name in broken or chunk.torn_rows:
-            results[name] = _MALFORMED
+            results[name] = Left.MALFORMED_PAGE
         elif chunk.pages_wanted:
             results[name] = Room(chunk.pages_wanted, chunk.bytes_wanted)
         else:
-            results[name] = VERDICTS[chunk.verdict] if chunk.verdict else suspects.get(name, chunk.items)
+            results[name] = (
+                Left.of_verdict(chunk.verdict) if chunk.verdict else suspects.get(name, chunk.items)
+            )
     return results
 
 

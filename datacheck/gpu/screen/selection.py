@@ -10,19 +10,20 @@ from datacheck import rules
 from datacheck.gpu.checks import KernelPlan
 from datacheck.gpu.device import Device
 from datacheck.gpu.values import value_test_words
+from datacheck.screen.base import Left
 from datacheck.screen.plan import KINDS, MAX_LENGTH, ColumnPlan
 
 # The rules on whole rows, which the backend's own kernels run, and why a column that breaks one is left.
-ROW_RULES: dict[type[rules.Rule], str] = {
-    rules.Length: "suspect length",
-    rules.EnoughIds: "suspect padding",
-    rules.PaddingSide: "suspect padding",
-    rules.SameLength: "suspect length mismatch",
-    rules.SumsToLength: "suspect length mismatch",
-    rules.OffsetsStart: "suspect offsets",
-    rules.OffsetsOrder: "suspect offsets",
-    rules.OffsetsEnd: "suspect offsets",
-    rules.EmptyBag: "suspect offsets",
+ROW_RULES: dict[type[rules.Rule], Left] = {
+    rules.Length: Left.SUSPECT_LENGTH,
+    rules.EnoughIds: Left.SUSPECT_PADDING,
+    rules.PaddingSide: Left.SUSPECT_PADDING,
+    rules.SameLength: Left.SUSPECT_LENGTH_MISMATCH,
+    rules.SumsToLength: Left.SUSPECT_LENGTH_MISMATCH,
+    rules.OffsetsStart: Left.SUSPECT_OFFSETS,
+    rules.OffsetsOrder: Left.SUSPECT_OFFSETS,
+    rules.OffsetsEnd: Left.SUSPECT_OFFSETS,
+    rules.EmptyBag: Left.SUSPECT_OFFSETS,
 }
 
 

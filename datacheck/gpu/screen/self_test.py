@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from datacheck import rules
 from datacheck.columns.arrays import from_numpy
 from datacheck.columns.column import Array
-from datacheck.screen.base import FileScreen, Outcome, Target
+from datacheck.screen.base import FileScreen, Left, Outcome, Target
 
 
 class _InMemory:
@@ -50,4 +50,4 @@ def screens_planted_faults(prepare: Callable[[pq.ParquetSchema, Sequence[Target]
             Target(name, leaf, column.type, (known, rules.Length(name, "too_long", "error", 0, high=6)))
         )
     outcome = prepare(footer.schema, targets).screen(_InMemory(content.to_pybytes()), footer, 0, ())
-    return outcome == Outcome({"clean": 600}, {"stranger": "suspect value", "long": "suspect length"})
+    return outcome == Outcome({"clean": 600}, {"stranger": Left.SUSPECT_VALUE, "long": Left.SUSPECT_LENGTH})

@@ -9,7 +9,7 @@ import numpy as np
 
 from datacheck.columns.column import Array
 from datacheck.errors import UsageError
-from datacheck.run.engine import Device
+from datacheck.rules.backend import DeviceChoice
 
 if TYPE_CHECKING:
     from datacheck.gpu import GpuBackend
@@ -62,7 +62,7 @@ def flat(array: Array) -> Array:
 class Importer:
     """For one batch. `seen` gathers all that its layout depends on."""
 
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: DeviceChoice) -> None:
         self.device = device
         self.seen: list[Any] = []
         self.widened: dict[str, str] = {}  # the stored type, where NumPy has none like it

@@ -10,7 +10,7 @@ import pyarrow as pa
 from datacheck.columns.shape import number_type
 from datacheck.findings import Severity
 from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
-from datacheck.inputs.live.splits import Fault
+from datacheck.inputs.part import Fault
 from datacheck.plan.contract import Contract
 
 

@@ -11,9 +11,8 @@ import pyarrow as pa
 from datacheck.columns.column import Array, Column
 from datacheck.findings import Finding
 from datacheck.inputs.live.arrays import HOST, Importer, compute, flat, home_of, to_host
-from datacheck.inputs.live.splits import Fault, Split
-
-WEIGHTS = "__weights"
+from datacheck.inputs.live.splits import Split
+from datacheck.inputs.part import Fault
 
 
 @dataclass(eq=False, slots=True)
@@ -105,6 +104,7 @@ class Reading:
     uncounted: set[str] = field(default_factory=set)  # features that need not have the batch's rows
     # What has already shown, and the features that cannot be checked for it.
     faults: list[Fault] = field(default_factory=list)
+    derived_faults: list[Fault] = field(default_factory=list)  # they say nothing new if a split is broken
     findings: list[Finding] = field(default_factory=list)
     broken: set[str] = field(default_factory=set)
     _on_host: dict[Split, Split] = field(default_factory=dict)

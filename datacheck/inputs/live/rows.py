@@ -5,29 +5,20 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 from datacheck.inputs.live.features import ArrayFeature, Reading
-from datacheck.inputs.live.splits import Fault
+from datacheck.inputs.part import Fault
 from datacheck.plan.plan import Plan
-from datacheck.rules import Rule
 
 _HINT = "If it holds the ids of many bags, declare the feature that has their `offsets` or `lengths`."
 
 
-def stored_reads(plan: Plan, rule: Rule) -> list[str]:
-    """The features that a rule reads, or that what it reads is unpacked from."""
-    return [
-        each for name in rule.reads for each in (plan.keyed[name].reads if name in plan.keyed else [name])
-    ]
-
-
 def uneven_rows(plan: Plan, reading: Reading) -> Iterator[Fault]:
     features, rows = reading.features, reading.rows
-    if len(set(rows.values())) < 2:
-        return
     tied: dict[str, str] = {}
     for rule in plan.rules:
-        for first, other in pairwise(stored_reads(plan, rule)):
+        for first, other in pairwise(shape.name for shape in plan.stored_for(rule.reads)):
             if rows[first] != rows[other] and other not in tied:
                 tied.setdefault(first, other)
     for name, other in tied.items():
@@ -51,9 +42,9 @@ def uneven_rows(plan: Plan, reading: Reading) -> Iterator[Fault]:
     for name in counted:
         if rows[name] != rows[model] and name not in tied and tied.get(model) != name:
             severity = contract.severity(contract.schema, name, "length_mismatch")
-            yield _fault(name, model, rows, severity=severity, hint=_HINT if flat & {name, model} else None)
+            yield _fault(name, model, rows, severity=severity, hint=_HINT if flat & {name, model} else "")
 
 
-def _fault(name: str, other: str, rows: dict[str, int], **more: object) -> Fault:
+def _fault(name: str, other: str, rows: dict[str, int], **more: Any) -> Fault:
     declared = f"as many rows as {other}, {rows[other]}"
-    return Fault.of_count(name, declared, rows[name], min(rows[name], rows[other]), is_derived=True, **more)
+    return Fault.of_count(name, declared, rows[name], min(rows[name], rows[other]), **more)

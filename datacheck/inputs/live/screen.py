@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,69 +13,77 @@ from datacheck.columns import numbers
 from datacheck.columns.column import Array, Column
 from datacheck.inputs.live.arrays import HOST, gpu
 from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
-from datacheck.inputs.live.splits import SUMMABLE, Split
+from datacheck.inputs.live.splits import SplitNames, one_list_on_host
 from datacheck.plan.plan import Plan
-from datacheck.rules.backend import CpuBackend
-
-_NO_NULLS = None, None
+from datacheck.rules.backend import Backend, CpuBackend
+from datacheck.rules.offsets import are_sound
 
 
 @dataclass
 class _Work:
     """For one device."""
 
+    backend: Callable[[], Backend]
     checks: list[rules.Rule] = field(default_factory=list)
     # For each column that they read: its feature, and how to see that.
     views: dict[str, tuple[str, Callable[[Any], Column]]] = field(default_factory=dict)
-    splits: dict[int, _Names] = field(default_factory=dict)  # by their place in a reading
-    everything: Array = None
+    splits: dict[int, SplitNames] = field(default_factory=dict)  # by their place in a reading
+    one_list: Callable[[int], Array] = one_list_on_host
+
+    def finds_nothing(self, reading: Reading) -> bool:
+        features = reading.features
+        columns = {key: view(features[name]) for key, (name, view) in self.views.items()}
+        for at, names in self.splits.items():
+            columns |= reading.splits[at].columns(names, self.one_list)
+        return not self.backend().locate(self.checks, columns)
 
 
 class ArrayScreen:
-    """It may be unsure of a clean batch, but never clears a bad one. `reading` is any batch of the layout."""
+    """It clears a whole batch or nothing, and never a bad one. `reading` is any batch of the layout."""
 
     def __init__(self, plan: Plan, reading: Reading) -> None:
-        self._evaluators = plan.evaluators
-        work: dict[int, _Work] = {HOST: _Work()}
+        self._has_keyed_columns = bool(plan.keyed)
+        self._bare_offsets: list[int] = []  # splits on the host that need no more than a glance
+        host_splits, work = _Work(CpuBackend), {HOST: _Work(CpuBackend)}
         for at, split in enumerate(reading.splits):
-            own = work.setdefault(split.home, _Work())
-            own.splits[at] = _Names(*(f"{part}\0split\0{at}" for part in _Names._fields))
-            own.checks += () if split.home == HOST else _rules_of(split, own.splits[at])
-        for rule in plan.rules:
-            if rule not in plan.evaluators:
+            if split.home == HOST and split.lengths is None and not split.empty_bag:
+                self._bare_offsets.append(at)
+                continue
+            own = host_splits if split.home == HOST else work.setdefault(split.home, _Work(gpu))
+            own.splits[at] = SplitNames(*(f"{part}\0split\0{at}" for part in SplitNames._fields))
+            own.checks += split.rules(own.splits[at])
+        for rule in () if plan.keyed else plan.rules:
+            if not isinstance(rule, rules.Condition):
                 home = max(reading.features[name].home for name in rule.reads)
-                _add(work.setdefault(home, _Work()), rule, reading)
-        self._host = work.pop(HOST)
-        self._devices = list(work.values())
+                _add(work.setdefault(home, _Work(gpu)), rule, reading)
+        host = work.pop(HOST)
         for index, own in work.items():
-            with gpu().device(index).current():
-                # As offsets, these make any array one list: the kernels cut them down to its size.
-                own.everything = gpu().cupy.asarray(np.array([0, 2**62], np.int64))
-                gpu().cupy.cuda.get_current_stream().synchronize()
+            own.one_list = _one_list_on_gpu(index)
+        # The host comes last, as it may follow a split only once that is known to be sound.
+        self._work = [own for own in (host_splits, *work.values(), host) if own.checks]
 
     def clears(self, reading: Reading) -> bool:
-        splits, features = reading.splits, reading.features
-        if any(any(splits[at].faults()) for at in self._host.splits):
+        splits = reading.splits
+        if self._has_keyed_columns:
             return False
-        # The host comes last, as it may follow a split only once that is known to be sound.
-        for work in (*self._devices, self._host):
-            if not work.checks:
-                continue
-            if not all(splits[at].is_plausible for at in work.splits):
+        for at in self._bare_offsets:
+            if not are_sound(splits[at].offsets, splits[at].count, splits[at].include_last):
                 return False
-            columns = {key: view(features[name]) for key, (name, view) in work.views.items()}
-            if work is not self._host:
-                for at, names in work.splits.items():
-                    _add_columns(columns, splits[at], names, work.everything)
-            if (CpuBackend() if work is self._host else gpu()).locate(work.checks, columns):
-                return False
-        return not any(
-            len(evaluator.offenders({name: reading.column_on_host(name) for name in rule.reads}))
-            for rule, evaluator in self._evaluators.items()
+        return all(split.is_plausible for split in splits) and all(
+            work.finds_nothing(reading) for work in self._work
         )
 
 
+def _one_list_on_gpu(index: int) -> Callable[[int], Array]:
+    """The kernels cut offsets down to the size of their array, so one pair makes any array a single list."""
+    with gpu().device(index).current():
+        everything = gpu().cupy.asarray(np.array([0, 2**62], np.int64))
+        gpu().cupy.cuda.get_current_stream().synchronize()
+    return lambda count: everything
+
+
 def _add(work: _Work, rule: rules.Rule, reading: Reading) -> None:
+    """A rule on single values needs no offsets, and one on lengths needs no values."""
     name, feature = rule.column, reading.features[rule.column]
     if isinstance(feature, ArrayFeature):
         if isinstance(rule, rules.NotNull):
@@ -95,43 +103,3 @@ def _add(work: _Work, rule: rules.Rule, reading: Reading) -> None:
             name,
             ArrayFeature.column if isinstance(reading.features[name], ArrayFeature) else ArrowFeature.column,
         )
-
-
-class _Names(NamedTuple):
-    """Of the columns through which the kernels see one split."""
-
-    values: str
-    offsets: str
-    lengths: str
-    rows: str
-
-
-def _rules_of(split: Split, names: _Names) -> Iterator[rules.Rule]:
-    """`Split.faults`, for the kernels."""
-    values, offsets, lengths, rows = names
-    if split.offsets is not None:
-        yield rules.OffsetsStart(offsets, "offsets_start", "error", 0, values, split.include_last)
-        yield rules.OffsetsOrder(offsets, "offsets_order", "error", 1, values, split.include_last)
-        yield rules.OffsetsEnd(offsets, "offsets_end", "error", 0, values, split.include_last)
-        if split.empty_bag:
-            yield rules.EmptyBag(offsets, "empty_bag", "error", 1, values, split.include_last)
-    if split.lengths is not None:
-        bounds = numbers.bounds_in(split.lengths.dtype, 0, SUMMABLE)
-        yield rules.Within(lengths, "negative_length", "error", 0, *bounds)
-        if split.offsets is not None:
-            yield rules.SumsToLength(lengths, "length_mismatch", "error", 0, rows)
-        elif not split.keys:  # The sums of keys have been added up already, to find their values.
-            yield rules.SumsToLength(rows, "length_mismatch", "error", 0, values)
-
-
-def _add_columns(columns: dict[str, Column], split: Split, names: _Names, everything: Array) -> None:
-    whole, values = (everything,), range(split.count)  # Only their number is read.
-    columns[names.values] = Column(whole, _NO_NULLS, values)
-    if split.offsets is not None:
-        columns[names.offsets] = Column(whole, _NO_NULLS, split.offsets)
-    if split.lengths is not None:
-        columns[names.lengths] = Column((), (None,), split.lengths)
-        if split.offsets is not None:
-            columns[names.rows] = Column((split.closed(),), _NO_NULLS, values)
-        else:
-            columns[names.rows] = Column(whole, _NO_NULLS, split.lengths)

@@ -2,35 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from datacheck.columns.column import Array, Indices
+from datacheck.columns.column import NO_ITEMS, Array, Column, Indices
+from datacheck.columns.numbers import bounds_in
 from datacheck.findings import Reason, Severity
 from datacheck.inputs.live.arrays import HOST, compute, home_of, to_host
+from datacheck.inputs.part import Fault
+from datacheck.rules.base import Rule
+from datacheck.rules.lengths import SumsToLength
+from datacheck.rules.offsets import offsets_in_words, offsets_rules
+from datacheck.rules.values import Within
 
-SUMMABLE = 2**31 - 1  # Lengths up to this cannot overflow a sum in 64 bits.
+_SUMMABLE = 2**31 - 1  # Lengths up to this cannot overflow a sum in 64 bits.
 
 
-@dataclass(frozen=True)
-class Fault:
-    """A violation that is not a matter of a row's own values."""
+class SplitNames(NamedTuple):
+    """Of the columns through which the rules see one split."""
 
-    column: str
-    reason: Reason
-    declared: str
-    rows: Indices
-    values: Sequence[object]  # of the first few rows at least
-    severity: Severity = "error"
-    hint: str | None = None
-    is_derived: bool = False  # from a split, so that it says nothing new if that is broken
-
-    @classmethod
-    def of_count(cls, column: str, declared: str, found: int, row: int = 0, **more: Any) -> Fault:
-        return cls(column, "length_mismatch", declared, np.array([max(row, 0)]), [found], **more)
+    values: str
+    offsets: str
+    lengths: str
+    rows: str
 
 
 @dataclass(eq=False, slots=True)
@@ -91,73 +88,110 @@ class Split:
             self._lengths = compute(lambda xp, closed: closed[1:] - closed[:-1], self.closed())
         return self._lengths if self.lengths is None else self.lengths
 
-    def faults(self) -> Iterator[Fault]:
-        """For a split on the host."""
-        is_sound = True
-        for fault in (*self._in_lengths(), *self._in_offsets()):
-            is_sound = False
-            yield fault
-        if not is_sound:
-            return
-        if self.offsets is not None and self.lengths is not None:
-            declared = "lengths that agree with the offsets"
-            if not self.is_plausible:
-                yield Fault.of_count(self.name, f"{self.offsets.size - 1} {declared}", self.lengths.size)
-            elif (differs := np.diff(self.offsets) != self.lengths).any():
-                yield from self._at("length_mismatch", declared, np.flatnonzero(differs), self.lengths)
-        elif self.empty_bag and not self.row_lengths().all():
-            empty = np.flatnonzero(self.row_lengths() == 0)
-            yield from self._at("empty_bag", "no empty bags", empty, self.offsets, severity=self.empty_bag)
+    def rules(self, names: SplitNames) -> Iterator[Rule]:
+        """The ordinary rules on offsets and lengths, which see the whole split as one row."""
+        if self.offsets is not None:
+            yield from offsets_rules(names.offsets, names.values, self.include_last, self.empty_bag)
+        if self.lengths is not None:
+            low, high = bounds_in(self.lengths.dtype, 0, _SUMMABLE)
+            yield Within(names.lengths, "negative_length", "error", 0, low, high)
+            if self.offsets is not None:
+                yield SumsToLength(names.lengths, "length_mismatch", "error", 0, names.rows)
+            elif not self.keys:  # The lengths of keys have been added up already, to find their values.
+                yield SumsToLength(names.rows, "length_mismatch", "error", 0, names.values)
 
-    def _in_lengths(self) -> Iterator[Fault]:
-        if (lengths := self.lengths) is None:
-            return
-        # Seen as unsigned, a negative length is huge, so one pass checks both ends.
-        most = min(SUMMABLE, np.iinfo(lengths.dtype).max)
-        if lengths.view(f"u{lengths.itemsize}").max(initial=0) <= most:
-            total = int(lengths.sum(dtype=np.int64))
-        elif len(negative := np.flatnonzero(lengths < 0)):
-            yield from self._at("negative_length", "0 or more", negative, lengths)
-            return
-        else:
-            total = sum(lengths.tolist())
-        if total != self.count:
-            declared = f"lengths that sum to the number of values, {self.count}"
-            yield Fault.of_count(self.name, declared, total, self._last_row())
+    def columns(self, names: SplitNames, one_list: Callable[[int], Array]) -> dict[str, Column]:
+        """What those rules read. `one_list` gives the offsets that make so many values a single list."""
 
-    def _in_offsets(self) -> Iterator[Fault]:
-        if (offsets := self.offsets) is None:
-            return
-        if not offsets.size:
-            if self.count or self.include_last:
-                yield Fault(self.name, "offsets_start", "offsets start at 0", np.array([0]), [None])
-            return
-        first, last, falls = int(offsets[0]), int(offsets[-1]), offsets[1:] < offsets[:-1]
-        if first:
+        def as_list(values: Any) -> Column:
+            return Column((one_list(len(values)),), (None, None), values)
+
+        values = range(self.count)  # Only their number is read.
+        columns = {names.values: as_list(values)}
+        if self.offsets is not None:
+            columns[names.offsets] = as_list(self.offsets)
+        if self.lengths is not None:
+            columns[names.lengths] = Column((), (None,), self.lengths)
+            by_offsets = self.offsets is not None and Column((self.closed(),), (None, None), values)
+            columns[names.rows] = by_offsets or as_list(self.lengths)
+        return columns
+
+    def faults(self) -> list[Fault]:
+        """For a split on the host. What rests on broken offsets or lengths is not looked at."""
+        names = SplitNames(*SplitNames._fields)
+        columns = self.columns(names, one_list_on_host)
+        broken = {
+            rule.reason: items
+            for rule in self.rules(names)
+            if (self.is_plausible or rule.reason != "length_mismatch")
+            and len(items := rule.offenders(columns))
+        }
+        if faults := [*self._in_lengths(), *self._in_offsets(broken)]:
+            return faults
+        if self.empty_bag and "empty_bag" in broken:
+            return self._at("empty_bag", broken["empty_bag"], self.offsets, severity=self.empty_bag)
+        if self.offsets is None or self.lengths is None:
+            return []
+        declared = "lengths that agree with the offsets"
+        if not self.is_plausible:
+            return [Fault.of_count(self.name, f"{self.offsets.size - 1} {declared}", self.lengths.size)]
+        return self._at("length_mismatch", broken.get("length_mismatch", NO_ITEMS), self.lengths, declared)
+
+    def _in_lengths(self) -> list[Fault]:
+        if self.lengths is None:
+            return []
+        if len(negative := np.flatnonzero(self.lengths < 0)):
+            return self._at("negative_length", negative, self.lengths, "0 or more")
+        may_overflow = self.lengths.max(initial=0) > _SUMMABLE
+        total = sum(self.lengths.tolist()) if may_overflow else int(self.lengths.sum(dtype=np.int64))
+        declared = f"lengths that sum to the number of values, {self.count}"
+        return [] if total == self.count else [Fault.of_count(self.name, declared, total, self._last_row())]
+
+    def _in_offsets(self, broken: Mapping[Reason, Indices]) -> list[Fault]:
+        """The rules mark offsets, and a fault names the bag that such an offset begins or ends."""
+        offsets, first_bag, faults = self.offsets, np.array([0]), []
+        if offsets is None:
+            return []
+        if not offsets.size and ("offsets_start" in broken or self.include_last):
+            return [Fault(self.name, "offsets_start", self._in_words("offsets_start"), first_bag, [None])]
+        if "offsets_start" in broken:
             are_lengths = sum(offsets.tolist()) == self.count
-            hint = "They sum to the number of values: likely they are lengths." if are_lengths else None
-            yield from self._at("offsets_start", "offsets start at 0", np.array([0]), offsets, hint=hint)
-        if falls.any():
-            yield from self._at("offsets_order", "offsets never decrease", np.flatnonzero(falls), offsets[1:])
-        if last > self.count or (self.include_last and last < self.count):
-            bound = "equals" if self.include_last else "is at most"
-            declared = f"the last offset {bound} the number of values, {self.count}"
-            hint = "The last offset is short of the end: perhaps the closing offset is missing."
-            row = np.array([self._last_row()])
-            yield Fault(
-                self.name, "offsets_end", declared, row, [last], hint=hint if last < self.count else None
+            hint = "They sum to the number of values: likely they are lengths." if are_lengths else ""
+            faults += self._at("offsets_start", first_bag, offsets, hint=hint)
+        if "offsets_order" in broken:
+            faults += self._at("offsets_order", broken["offsets_order"] - 1, offsets[1:])
+        if "offsets_end" in broken:
+            is_short, last_bag = offsets[-1] < self.count, np.array([self._last_row()])
+            hint = (
+                "The last offset is short of the end: perhaps the closing offset is missing."
+                if is_short
+                else ""
             )
+            faults.append(
+                Fault(
+                    self.name, "offsets_end", self._in_words("offsets_end"), last_bag, offsets[-1:], hint=hint
+                )
+            )
+        return faults
+
+    def _in_words(self, reason: Reason) -> str:
+        return offsets_in_words(reason, self.include_last, f"the number of values, {self.count}")
 
     def _last_row(self) -> int:
         return max(0, self.rows - 1 - (self.starts[-1] if self.starts else 0))
 
     def _at(
-        self, reason: Reason, declared: str, rows: Indices, values: Array, **more: Any
-    ) -> Iterator[Fault]:
+        self, reason: Reason, rows: Indices, values: Array, declared: str = "", **more: Any
+    ) -> list[Fault]:
         """A fault for each key that these rows belong to."""
-        starts = self.starts or [0]
-        for key, start, own in zip(
-            self.keys or [self.name], starts, np.split(rows, np.searchsorted(rows, starts[1:])), strict=True
-        ):
-            if len(own):
-                yield Fault(key, reason, declared, own - start, values[own], **more)
+        keys, starts = self.keys or [self.name], self.starts or [0]
+        rows_of_keys = np.split(rows, np.searchsorted(rows, starts[1:]))
+        return [
+            Fault(key, reason, declared or self._in_words(reason), own - start, values[own], **more)
+            for key, start, own in zip(keys, starts, rows_of_keys, strict=True)
+            if len(own)
+        ]
+
+
+def one_list_on_host(count: int) -> Array:
+    return np.array([0, count])

@@ -18,9 +18,11 @@ from datacheck.columns.column import Array
 from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.live.arrays import compute, to_host
-from datacheck.inputs.live.features import WEIGHTS, ArrayFeature, Reading
-from datacheck.inputs.live.sources import Single, numbers
-from datacheck.inputs.live.splits import Fault, Split
+from datacheck.inputs.live.features import ArrayFeature, Reading
+from datacheck.inputs.live.readers import OneLeaf, numeric_array
+from datacheck.inputs.live.splits import Split
+from datacheck.inputs.part import Fault
+from datacheck.schema.names import WEIGHTS_SUFFIX
 
 
 def _held(tensor: Any, what: str) -> Any:
@@ -30,10 +32,10 @@ def _held(tensor: Any, what: str) -> Any:
 
 def _parts(tensor: Any, name: str, into: Reading) -> tuple[Array, Array | None, Split | None]:
     """Its values, its weights if they fit those, and its split."""
-    values = numbers(tensor.values(), name, into)
+    values = numeric_array(tensor.values(), name, into)
     held = [_held(tensor, what) for what in ("offsets", "lengths", "weights")]
     into.importer.seen += [each is None for each in held]
-    offsets, lengths, weights = (None if each is None else numbers(each, name, into) for each in held)
+    offsets, lengths, weights = (None if each is None else numeric_array(each, name, into) for each in held)
     if weights is not None and len(weights) != len(values):
         into.faults.append(
             Fault.of_count(name, f"a weight for each of the {len(values)} values", len(weights))
@@ -49,16 +51,16 @@ def _parts(tensor: Any, name: str, into: Reading) -> tuple[Array, Array | None, 
     return values, weights, into.split(name, len(values), offsets, lengths)
 
 
-class Jagged(Single):
+class JaggedLeaf(OneLeaf):
     def read(self, items: Sequence[Any], into: Reading) -> None:
         values, weights, split = _parts(items[self.at], self.name, into)
         into.add(self.name, values, split)
         if weights is not None:
-            into.add(self.name + WEIGHTS, weights, split if len(weights) == len(values) else None)
+            into.add(self.name + WEIGHTS_SUFFIX, weights, split if len(weights) == len(values) else None)
 
 
 @dataclass(frozen=True)
-class Keyed:
+class KeyedLeaf:
     """Key-major: all the rows of the first key, then those of the second."""
 
     name: str  # of the whole, for faults that are no one key's
@@ -76,7 +78,7 @@ class Keyed:
             ]
         rows = split and self._row_edges(tensor, split, into)
         edges = split and rows and self._value_edges(tensor, split, rows, into)
-        for suffix, array in ("", values), (WEIGHTS, weights):
+        for suffix, array in ("", values), (WEIGHTS_SUFFIX, weights):
             if array is None:
                 continue
             if rows and edges and len(array) == len(values):
@@ -94,7 +96,7 @@ class Keyed:
         keys, rows = len(self.names), split.rows
         if getattr(tensor, "variable_stride_per_key", bool)():
             strides = [sum(ranks) for ranks in tensor.stride_per_key_per_rank()]
-            into.uncounted.update(name + suffix for name in self.names for suffix in ("", WEIGHTS))
+            into.uncounted.update(name + suffix for name in self.names for suffix in ("", WEIGHTS_SUFFIX))
             declared = f"as many lengths as the strides of its {keys} keys, {strides}, add up to"
         else:
             given = getattr(tensor, "_stride", None)  # `stride()` would keep what it derives.
@@ -131,21 +133,14 @@ class Keyed:
         for what, right in ("length_per_key", counts), ("offset_per_key", edges):
             kept = getattr(tensor, f"{what}_or_none", lambda: None)()
             if kept is not None and list(kept) != right:
-                into.faults.append(
-                    Fault(
-                        self.name,
-                        "length_mismatch",
-                        f"{what} {right}",
-                        np.array([0]),
-                        [kept],
-                        is_derived=True,
-                    )
+                into.derived_faults.append(
+                    Fault(self.name, "length_mismatch", f"{what} {right}", np.array([0]), [kept])
                 )
         return edges  # type: ignore[no-any-return]
 
     def _check_inverse(self, strides: dict[str, int], keys: list[str], indices: Any, into: Reading) -> None:
         """They expand each key's rows to the whole batch."""
-        indices = numbers(indices, self.name, into)
+        indices = numeric_array(indices, self.name, into)
         if indices.ndim != 2 or len(indices) != len(keys) or indices.dtype.kind not in "iu":
             raise UsageError(
                 f"The inverse indices of {self.name} are not a row of integers for each of their keys."

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
-from datacheck.api import Schema
+from datacheck.api.schemas import Schema
 from datacheck.errors import DatacheckError
 from datacheck.plan.contract import Contract
 from datacheck.schema.categorify import parts_of

@@ -1,4 +1,4 @@
-"""The forms that a feature takes in a batch. A source reads its own leaves of each batch."""
+"""The forms that a feature takes in a batch. A reader reads its own leaves of each batch."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from datacheck.columns.arrow import flatten
 from datacheck.columns.column import Array
 from datacheck.columns.shape import shapes_of
 from datacheck.errors import UsageError
+from datacheck.inputs.frames import CONVERSION_ERRORS, from_pandas
 from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
 
 
@@ -24,7 +25,7 @@ class FeatureReader(Protocol):
     def read(self, items: Sequence[Any], into: Reading) -> None: ...
 
 
-def numbers(given: Any, name: str, into: Reading) -> Array:
+def numeric_array(given: Any, name: str, into: Reading) -> Array:
     array = into.importer.take(given, name)
     if array.dtype.kind not in "biuf" or array.itemsize > 8:
         raise UsageError(f"The feature {name!r} holds {array.dtype}, which no rule can check.")
@@ -35,7 +36,7 @@ def numbers(given: Any, name: str, into: Reading) -> Array:
 
 
 @dataclass(frozen=True)
-class Single:
+class OneLeaf:
     """One leaf that is one feature."""
 
     name: str
@@ -47,7 +48,7 @@ class Single:
         return [self.name]
 
 
-class Plain(Single):
+class ArrayLeaf(OneLeaf):
     """An array: a row for each entry of its first axis."""
 
     def read(self, items: Sequence[Any], into: Reading) -> None:
@@ -57,10 +58,10 @@ class Plain(Single):
                 self, given if given.ndim == 1 and given.dtype.kind != "T" else given.tolist(), into
             )
         else:
-            into.features[self.name] = ArrayFeature(numbers(given, self.name, into))
+            into.features[self.name] = ArrayFeature(numeric_array(given, self.name, into))
 
 
-class Other(Single):
+class ArrowLeaf(OneLeaf):
     """A frame's column or a Python list."""
 
     def read(self, items: Sequence[Any], into: Reading) -> None:
@@ -70,21 +71,23 @@ class Other(Single):
         )
 
 
-class CudfSeries(Single):
+class CudfSeries(OneLeaf):
     """Numbers and lists of them stay on the GPU. Nulls and every other type go through the host."""
 
     def read(self, items: Sequence[Any], into: Reading) -> None:
         series = items[self.at]
         is_list = hasattr(series.dtype, "leaf_type")
         if not series.null_count and not is_list and _is_number(series.dtype):
-            into.features[self.name] = ArrayFeature(numbers(series.values, self.name, into))
+            into.features[self.name] = ArrayFeature(numeric_array(series.values, self.name, into))
             return
         if not series.null_count and is_list and _is_number(series.dtype.element_type):
             leaves, lengths = series.list.leaves, series.list.len()
             # The leaves of a slice may be those of the whole column.
             if not leaves.null_count and lengths.sum() == len(leaves):
-                split = into.split(self.name, len(leaves), None, numbers(lengths.values, self.name, into))
-                into.add(self.name, numbers(leaves.values, self.name, into), split)
+                split = into.split(
+                    self.name, len(leaves), None, numeric_array(lengths.values, self.name, into)
+                )
+                into.add(self.name, numeric_array(leaves.values, self.name, into), split)
                 return
         _through_arrow(self, series, into)
 
@@ -94,7 +97,7 @@ def _is_number(dtype: Any) -> bool:
 
 
 @dataclass(frozen=True)
-class Merlin:
+class MerlinLeaves:
     """`name__values` with `name__offsets`."""
 
     name: str
@@ -106,12 +109,12 @@ class Merlin:
         return [self.name]
 
     def read(self, items: Sequence[Any], into: Reading) -> None:
-        values = numbers(items[self.values_at], self.name, into)
+        values = numeric_array(items[self.values_at], self.name, into)
         offsets = into.importer.take(items[self.offsets_at], self.name)
         into.add(self.name, values, into.split(self.name, len(values), offsets, None))
 
 
-def _through_arrow(source: Single, given: Any, into: Reading) -> None:
+def _through_arrow(reader: OneLeaf, given: Any, into: Reading) -> None:
     try:
         if hasattr(given, "to_arrow"):
             array = given.to_arrow()
@@ -120,21 +123,18 @@ def _through_arrow(source: Single, given: Any, into: Reading) -> None:
         elif isinstance(given, str | bytes | int | float | np.generic | None):  # of a single sample
             array = pa.array([given])
         else:
-            # A float column of pandas has no null but NaN. It counts as one only where nulls are declared.
-            dtype = getattr(given, "dtype", None)
-            has_nan = isinstance(dtype, np.dtype) and dtype.kind == "f"
-            array = pa.array(given, from_pandas=hasattr(given, "iloc") and (source.nullable or not has_nan))
-    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
-        raise UsageError(f"The feature {source.name!r} cannot be read as an array: {error}") from None
+            array = from_pandas(given, reader.nullable) if hasattr(given, "iloc") else pa.array(given)
+    except CONVERSION_ERRORS as error:
+        raise UsageError(f"The feature {reader.name!r} cannot be read as an array: {error}") from None
     if isinstance(array, pa.ChunkedArray):
         array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
 
     is_plain = (pa.types.is_integer(array.type) or pa.types.is_floating(array.type)) and not array.null_count
     if is_plain:
-        into.features[source.name] = ArrayFeature(numbers(flatten(array).values, source.name, into))
+        into.features[reader.name] = ArrayFeature(numeric_array(flatten(array).values, reader.name, into))
         return
     into.importer.seen.append(str(array.type))
-    for shape in shapes_of(pa.schema([(source.name, array.type)])):
+    for shape in shapes_of(pa.schema([(reader.name, array.type)])):
         type = shape.type
         for _ in range(shape.depth):
             type = pa.large_list(type)

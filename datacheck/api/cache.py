@@ -11,37 +11,38 @@ from pathlib import Path
 from types import FunctionType
 from typing import Any
 
-from datacheck.api import Schema, declaration_of
+from datacheck.api.file_watch import FileWatch
+from datacheck.api.schemas import Schema, declaration_of
 from datacheck.errors import UsageError
-from datacheck.integrations.batches.checker import Checker
-from datacheck.integrations.batches.watch import FileWatch
+from datacheck.run.live import BatchChecker
 
 _CHECKERS_KEPT = 16
 
 # Each entry holds its schema, so that the ids in its key are not given to other objects.
-_checkers: dict[tuple[Any, ...], tuple[Checker, Any]] = {}
+_checkers: dict[tuple[Any, ...], tuple[BatchChecker, FileWatch, Any]] = {}
 
 
-def checker_for(schema: Any, model: Any) -> Checker:
+def checker_for(schema: Any, model: Any) -> BatchChecker:
     """The same one for as long as the arguments, and the local files behind them, say the same."""
     try:
         key = _key(schema), _key(model)
     except (pickle.PicklingError, TypeError, AttributeError):
-        return _make(schema, model)
-    if (kept := _checkers.get(key)) and kept[0].watch.is_unchanged():
+        return _make(schema, model)[0]
+    if (kept := _checkers.get(key)) and kept[1].is_unchanged():
         return kept[0]
-    checker = _make(schema, model)
+    checker, watch = _make(schema, model)
     if len(_checkers) >= _CHECKERS_KEPT:
         _checkers.clear()
-    _checkers[key] = checker, schema
+    _checkers[key] = checker, watch, schema
     return checker
 
 
-def _make(schema: Any, model: Any) -> Checker:
+def _make(schema: Any, model: Any) -> tuple[BatchChecker, FileWatch]:
     if schema is None and model is None:
         raise UsageError("Nothing is declared, so nothing could be checked. Pass a schema or a model.")
     declaration = None if schema is None else declaration_of(_detached(schema))
-    return Checker(declaration, FileWatch(schema, declaration, model))
+    watch = FileWatch(schema, declaration, model)
+    return BatchChecker(declaration, watch.add_contract), watch
 
 
 def _detached(given: Any) -> Any:

@@ -17,14 +17,15 @@ import numpy as np
 import polars as pl
 import pyarrow as pa
 
-from datacheck.check import judge
+from datacheck.columns.shape import shapes_of
 from datacheck.errors import missing_extra
 from datacheck.findings import Finding, Severity
+from datacheck.measures import measures_for
 from datacheck.plan.contract import Contract
-from datacheck.plan.plan import Plan, plan_for_schema
+from datacheck.plan.declaring import contract_in_memory
+from datacheck.plan.plan import Plan, make_plan
 from datacheck.rules import Rule
 from datacheck.rules.backend import CpuBackend
-from datacheck.run.contracts import contract_in_memory
 from datacheck.run.frames import validate_table
 from datacheck.run.options import Options
 from datacheck.schema.declaration import Declaration, matches
@@ -167,7 +168,7 @@ class _Frames:
         return contract_in_memory(self._declaration, None, lambda: schema)
 
     def _make_plan(self, schema: pa.Schema) -> Plan:
-        return plan_for_schema(self._contract(schema), schema)
+        return make_plan(self._contract(schema), shapes_of(schema))
 
     def _open(self, data: Any) -> tuple[pl.DataFrame, Plan]:
         frame = data.lazyframe.collect()
@@ -180,7 +181,7 @@ class _Frames:
             names = {name for rule in rules for name in rule.reads}
             columns = plan.view(lambda field: frame.to_series(field).to_arrow(), names)
             passes = np.ones(len(frame), bool)
-            for marks in judge.locate(plan, rules, columns, CpuBackend()) if len(frame) else ():
+            for marks in CpuBackend().locate(rules, columns) if len(frame) else ():
                 passes[marks.rows] = False
             return pl.LazyFrame({"passes": passes})
 
@@ -190,11 +191,14 @@ class _Frames:
         """Raises, as only an exception's words reach pandera's report."""
         frame, plan = self._open(data)
         contract = plan.contract
-        if plan.measures or any(each.spec.rows for each in contract.declarations):
+        findings = [*contract.lint(), *plan.findings]
+        declared = {name: plan.shapes[name] for name in plan.columns}
+        measures = measures_for(contract.declarations, declared, findings, profile=False)
+        if measures or any(each.spec.rows for each in contract.declarations):
             report = validate_table(frame.to_arrow(), contract, Options(device="cpu"), time.perf_counter())
             findings = [Finding(**finding) for finding in report.to_dict()["findings"]]
         else:
-            findings = [contract.excused(finding) for finding in (*contract.lint(), *plan.findings)]
+            findings = [contract.excused(finding) for finding in findings]
         if errors := [finding for finding in findings if finding.severity == "error"]:
             raise ValueError(" ".join(f"{f.code} ({f.column or 'the frame'}): {f.message}" for f in errors))
         return True

@@ -4,78 +4,27 @@ from __future__ import annotations
 
 import threading
 import time
-import warnings
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from typing import Any, TypeVar
 
-from datacheck.adapters.reading import extends_auto, read_declaration
+from datacheck.api.schemas import Schema, declaration_of
 from datacheck.errors import UsageError
 from datacheck.inputs.discovery import discover
 from datacheck.inputs.frames import as_frame
 from datacheck.output.folder import PRIVATE
+from datacheck.plan.declaring import contract_in_memory
 from datacheck.progress import Progress
 from datacheck.report.report import Report
-from datacheck.run.contracts import contract_in_memory, contracts_for_files
+from datacheck.rules.backend import DeviceChoice
+from datacheck.run.contracts import contracts_for_files
 from datacheck.run.dataset import validate_files
-from datacheck.run.engine import Device
-from datacheck.run.frames import validate_table
+from datacheck.run.frames import split_frame, validate_table
 from datacheck.run.options import Options
-from datacheck.run.splitting import split_frame
-from datacheck.schema.declaration import Declaration
-from datacheck.schema.document import to_yaml
 from datacheck.schema.values import Budget
 from datacheck.storage import Pathlike, locate
-from datacheck.text import printable
 
 F = TypeVar("F")
-
-
-class Schema:
-    """A declaration, read and checked once. It also keeps its vocabularies once they are loaded.
-
-    `source` is a path, a URL or a dict: of our schema, or of any declaration that `datacheck import` reads.
-    It may also be a pandera schema. A check of pandera's that has no counterpart here is refused, unless
-    `row_wise` asks to run it as it is.
-    """
-
-    def __init__(
-        self,
-        source: Schema | Pathlike | Mapping[str, Any] | Any,
-        *,
-        filesystem: Any = None,
-        row_wise: bool = False,
-    ) -> None:
-        self._declaration: Declaration = declaration_of(source, filesystem, row_wise=row_wise)
-
-    def to_dict(self) -> dict[str, Any]:
-        """The same declaration as one dict, with what it extends merged in."""
-        if left_out := self._declaration.beyond_keys:
-            warnings.warn(f"No keys express these, so they are left out: {'; '.join(left_out)}", stacklevel=2)
-        return self._declaration.to_dict()
-
-    def to_yaml(self) -> str:
-        left_out = (
-            f"# LEFT OUT, as no keys express it: {printable(each)}\n"
-            for each in self._declaration.beyond_keys
-        )
-        return "".join(left_out) + to_yaml(self._declaration.to_dict())
-
-    def to_pandera(self) -> Any:
-        """A pandera schema for Polars frames that flags the same rows."""
-        from datacheck.integrations.pandera import to_pandera
-
-        return to_pandera(self._declaration)
-
-    def __repr__(self) -> str:
-        return f"<Schema from {self._declaration.source}>"
-
-
-def declaration_of(schema: Any, filesystem: Any = None, *, row_wise: bool = False) -> Declaration:
-    if isinstance(schema, Schema):
-        return schema._declaration
-    declaration = read_declaration(schema, filesystem, row_wise=row_wise)
-    return declaration if extends_auto(declaration) else declaration.checked()
 
 
 def validate(
@@ -86,7 +35,7 @@ def validate(
     out: Pathlike | None = None,
     clean: Pathlike | None = None,
     max_bad: int | str | None = None,
-    device: Device = "auto",
+    device: DeviceChoice = "auto",
     fail_fast: bool = False,
     threads: int | None = None,
     profile: bool = False,
@@ -155,7 +104,7 @@ def validate(
     declaration = None if schema is None else declaration_of(schema, filesystem)
 
     if (frame := as_frame(data)) is None:
-        dataset = discover(data if isinstance(data, list | tuple) else [data], filesystem)
+        dataset = discover(data, filesystem)
         contracts, findings = contracts_for_files(dataset, declaration, model, filesystem)
         return validate_files(dataset, contracts, findings, options, started)
     if clean or resume or executor is not None:
@@ -174,7 +123,7 @@ def split(
     *,
     model: Any = None,
     max_bad: int | str | None = None,
-    device: Device = "auto",
+    device: DeviceChoice = "auto",
     threads: int | None = None,
 ) -> tuple[F, F, Report]:
     """DataFile a frame into its good rows and its bad ones, both in the frame's own type.

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import count
 from typing import Any, Generic, TypeVar
 
+from datacheck.api.cache import checker_for
 from datacheck.errors import ValidationFailed
-from datacheck.integrations.batches.cache import checker_for
 from datacheck.report.report import Report
-from datacheck.run.engine import Device
+from datacheck.rules.backend import DeviceChoice
 
 B = TypeVar("B")
 
@@ -21,7 +21,7 @@ def check_batch(
     *,
     model: Any = None,
     names: Sequence[str | None] | None = None,
-    device: Device = "auto",
+    device: DeviceChoice = "auto",
 ) -> Report:
     """Check one batch, and leave it as it was. Bad data is reported, not raised; one bad row fails it.
 
@@ -45,7 +45,7 @@ def guard(
     *,
     model: Any = None,
     names: Sequence[str | None] | None = None,
-    device: Device = "auto",
+    device: DeviceChoice = "auto",
 ) -> Guarded[B]:
     """The loader's own batches, each checked first. It takes `check_batch`'s arguments.
 
@@ -59,7 +59,12 @@ class Guarded(Generic[B]):
     """Stands in for a loader: it has its length and attributes, and can be iterated as often."""
 
     def __init__(
-        self, loader: Iterable[B], schema: Any, model: Any, names: Sequence[str | None] | None, device: Device
+        self,
+        loader: Iterable[B],
+        schema: Any,
+        model: Any,
+        names: Sequence[str | None] | None,
+        device: DeviceChoice,
     ) -> None:
         self._loader, self._schema, self._model = loader, schema, model
         self._names, self._device = names, device

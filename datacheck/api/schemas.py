@@ -1,0 +1,60 @@
+"""The Python calls for declarations."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from datacheck.adapters.reading import extends_auto, read_declaration
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.document import to_yaml
+from datacheck.storage import Pathlike
+from datacheck.text import printable
+
+
+class Schema:
+    """A declaration, read and checked once. It also keeps its vocabularies once they are loaded.
+
+    `source` is a path, a URL or a dict: of our schema, or of any declaration that `datacheck import` reads.
+    It may also be a pandera schema. A check of pandera's that has no counterpart here is refused, unless
+    `row_wise` asks to run it as it is.
+    """
+
+    def __init__(
+        self,
+        source: Schema | Pathlike | Mapping[str, Any] | Any,
+        *,
+        filesystem: Any = None,
+        row_wise: bool = False,
+    ) -> None:
+        self._declaration: Declaration = declaration_of(source, filesystem, row_wise=row_wise)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The same declaration as one dict, with what it extends merged in."""
+        if left_out := self._declaration.beyond_keys:
+            warnings.warn(f"No keys express these, so they are left out: {'; '.join(left_out)}", stacklevel=2)
+        return self._declaration.to_dict()
+
+    def to_yaml(self) -> str:
+        left_out = (
+            f"# LEFT OUT, as no keys express it: {printable(each)}\n"
+            for each in self._declaration.beyond_keys
+        )
+        return "".join(left_out) + to_yaml(self._declaration.to_dict())
+
+    def to_pandera(self) -> Any:
+        """A pandera schema for Polars frames that flags the same rows."""
+        from datacheck.api.pandera import to_pandera
+
+        return to_pandera(self._declaration)
+
+    def __repr__(self) -> str:
+        return f"<Schema from {self._declaration.source}>"
+
+
+def declaration_of(schema: Any, filesystem: Any = None, *, row_wise: bool = False) -> Declaration:
+    if isinstance(schema, Schema):
+        return schema._declaration
+    declaration = read_declaration(schema, filesystem, row_wise=row_wise)
+    return declaration if extends_auto(declaration) else declaration.checked()

@@ -1,0 +1,67 @@
+"""What stays of a part: its rows less those that were set aside, with the repaired ones mended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.check.repair import Repairer
+from datacheck.columns.arrow import take_rows
+from datacheck.columns.column import NO_ITEMS, Array, Indices
+
+_ROWS_WORTH_A_SLICE = 2_000  # between bad rows; with fewer, copying the good ones is quicker
+
+
+class Cleaner:
+    """Walks the rows that were set aside in step with the part that they came from."""
+
+    def __init__(
+        self,
+        verdicts: Iterator[tuple[Indices, Array]],
+        repairer: Repairer | None,
+        constants: Sequence[pa.Scalar] = (),
+    ) -> None:
+        """`constants` are the values of the part's partition, which a repair may read."""
+        self._verdicts, self._repairer, self._constants = verdicts, repairer, constants
+        self._rows, self._repaired = NO_ITEMS, np.empty(0, bool)
+        self._start = 0
+
+    def next(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
+        """What stays of the part's next rows, in pieces."""
+        rows, repaired = self._among_next(len(batch))
+        if self._repairer and repaired.any():
+            faulty = take_rows(batch, rows[repaired])
+            for value in self._constants:
+                faulty = faulty.append_column("partition", pa.repeat(value, len(faulty)))
+            batch = _spliced(batch, rows[repaired], self._repairer.mend(faulty).columns[: batch.num_columns])
+        return without(batch, rows[~repaired])
+
+    def _among_next(self, count: int) -> tuple[Indices, Array]:
+        """Which of the next rows were set aside, and whether each was repaired."""
+        start, self._start = self._start, self._start + count
+        while not (len(self._rows) and self._rows[-1] >= self._start) and (
+            more := next(self._verdicts, None)
+        ):
+            self._rows, self._repaired = np.append(self._rows, more[0]), np.append(self._repaired, more[1])
+        here = int(np.searchsorted(self._rows, self._start))
+        rows, self._rows = self._rows[:here], self._rows[here:]
+        repaired, self._repaired = self._repaired[:here], self._repaired[here:]
+        return rows - start, repaired
+
+
+def without(batch: pa.RecordBatch, rows: Indices) -> list[pa.RecordBatch]:
+    if len(rows) * _ROWS_WORTH_A_SLICE <= len(batch):
+        edges = [-1, *rows.tolist(), len(batch)]
+        return [batch[after + 1 : before] for after, before in pairwise(edges) if after + 1 < before]
+    keep = np.ones(len(batch), bool)
+    keep[rows] = False
+    return [take_rows(batch, np.flatnonzero(keep))]
+
+
+def _spliced(batch: pa.RecordBatch, rows: Indices, replacements: list[pa.Array]) -> pa.RecordBatch:
+    sources = np.arange(len(batch))
+    sources[rows] = len(batch) + np.arange(len(rows))
+    return take_rows(pa.concat_batches([batch, pa.record_batch(replacements, schema=batch.schema)]), sources)

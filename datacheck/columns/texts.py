@@ -1,0 +1,48 @@
+"""A column's values as the text that reports and quarantine show."""
+
+from __future__ import annotations
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.columns.arrays import from_numpy
+from datacheck.columns.column import Array, Column, Indices
+from datacheck.columns.shape import is_text
+
+_NEIGHBOURS = 6
+
+
+def elements_around(column: Column, row: int, position: int) -> tuple[tuple[str | None, ...], int]:
+    """The elements near a position in a row's list, and the position of the first."""
+    if column.depth != 1:
+        return (), 0
+    start, stop = map(int, column.offsets[0][row : row + 2])
+    first = max(0, position - _NEIGHBOURS)
+    items = np.arange(start + first, min(stop, start + first + 2 * _NEIGHBOURS + 1))
+    nulls = None if column.valid[-1] is None else ~column.valid[-1][items]
+    try:
+        return tuple(text and text[:80] for text in values_as_text(column, items, nulls).to_pylist()), first
+    except pa.ArrowNotImplementedError:  # structs, say, which have no text form
+        return (), 0
+
+
+def values_as_text(column: Column, items: Indices, nulls: Array | None = None) -> pa.Array:
+    if not len(column.values):
+        return pa.nulls(len(items), pa.string())
+    if isinstance(column.values, np.ndarray):
+        return numbers_as_text(column.values.take(items, mode="clip"), nulls)
+    values = column.values.take(from_numpy(items, nulls))
+    try:
+        return (values.cast(pa.large_binary()) if is_text(values.type) else values).cast(pa.string())
+    except pa.ArrowInvalid:  # bytes that are no text
+        return pa.array(
+            [
+                raw and raw.decode(errors="backslashreplace")
+                for raw in values.cast(pa.large_binary()).to_pylist()
+            ],
+            pa.string(),
+        )
+
+
+def numbers_as_text(numbers: Array, nulls: Array | None = None) -> pa.Array:
+    return from_numpy(numbers, nulls).cast(pa.string())

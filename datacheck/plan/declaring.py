@@ -1,0 +1,53 @@
+"""From the arguments to a contract: the schema, a Merlin schema beneath it, and the trainer's declaration."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+
+from datacheck.adapters import merlin
+from datacheck.adapters.reading import extends_auto
+from datacheck.adapters.trainers import declare_trainer
+from datacheck.adapters.trainers.facts import Facts
+from datacheck.errors import UsageError
+from datacheck.plan.contract import Contract
+from datacheck.schema.declaration import Declaration
+from datacheck.storage import Location
+
+HOW_TO_GET_A_SCHEMA = "Pass one with --schema; `datacheck infer DATA` drafts one."
+
+
+def contract_in_memory(
+    given: Declaration | None, model: Any, columns: Callable[[], pa.Schema | None], filesystem: Any = None
+) -> Contract:
+    """For a frame or a batch, or for no data at all. `columns` is called only if a trainer needs them."""
+    if given is None and model is None:
+        raise UsageError(f"Nothing is declared, so nothing could be checked. {HOW_TO_GET_A_SCHEMA}")
+    if given and extends_auto(given):
+        raise UsageError(
+            f"{given.source}: `extends: auto` needs data in files. Give the Merlin schema's path instead."
+        )
+    schema = over_merlin(given, None)
+    return make_contract(schema, model, lambda: Facts(schema, columns()), filesystem)
+
+
+def over_merlin(given: Declaration | None, file: Location | None) -> Declaration:
+    if file is None:
+        return given or Declaration.parse({}, "the schema")
+    return (given.extending(merlin.read(file)) if given else merlin.read(file)).checked()
+
+
+def make_contract(schema: Declaration, model: Any, facts: Callable[[], Facts], filesystem: Any) -> Contract:
+    has_trainer = model is not None or bool(schema.spec.model)
+    contract = Contract(schema, declare_trainer(model, facts(), filesystem) if has_trainer else None)
+    if not any(
+        each.names or each.patterns or each.checks or each.beyond_keys or each.findings or each.spec.rows
+        for each in contract.declarations
+    ):
+        raise UsageError(
+            f"{contract.declarations[-1].source} declares no column, so nothing could be checked. "
+            "`datacheck infer DATA` drafts a schema."
+        )
+    return contract

@@ -1,0 +1,25 @@
+"""`dtype` and `expected_dtype`. The stored type alone decides them, so they give findings and mark no row."""
+
+from __future__ import annotations
+
+from datacheck.columns.shape import type_name
+from datacheck.findings import Finding
+from datacheck.rules.binding import Binding
+
+
+def bind(column: Binding) -> None:
+    if not column.has_values:
+        return
+    spec, stored = column.spec, type_name(column.shape.type)
+    # A folder's name has no width, but it is either a number or not.
+    is_judged = column.is_stored or stored == "string"
+    if is_judged and spec.dtype and stored not in spec.dtype:
+        column.wrong_type(f"{column.source} needs {' or '.join(spec.dtype)}")
+    elif column.is_stored and spec.expected_dtype and stored not in spec.expected_dtype:
+        # Where both int32 and uint32 are expected, naming the first is enough.
+        expected = [name for name in spec.expected_dtype if name[1:] not in spec.expected_dtype]
+        message = (
+            f"It is declared as {' or '.join(expected)} but stored as {stored}. "
+            "Its values are checked as stored."
+        )
+        column.findings.append(Finding.warning("ambiguous_declaration", message, column=column.shape.name))

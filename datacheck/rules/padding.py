@@ -1,0 +1,94 @@
+"""`padding`: on which side it stands, and how many real ids there are beside it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.columns import compute as pc
+from datacheck.columns import numbers
+from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
+from datacheck.columns.lists import ancestors, elements_of, sum_lists
+from datacheck.columns.shape import is_text, number_type
+from datacheck.columns.texts import numbers_as_text
+from datacheck.rules.base import Marks, Rule, marked
+from datacheck.rules.binding import Binding
+from datacheck.rules.lengths import Length
+
+
+@dataclass(frozen=True)
+class EnoughIds(Rule):
+    """Marks innermost lists with fewer than `least` elements that are not `padding` (a null is not)."""
+
+    padding: int | float | str
+    least: int
+
+    def offenders(self, columns: Columns) -> Indices:
+        column = columns[self.column]
+        return marked(self._ids_in_each_list(column) < self.least, column.valid[self.depth])
+
+    def texts(self, marks: Marks, columns: Columns) -> pa.Array:
+        return numbers_as_text(self._ids_in_each_list(columns[self.column])[marks.items])
+
+    def _ids_in_each_list(self, column: Column) -> Indices:
+        return sum_lists(~is_padding(column, self.padding), column.offsets[-1])
+
+
+@dataclass(frozen=True)
+class PaddingSide(Rule):
+    """Marks padding with a real id after it (`right`) or before it (`left`) in its innermost list."""
+
+    padding: int | float | str
+    side: Literal["left", "right"]
+
+    def offenders(self, columns: Columns) -> Indices:
+        column = columns[self.column]
+        padding, valid = is_padding(column, self.padding), column.valid[-1]
+        if not len(suspects := self._suspect_lists(column, padding)):
+            return NO_ITEMS
+        items, bounds = elements_of(column.offsets[-1], suspects)
+        is_id = ~padding[items] if valid is None else ~padding[items] & valid[items]
+        # Padding is in its place if no id stands between it and the padded end of its list.
+        ids_before = np.append(0, np.cumsum(is_id))
+        ids_before_the_end = ids_before[bounds[1:] if self.side == "right" else bounds[:-1]]
+        has_id_between = ids_before[:-1] != np.repeat(ids_before_the_end, np.diff(bounds))
+        misplaced: Indices = items[padding[items] & has_id_between]
+        return misplaced
+
+    def _suspect_lists(self, column: Column, padding: Array) -> Indices:
+        """Those where padding has something else on its outer side. This quickly rules out most lists."""
+        turns = np.zeros(len(padding) + 1, bool)
+        (np.greater if self.side == "right" else np.less)(padding[:-1], padding[1:], out=turns[1:-1])
+        turns[column.offsets[-1]] = False
+        return np.unique(ancestors(column, np.flatnonzero(turns), column.depth, column.depth - 1))
+
+
+def is_padding(column: Column, padding: float | str) -> Array:
+    if isinstance(padding, str):
+        return np.asarray(pc.equal(column.values, pa.scalar(padding, column.values.type)).fill_null(False))
+    equal = column.values == padding
+    return equal if column.valid[-1] is None else equal & column.valid[-1]
+
+
+def bind(column: Binding) -> None:
+    padding, depth, dtype = column.spec.padding, column.shape.depth, number_type(column.shape.type)
+    if not (padding and (padding.side or padding.min_ids) and column.has_values):
+        return
+    is_comparable = is_text(column.shape.type) or (dtype is not None and isinstance(padding.id, int))
+    if not depth or not is_comparable:
+        column.wrong_type(f"`padding` needs a list that can hold {padding.id!r}")
+        return
+    assert padding.id is not None
+    held = (str(padding.id),) if dtype is None else numbers.values_in(dtype, [padding.id])
+    if padding.side and held:
+        words = f"padding {padding.id!r} on the {padding.side}"
+        column.add(PaddingSide, "misplaced_padding", depth, words, padding=held[0], side=padding.side)
+    if padding.min_ids:
+        words = f"at least {padding.min_ids} ids that are not padding"
+        if held:
+            column.add(EnoughIds, "too_short", depth - 1, words, padding=held[0], least=padding.min_ids)
+        else:  # the type cannot hold the padding, so every element is an id
+            column.add(Length, "too_short", depth - 1, words, low=padding.min_ids)

@@ -1,0 +1,103 @@
+"""A run over one live batch. It happens at every training step, so all that can be kept is kept."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Any, Literal
+
+from datacheck.check.result import Result
+from datacheck.check.scanner import Scanner
+from datacheck.findings import Finding
+from datacheck.inputs.live.leaves import Leaves
+from datacheck.inputs.live.part import BatchLayout, LivePart
+from datacheck.plan.contract import Contract
+from datacheck.report.report import Report
+from datacheck.rules.backend import CpuBackend, DeviceChoice, check_device
+from datacheck.run.verdict import Verdict
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.values import Budget
+
+_NAMINGS_KEPT, _TYPINGS_KEPT = 32, 8
+
+
+class BatchChecker:
+    """One declaration, and the layouts of batch that it has met.
+
+    Safe to use from several threads. It keeps neither a batch nor the model alive.
+    """
+
+    def __init__(self, declaration: Declaration | None, on_contract: Callable[[Contract], None]) -> None:
+        self._declaration, self._on_contract = declaration, on_contract
+        self._layouts: dict[tuple[Any, ...], list[tuple[BatchLayout, Scanner]]] = {}
+
+    def check(
+        self,
+        batch: Any,
+        model: Any,
+        names: Sequence[str | None] | None,
+        device: DeviceChoice,
+        number: int | None = None,
+    ) -> BatchReport:
+        started = time.perf_counter()
+        check_device(device)
+        layout, scanner, part = self._read(Leaves(batch, names), model, device)
+        result = scanner.scan_group(part, 0)
+        return BatchReport(layout, result, part.reading.findings, number, time.perf_counter() - started)
+
+    def _read(
+        self, leaves: Leaves, model: Any, device: DeviceChoice
+    ) -> tuple[BatchLayout, Scanner, LivePart]:
+        known = self._layouts.get(key := leaves.key(), [])
+        for layout, scanner in known:
+            if part := layout.read(leaves, device):
+                return layout, scanner, part
+        layout = BatchLayout(self._declaration, model, leaves, device)
+        part = layout.read(leaves, device)
+        assert part is not None
+        scanner = Scanner(layout.plan, part, CpuBackend(), measure=False)
+        self._on_contract(layout.plan.contract)
+        if len(self._layouts) >= _NAMINGS_KEPT:
+            self._layouts.clear()
+        self._layouts[key] = [(layout, scanner), *known][:_TYPINGS_KEPT]
+        return layout, scanner, part
+
+
+class BatchReport(Report):
+    """It holds none of the batch's arrays, and its document is written only if someone reads it."""
+
+    _out = None
+
+    def __init__(
+        self, layout: BatchLayout, result: Result, findings: list[Finding], number: int | None, seconds: float
+    ) -> None:
+        self._layout, self._result, self._findings = layout, result, layout.findings + findings
+        self._number, self._seconds = number, seconds
+
+    @property
+    def status(self) -> Literal["passed", "failed"]:
+        has_errors = self._findings and any(finding.severity == "error" for finding in self._findings)
+        return "failed" if self._result.bad or has_errors else "passed"
+
+    @property
+    def has_remarks(self) -> bool:
+        return bool(self._findings or self._result.tallies)
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:  # type: ignore[override]
+        plan, result = self._layout.plan, self._result
+        result.rows = max(result.rows, result.bad)  # A broken batch may have no rows to speak of.
+        # One bad id ends the job, so the data set's budget does not apply, and no gate is meant for a batch.
+        verdict = Verdict([plan.contract], Budget(), self._findings)
+        verdict.conclude(result, plan.types, is_whole=False)
+        run = {"device": self._layout.device, "seconds": round(self._seconds, 6)}
+        document = verdict.document(run if self._number is None else run | {"batch": self._number})
+        document["budget"] |= {"exceeded": [], "needed": None}
+        return document
+
+    def __str__(self) -> str:
+        return ("" if self._number is None else f"Batch {self._number}: ") + super().__str__()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Report, (self._document,)
