@@ -8,12 +8,14 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from datacheck._version import __version__
-from datacheck.errors import DatacheckError, RetryableError, SchemaError, UsageError, ValidationFailed
+from datacheck.errors import DatacheckError, RetryableError, SchemaError, UsageError
 
 if TYPE_CHECKING:
-    from datacheck.api import Schema, split, validate
     from datacheck.api.batches import check_batch, guard
-    from datacheck.report.report import Report
+    from datacheck.api.comparing import compare
+    from datacheck.api.schemas import Schema, infer_schema, lint
+    from datacheck.api.validation import split, validate
+    from datacheck.report.report import Report, ValidationFailed
 
 __all__ = [
     "DatacheckError",
@@ -25,14 +27,19 @@ __all__ = [
     "ValidationFailed",
     "__version__",
     "check_batch",
+    "compare",
     "guard",
+    "infer_schema",
+    "lint",
     "split",
     "validate",
 ]
 
 _HOMES = {
-    "Report": "report.report",
-    **dict.fromkeys(("Schema", "split", "validate"), "api"),
+    **dict.fromkeys(("Report", "ValidationFailed"), "report.report"),
+    **dict.fromkeys(("Schema", "infer_schema", "lint"), "api.schemas"),
+    **dict.fromkeys(("split", "validate"), "api.validation"),
+    "compare": "api.comparing",
     **dict.fromkeys(("check_batch", "guard"), "api.batches"),
 }
 

@@ -4,10 +4,6 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from datacheck.report.report import Report
 
 
 class DatacheckError(Exception):
@@ -28,19 +24,6 @@ class RetryableError(DatacheckError):
     """The run could not finish for storage, disk, device or cluster trouble. Trying again may help."""
 
     exit_status = 3
-
-
-class ValidationFailed(DatacheckError):
-    """The data or its declaration is at fault; `report` says how."""
-
-    exit_status = 1
-
-    def __init__(self, report: Report) -> None:
-        super().__init__(report)
-        self.report = report
-
-    def __str__(self) -> str:
-        return str(self.report)
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

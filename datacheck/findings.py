@@ -44,6 +44,29 @@ Code = Literal[
     "ambiguous_declaration",
 ]
 
+# A likely cause. Violations and findings that share one are told once.
+Cause = Literal[
+    "cast_nan",
+    "undeclared_padding",
+    "off_by_one",
+    "counted_from_zero",
+    "signed_ids",
+    "single_table",
+    "another_run",
+    "log_of_zero",
+    "missing_ids",
+    "really_lengths",
+    "other_convention",
+    "absent_column",
+    "declared_dtype",
+    "sizes_differ",
+    "file_gone",
+]
+
+# For these, an example's value is a length and not an element.
+SHOWN_AS_LENGTH: frozenset[Reason] = frozenset({"too_short", "too_long", "length_mismatch"})
+SHOWN_AS_NULL: frozenset[Reason] = frozenset({"null_value", "null_element"})
+
 # These mean that something was not scanned, so `warn` cannot excuse them.
 NOT_SCANNED: frozenset[Code] = frozenset({"unreadable_file", "missing_column", "wrong_type", "empty_dataset"})
 
@@ -57,18 +80,31 @@ class Finding:
     file: str | None
     column: str | None
     message: str
+    cause: Cause | None = None
 
     @classmethod
     def error(
-        cls, code: Code, message: str, *, file: str | None = None, column: str | None = None
+        cls,
+        code: Code,
+        message: str,
+        *,
+        file: str | None = None,
+        column: str | None = None,
+        cause: Cause | None = None,
     ) -> Finding:
-        return cls(code, "error", file, column, message)
+        return cls(code, "error", file, column, message, cause)
 
     @classmethod
     def warning(
-        cls, code: Code, message: str, *, file: str | None = None, column: str | None = None
+        cls,
+        code: Code,
+        message: str,
+        *,
+        file: str | None = None,
+        column: str | None = None,
+        cause: Cause | None = None,
     ) -> Finding:
-        return cls(code, "warning", file, column, message)
+        return cls(code, "warning", file, column, message, cause)
 
     def sort_key(self) -> tuple[str, ...]:
         return self.severity, self.code, self.column or "", self.file or "", self.message

@@ -28,7 +28,9 @@ def need_program(name):
 
 def shared_data(path):
     """Third-party samples, which may not be redistributed and so live beside the checkout."""
-    found = ROOT.parent / "shared" / "data" / path
-    if not found.exists():
-        pytest.skip(f"the sample data {path} is not beside this checkout", allow_module_level=True)
-    return found
+    folder = ROOT.parent / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the sample data is not beside this checkout", allow_module_level=True)
+    if not (folder / path).exists():
+        pytest.fail(f"the sample data lacks {path}", pytrace=False)
+    return folder / path

@@ -15,7 +15,7 @@ from functools import cached_property
 from typing import Any
 
 from datacheck.errors import SchemaError
-from datacheck.findings import Finding
+from datacheck.findings import Cause, Finding
 from datacheck.schema.categorify import Categories, UniqueFile, read_unique_file
 from datacheck.schema.declaration import Declaration, Keys
 from datacheck.schema.document import parse_document, read_text
@@ -83,7 +83,12 @@ def declare(document: Any, location: Location) -> Declaration:
             columns[feature.name] = reader.column(feature)
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise SchemaError(f"{location}: feature {index + 1} is malformed: {error}") from None
-    known = {"findings": tuple(reader.findings), "notes": reader.notes, "categories": reader.categories}
+    known = {
+        "findings": tuple(reader.findings),
+        "notes": reader.notes,
+        "causes": reader.causes,
+        "categories": reader.categories,
+    }
     return Declaration.parse(
         {"columns": columns}, str(location), location.parent, merlin_file=location, **known
     )
@@ -150,6 +155,7 @@ class _MerlinReader:
     location: Location
     findings: list[Finding] = field(default_factory=list)
     notes: dict[tuple[str, str], str] = field(default_factory=dict)
+    causes: dict[tuple[str, str], Cause] = field(default_factory=dict)
     categories: dict[str, Categories] = field(default_factory=dict)
 
     def column(self, feature: _MerlinFeature) -> Keys:
@@ -196,6 +202,7 @@ class _MerlinReader:
                 f"Its domain gives a table of {by_domain:,} rows and its cardinality one of "
                 f"{by_cardinality:,}. "
                 "Trainers use either, so the smaller holds.",
+                "sizes_differ",
             )
         if name == f"{domain.get('name')}-count":
             self.notes[name, "out_of_vocabulary"] = (
@@ -220,13 +227,14 @@ class _MerlinReader:
             return start_index + unique.rows + buckets if unique else None
         self.categories[feature.name] = categories = Categories.since_23_06(file, buckets or 1)
         if unique and unique.start > categories.first:
-            cause = (
+            note = (
                 "The likely cause is Categorify's single_table=True, "
                 "which shifts the ids but not the schema: "
                 f"the category file numbers this column {unique.start}..{unique.start + unique.rows - 1}."
             )
-            self.notes[feature.name, "out_of_vocabulary"] = cause
-            self._warn(feature.name, cause)
+            self.notes[feature.name, "out_of_vocabulary"] = note
+            self.causes[feature.name, "out_of_vocabulary"] = "single_table"
+            self._warn(feature.name, note, "single_table")
         return unique.start + unique.rows if unique else None
 
     def _unique_file(self, feature: _MerlinFeature) -> tuple[Location | None, UniqueFile | None]:
@@ -257,5 +265,5 @@ class _MerlinReader:
             note = "If ValueCount recorded this limit, it is only what was seen while fitting."
             self.notes[name, "too_short"] = self.notes[name, "too_long"] = note
 
-    def _warn(self, column: str, message: str) -> None:
-        self.findings.append(Finding.warning("ambiguous_declaration", message, column=column))
+    def _warn(self, column: str, message: str, cause: Cause | None = None) -> None:
+        self.findings.append(Finding.warning("ambiguous_declaration", message, column=column, cause=cause))

@@ -8,8 +8,7 @@ from itertools import count
 from typing import Any, Generic, TypeVar
 
 from datacheck.api.cache import checker_for
-from datacheck.errors import ValidationFailed
-from datacheck.report.report import Report
+from datacheck.report.report import Report, ValidationFailed
 from datacheck.rules.backend import DeviceChoice
 
 B = TypeVar("B")

@@ -19,7 +19,7 @@ import pyarrow as pa
 
 from datacheck.columns.shape import shapes_of
 from datacheck.errors import missing_extra
-from datacheck.findings import Finding, Severity
+from datacheck.findings import Severity
 from datacheck.measures import measures_for
 from datacheck.plan.contract import Contract
 from datacheck.plan.declaring import contract_in_memory
@@ -196,7 +196,7 @@ class _Frames:
         measures = measures_for(contract.declarations, declared, findings, profile=False)
         if measures or any(each.spec.rows for each in contract.declarations):
             report = validate_table(frame.to_arrow(), contract, Options(device="cpu"), time.perf_counter())
-            findings = [Finding(**finding) for finding in report.to_dict()["findings"]]
+            findings = report.findings
         else:
             findings = [contract.excused(finding) for finding in findings]
         if errors := [finding for finding in findings if finding.severity == "error"]:

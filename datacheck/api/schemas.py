@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from datacheck.adapters.reading import extends_auto, read_declaration
+from datacheck.report.report import Report
 from datacheck.schema.declaration import Declaration
-from datacheck.schema.document import to_yaml
+from datacheck.schema.document import parse_document, to_yaml
 from datacheck.storage import Pathlike
 from datacheck.text import printable
 
@@ -20,6 +21,8 @@ class Schema:
     It may also be a pandera schema. A check of pandera's that has no counterpart here is refused, unless
     `row_wise` asks to run it as it is.
     """
+
+    _draft: str | None = None  # the commented YAML of `infer_schema`
 
     def __init__(
         self,
@@ -37,6 +40,8 @@ class Schema:
         return self._declaration.to_dict()
 
     def to_yaml(self) -> str:
+        if self._draft:
+            return self._draft
         left_out = (
             f"# LEFT OUT, as no keys express it: {printable(each)}\n"
             for each in self._declaration.beyond_keys
@@ -58,3 +63,29 @@ def declaration_of(schema: Any, filesystem: Any = None, *, row_wise: bool = Fals
         return schema._declaration
     declaration = read_declaration(schema, filesystem, row_wise=row_wise)
     return declaration if extends_auto(declaration) else declaration.checked()
+
+
+def infer_schema(data: Any, *, filesystem: Any = None) -> Schema:
+    """A first schema that this data passes. `data` is anything that `validate` takes.
+
+    Sizes and lengths taken from data are lower bounds. `to_yaml` gives the draft with its comments.
+    """
+    from datacheck.drafting import draft_schema
+
+    draft = draft_schema(data, filesystem=filesystem)
+    schema = Schema(parse_document(draft, "the drafted schema"))
+    schema._draft = draft
+    return schema
+
+
+def lint(
+    schema: Schema | Pathlike | Mapping[str, Any] | Any, *, model: Any = None, filesystem: Any = None
+) -> Report:
+    """Run the checks that need no data. The report has findings, and no rows.
+
+    Raises:
+        SchemaError: The declaration is malformed.
+    """
+    from datacheck.run.linting import lint_report
+
+    return lint_report(declaration_of(schema, filesystem), model, filesystem)

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from datacheck.check.rejects import VIOLATION, annotate
 from datacheck.check.repair import Repairer
-from datacheck.check.result import EXAMPLES, Example, Result, Tally
+from datacheck.check.result import EXAMPLES, Offender, Result, Tally
 from datacheck.columns.arrays import from_numpy, text_scalar
 from datacheck.columns.column import NO_ITEMS, Columns, Indices
 from datacheck.columns.texts import elements_around
@@ -82,7 +82,7 @@ def _tally_of(fault: Fault, file: str | None, first_row: int) -> Tally:
     count = len(fault.rows)
     tally = Tally(fault.column, fault.reason, fault.severity, fault.declared, count, count, hint=fault.hint)
     for row, value in zip(fault.rows[:EXAMPLES].tolist(), fault.values, strict=False):
-        tally.examples.append(Example(file, first_row + row, None, None if value is None else str(value)))
+        tally.examples.append(Offender(file, first_row + row, None, None if value is None else str(value)))
     return tally
 
 
@@ -154,7 +154,7 @@ class Breach:
         for row, entry in zip(self.rows[:EXAMPLES].tolist(), entries.to_pylist(), strict=True):
             column = None if rule.reason == "check" else self.columns[rule.column]
             nearby = elements_around(column, row, entry["position"] or 0) if column else ((), 0)
-            tally.examples.append(Example(file, first_row + row, entry["position"], entry["value"], *nearby))
+            tally.examples.append(Offender(file, first_row + row, entry["position"], entry["value"], *nearby))
         for marks in self.marks:
             tally.evidence.add(marks.rule.evidence(marks, self.columns))
         return tally

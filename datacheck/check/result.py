@@ -14,7 +14,7 @@ EXAMPLES = 5
 
 
 @dataclass(frozen=True)
-class Example:
+class Offender:
     file: str | None
     row: int
     position: int | None
@@ -34,7 +34,7 @@ class Tally:
     rows: int = 0
     values: int = 0
     repaired: int = 0
-    examples: list[Example] = field(default_factory=list)
+    examples: list[Offender] = field(default_factory=list)
     evidence: Evidence = field(default_factory=Evidence)
     hint: str = ""  # from the part itself, where it knows the likely cause
 

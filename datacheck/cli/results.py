@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable
 from itertools import islice
 from typing import Annotated, Any
 
-from typer import Argument, BadParameter, Exit, Option
+from typer import Argument, Exit, Option
 
 from datacheck.cli.validate import AsJson
 
@@ -49,7 +48,7 @@ def show(
     for row in islice(rows, _ROWS_ON_A_SCREEN if limit is None else limit or None):
         console.show(Styled(describe_row(row, whole=whole), "\n"))
         shown += 1
-    console.show(closing_line(report._document, wanted, shown, has_more=next(rows, None) is not None))
+    console.show(closing_line(report._contents, wanted, shown, has_more=next(rows, None) is not None))
 
 
 def _print_array(rows: Iterable[Any]) -> None:
@@ -60,36 +59,29 @@ def _print_array(rows: Iterable[Any]) -> None:
     print("\n]")
 
 
-def _share(text: str) -> float:
-    given = re.fullmatch(r"\s*(\d+\.?\d*|\.\d+)\s*(%?)\s*", text)
-    if given and (given[2] or float(given[1]) < 1):  # a bare 1 could be meant as 1% or as 100%
-        return float(given[1] + "e-2" * bool(given[2]))
-    raise BadParameter(f"{text!r} is not a share, such as 5% or 0.05.")
-
-
 def _threshold(of: str) -> Any:
-    return Option(parser=_share, metavar="5%", help=of)
+    return Option(metavar="5%", help=of)
 
 
 def compare(
     out_a: Annotated[str, Argument(metavar="OUT_A", help=_RUN)],
     out_b: Annotated[str, Argument(metavar="OUT_B", help="The same, of the later run.")],
-    max_rows_change: Annotated[float | None, _threshold("Of the row count, relative to OUT_A.")] = None,
-    max_bad_increase: Annotated[float | None, _threshold("Of the share of bad rows, in points.")] = None,
+    max_rows_change: Annotated[str | None, _threshold("Of the row count, relative to OUT_A.")] = None,
+    max_bad_increase: Annotated[str | None, _threshold("Of the share of bad rows, in points.")] = None,
     same_vocabularies: Annotated[
         bool, Option("--same-vocabularies", help="No vocabulary or category file may differ.")
     ] = False,
     max_unseen_increase: Annotated[
-        float | None, _threshold("Of any column's share of unseen ids, in points. Needs profiles.")
+        str | None, _threshold("Of any column's share of unseen ids, in points. Needs profiles.")
     ] = None,
     max_coverage_change: Annotated[
-        float | None, _threshold("Of any vocabulary's coverage, in points. Needs profiles.")
+        str | None, _threshold("Of any vocabulary's coverage, in points. Needs profiles.")
     ] = None,
     max_length_change: Annotated[
-        float | None, _threshold("Of any column's mean length, relative to OUT_A. Needs profiles.")
+        str | None, _threshold("Of any column's mean length, relative to OUT_A. Needs profiles.")
     ] = None,
     max_top_shift: Annotated[
-        float | None, _threshold("The values that moved to or from a column's frequent ids. Needs profiles.")
+        str | None, _threshold("The values that moved to or from a column's frequent ids. Needs profiles.")
     ] = None,
     whole: Annotated[bool, Option("--all", help="Every change, not only the largest of each kind.")] = False,
     as_json: AsJson = False,
@@ -98,26 +90,23 @@ def compare(
 
     Exit status: 0 within the thresholds, 1 one is exceeded, 2 could not compare.
     """
+    from datacheck.api import comparing
     from datacheck.cli import console
-    from datacheck.report import comparison
-    from datacheck.report.comparison_text import describe
-    from datacheck.report.report import Report
+    from datacheck.report.comparison_text import describe_comparison
 
-    limits = {
-        "rows": max_rows_change,
-        "bad_share": max_bad_increase,
-        "vocabulary": 0.0 if same_vocabularies else None,
-        "unseen_share": max_unseen_increase,
-        "coverage": max_coverage_change,
-        "mean_length": max_length_change,
-        "frequent_ids": max_top_shift,
-    }
-    a, b = (Report.load(out)._document for out in (out_a, out_b))
-    result = comparison.compare(
-        a, b, {measure: limit for measure, limit in limits.items() if limit is not None}
+    result = comparing.compare(
+        out_a,
+        out_b,
+        max_rows_change=max_rows_change,
+        max_bad_increase=max_bad_increase,
+        same_vocabularies=same_vocabularies,
+        max_unseen_increase=max_unseen_increase,
+        max_coverage_change=max_coverage_change,
+        max_length_change=max_length_change,
+        max_top_shift=max_top_shift,
     )
     if as_json:
-        print(json.dumps(result, indent=1))
+        print(json.dumps(result.to_dict(), indent=1))
     else:
-        console.show(describe(result, [out_a, out_b], whole=whole))
-    raise Exit(1 if result["exceeded"] else 0)
+        console.show(describe_comparison(result, [out_a, out_b], whole=whole))
+    raise Exit(0 if result.ok else 1)

@@ -78,7 +78,7 @@ def validate(
     else:
         from datacheck.report.terminal import summary
 
-        show(summary(report._document))
+        show(summary(report._contents))
     raise Exit(0 if report.ok else 1)
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import posixpath
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
 from datacheck.check.result import Result, Tally
+from datacheck.findings import Cause, Reason
 from datacheck.plan.contract import Contract
 from datacheck.rules.evidence import Sign
 from datacheck.schema.document import to_yaml
@@ -28,20 +29,18 @@ class Context:
     file_rows: Mapping[str, int]
 
 
-def hint(tally: Tally, context: Context) -> str | None:
-    """The likeliest cause, where the rows lie, and what the adapters know, such as a trainer's reaction."""
-    notes = list(
-        dict.fromkeys(
-            note for contract in context.contracts for note in contract.notes(tally.column, tally.reason)
-        )
-    )
-    is_explained = any("likely cause" in note for note in notes)
-    causes = (sentence for cause in _CAUSES.get(tally.reason, ()) if (sentence := cause(tally, context)))
-    cause = None if is_explained else next(causes, None)
+def diagnose(tally: Tally, context: Context) -> tuple[Cause | None, str | None]:
+    """The likeliest cause, and a hint: that cause, where the rows lie, and what the adapters know."""
+    contracts, key = context.contracts, (tally.column, tally.reason)
+    notes = dict.fromkeys(note for contract in contracts for note in contract.notes(*key))
+    cause, sentence = next(filter(None, (contract.known_cause(*key) for contract in contracts)), None), None
+    if cause is None:
+        guesses = ((cause, guess(tally, context)) for cause, guess in _GUESSES.get(tally.reason, {}).items())
+        cause, sentence = next((pair for pair in guesses if pair[1]), (None, None))
     if place := _place(tally, context):
-        guess = "" if cause or is_explained else ": likely something went wrong in writing it"
-        place = f"All these rows are in {place}{guess}."
-    return " ".join(filter(None, [tally.hint, cause, place, *notes])) or None
+        suspicion = "" if cause or sentence else ": likely something went wrong in writing it"
+        place = f"All these rows are in {place}{suspicion}."
+    return cause, " ".join(filter(None, [tally.hint, sentence, place, *notes])) or None
 
 
 def _all_show(tally: Tally, sign: Sign) -> bool:
@@ -84,13 +83,15 @@ def _undeclared_padding(tally: Tally, context: Context) -> str | None:
     is_telling = (number is not None and number <= 0) or (tally.rows >= _ENOUGH and size is None)
     if tally.values == tally.rows and not (is_telling and len(sides) == 1):
         return None
-    line = to_yaml({"padding": {"id": padding, "side": sides[0]}, "allow": [padding]}, inline=True).strip()[
-        1:-1
-    ]
-    cure = f"Declare `{line}`."
-    if is_id:
-        otherwise = f"a size of {size} would fit" if size else "pad with an id that the table has"
+    keys = {"padding": {"id": padding, "side": sides[0]}, "allow": [padding]}
+    line = to_yaml(keys, inline=True).strip().removeprefix("{").removesuffix("}")
+    otherwise = f"a size of {size} would fit" if size else "pad with an id that the table has"
+    if not is_id:
+        cure = f"Declare `{line}`."
+    elif all(contract.may_allow(tally.column) for contract in context.contracts):
         cure = f"If the trainer never looks it up, declare `{line}`; otherwise {otherwise}."
+    else:
+        cure = "The trainer looks up padding too, so pad with an id that its table has."
     end = "end" if sides[0] == "right" else "start"
     return f"Every bad value is {padding!r}, at the {end} of its list: likely undeclared padding. {cure}"
 
@@ -110,7 +111,12 @@ def _off_by_one(tally: Tally, context: Context) -> str | None:
             f"Every bad id is {id}, one past the last: likely off by one. "
             f"A size of {id - first + 1} would fit."
         )
-    if id == 0 and first == 1:
+    return None
+
+
+def _counted_from_zero(tally: Tally, context: Context) -> str | None:
+    limits = tally.evidence.limits
+    if _constant(tally) == 0 and limits and limits[0] == 1:
         return "Every bad id is 0, in a table that starts at 1: likely ids that count from 0, or padding."
     return None
 
@@ -242,14 +248,27 @@ def _place(tally: Tally, context: Context) -> str | None:
     return f"the {'partition' if is_partition(posixpath.basename(place)) else 'folder'} {place}"
 
 
-_CAUSES = {
-    "out_of_vocabulary": (_cast_nan, _undeclared_padding, _off_by_one, _signed, _single_table, _another_run),
-    "out_of_range": (_cast_nan, _log_of_zero, _undeclared_padding),
-    "not_finite": (_log_of_zero,),
-    "not_integer": (_missing_ids,),
-    "too_long": (_longer_limit,),
-    "offsets_start": (_really_lengths,),
-    "offsets_order": (_really_lengths,),
-    "offsets_end": (_really_lengths, _other_convention),
-    "empty_bag": (_other_convention,),
+# For each reason, the likeliest first. Advice that names no cause stands under None.
+_GUESSES: dict[Reason, dict[Cause | None, Callable[[Tally, Context], str | None]]] = {
+    "out_of_vocabulary": {
+        "cast_nan": _cast_nan,
+        "undeclared_padding": _undeclared_padding,
+        "off_by_one": _off_by_one,
+        "counted_from_zero": _counted_from_zero,
+        "signed_ids": _signed,
+        "single_table": _single_table,
+        "another_run": _another_run,
+    },
+    "out_of_range": {
+        "cast_nan": _cast_nan,
+        "log_of_zero": _log_of_zero,
+        "undeclared_padding": _undeclared_padding,
+    },
+    "not_finite": {"log_of_zero": _log_of_zero},
+    "not_integer": {"missing_ids": _missing_ids},
+    "too_long": {None: _longer_limit},
+    "offsets_start": {"really_lengths": _really_lengths},
+    "offsets_order": {"really_lengths": _really_lengths},
+    "offsets_end": {"really_lengths": _really_lengths, "other_convention": _other_convention},
+    "empty_bag": {"other_convention": _other_convention},
 }

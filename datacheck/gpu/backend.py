@@ -16,7 +16,7 @@ from datacheck.gpu.batch import DeviceBatch
 from datacheck.gpu.checks import KernelPlan
 from datacheck.gpu.counting import count_bins_on_gpu
 from datacheck.gpu.device import Device
-from datacheck.gpu.job import KernelJob
+from datacheck.gpu.job import KernelJob, job_layout
 from datacheck.gpu.pieces import by_halves
 from datacheck.gpu.self_test import finds_planted_faults
 from datacheck.gpu.transfer import TooLarge
@@ -97,7 +97,7 @@ class GpuBackend:
     def _locate(
         self, plan: KernelPlan, columns: Columns, device: Device | None = None, by_row: bool = False
     ) -> list[Marks]:
-        batch = DeviceBatch(plan.columns, columns)
+        batch = DeviceBatch(plan.columns, columns, job_layout())
         device = device or self.device(*batch.devices)
 
         def again(rules: Sequence[Rule], columns: Columns, by_row: bool = by_row) -> list[Marks]:

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from datacheck.columns.column import Array, Columns
 from datacheck.errors import UsageError
-from datacheck.gpu.job import job_layout
-from datacheck.gpu.transfer import Workspace
+from datacheck.gpu.transfer import MemoryMap, Workspace
 
 # In the order of `Type`.
 NUMBERS = [np.dtype(code) for code in ("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f2", "f4", "f8")]
@@ -29,8 +28,8 @@ _OFFSET_TYPES = {np.dtype(np.int32): OFFSETS_32, np.dtype(np.int64): OFFSETS_64}
 class DeviceBatch:
     """`wanted` names the columns, and says of each whether its values are read."""
 
-    def __init__(self, wanted: Mapping[str, bool], columns: Columns) -> None:
-        self.layout = job_layout()
+    def __init__(self, wanted: Mapping[str, bool], columns: Columns, layout: MemoryMap) -> None:
+        self.layout = layout
         self._staged: list[tuple[int, int, NDArray[Any]]] = []  # word, place in the layout, host array
         self.devices: set[int] = set()  # of the resident arrays
         self.words: list[int] = []

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from datacheck.columns.column import Indices
+from datacheck.gpu.checks import Checks
 from datacheck.gpu.device import Device
 from datacheck.gpu.transfer import MemoryMap, Workspace
 from datacheck.rules.base import Marks
-
-if TYPE_CHECKING:
-    from datacheck.gpu.checks import Checks
 
 # Up to this many marked items come back with the counts. A batch with more is run again, `by_row`.
 RECORDS = 1024

@@ -68,11 +68,7 @@ def discover(data: Any, filesystem: Any = None) -> Dataset:
         raise UsageError("No data was given.")
     locations = [locate(given, filesystem, on_filesystem=True) for given in data]
     if len(locations) > 1:  # the shell expands `train/*` to the side files and to `categories` too
-        locations = [
-            each
-            for each in locations
-            if not _is_never_data(each.name) or not (each.is_file() or each.is_folder())
-        ] or locations
+        locations = [each for each in locations if not _lies_beside_data(each)] or locations
     selections = [selection for location in locations for selection in _select(location)]
     roots = tuple(root for root, _ in selections)
     parent = _common_parent([root.base for root in roots])
@@ -92,8 +88,11 @@ def is_hidden(name: str) -> bool:
     return name.startswith(("_", "."))
 
 
-def _is_never_data(name: str) -> bool:
-    return is_hidden(name) or name == "categories" or name.lower().endswith(_OTHER_SUFFIXES)
+def _lies_beside_data(location: Location) -> bool:
+    if location.name in ("categories", "_temporary"):
+        return location.is_folder()
+    is_side_file = is_hidden(location.name) or location.name.lower().endswith(_OTHER_SUFFIXES)
+    return is_side_file and not location.name.lower().endswith(_PARQUET_SUFFIXES) and location.is_file()
 
 
 def _select(given: Location) -> list[tuple[Root, dict[str, int]]]:

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-import json
 import os
 import posixpath
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
+from datacheck.adapters.side_files import (
+    FILE_LIST,
+    METADATA,
+    METADATA_JSON,
+    NAMES,
+    listed_part,
+    read_file_list,
+    read_metadata_json,
+)
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
 from datacheck.parquet.guards import check_chunks
 from datacheck.storage import Location
 from datacheck.storage.partitions import up_through_partitions
-
-METADATA, METADATA_JSON, FILE_LIST = NAMES = "_metadata", "_metadata.json", "_file_list.txt"
 
 
 @dataclass(frozen=True)
@@ -82,26 +87,6 @@ def check_side_files(dataset: Dataset, footprints: Mapping[str, Footprint]) -> I
             yield Finding.error(
                 "stale_metadata", f"{side.location.name} {'; '.join(problems[:3])}{more}.", file=name
             )
-
-
-def read_file_list(content: bytes) -> tuple[int, list[str]]:
-    """The count that it states, and its paths."""
-    count, *paths = [line.strip() for line in content.decode("utf-8-sig").splitlines() if line.strip()] or [
-        ""
-    ]
-    if not count.isdecimal():
-        raise ValueError("its first line is not the number of files")
-    return int(count), paths
-
-
-def listed_part(entry: str, paths: Collection[str]) -> str | None:
-    """The part that an entry means. Entries start from wherever their writer ran, so only the end counts."""
-    steps = posixpath.normpath(entry).split("/")
-    return next((path for start in range(len(steps)) if (path := "/".join(steps[start:])) in paths), None)
-
-
-def read_metadata_json(content: bytes) -> dict[str, Any]:
-    return dict(json.loads(content))
 
 
 def _listed_elsewhere(side: SideFile) -> Location | None:

@@ -42,12 +42,13 @@ class Spread:
                 counts[(place >> shift) - first] += count
         return Spread(low, high, self.total + other.total, bins.exponent, tuple(counts))
 
-    def extremes(self) -> dict[str, Any]:
+    @property
+    def mean(self) -> float:
         mean = float(self.total / sum(self.counts))
         # The rounding of a sum of floats must not take their mean past them.
-        return {"min": self.low, "max": self.high, "mean": float(min(max(mean, self.low), self.high))}
+        return float(min(max(mean, self.low), self.high))
 
-    def histogram(self) -> dict[str, Any]:
+    def edges(self) -> list[float]:
         first, is_whole = _bin_of(self.low, self.exponent), isinstance(self.low + self.high, int)
         edges: list[Any]
         if self.low == self.high:
@@ -56,7 +57,7 @@ class Spread:
             edges = [(first + place) * 2**self.exponent for place in range(len(self.counts) + 1)]
         if not is_whole:
             edges = [float(min(max(edge, -sys.float_info.max), sys.float_info.max)) for edge in edges]
-        return {"edges": edges, "counts": list(self.counts)}
+        return edges
 
 
 def spread_of(values: Array, backend: Backend) -> Spread | None:

@@ -2,6 +2,7 @@
 // fields, in order, with their right types. Thrift reads every such header the same way.
 #pragma once
 
+#include "thrift.h"
 #include "verdict.h"
 
 namespace datacheck {
@@ -37,61 +38,6 @@ struct PageHeader {
   DC_FN u32 raw_bytes() const { return definition_bytes + repetition_bytes; }
 };
 
-namespace thrift {
-
-enum Type : u32 { yes = 1, no = 2, int32 = 5, int64 = 6, binary = 8, structure = 12 };
-
-// Reads the fields of one struct in order. After a fault, `ok` stays false.
-struct Fields {
-  Span& bytes;
-  bool& ok;
-  u32 last = 0;
-
-  // Step over the field's tag, if it is next.
-  DC_FN bool has(u32 id, Type type) {
-    if (!ok || !bytes.size() || *bytes.at != ((id - last) << 4 | type)) return false;
-    ++bytes.at;
-    last = id;
-    return true;
-  }
-
-  DC_FN u32 signed32() {
-    u64 zigzag = 0;
-    ok = ok && bytes.varint(zigzag, 32);
-    return u32(zigzag >> 1) ^ (0u - u32(zigzag & 1));
-  }
-
-  // A required i32 that may not be negative.
-  DC_FN u32 natural(u32 id) {
-    ok = has(id, int32);
-    const u32 value = signed32();
-    ok = ok && value < 1u << 31;
-    return value;
-  }
-
-  DC_FN bool flag(u32 id, bool absent) { return has(id, yes) || (!has(id, no) && absent); }
-
-  DC_FN void finish() { ok = ok && bytes.size() && *bytes.at++ == 0; }
-
-  // Statistics prove nothing, so they are only stepped over.
-  DC_FN void skip_statistics(u32 id) {
-    if (!has(id, structure)) return;
-    while (ok && bytes.size() && *bytes.at >> 4) {
-      const u32 type = *bytes.at++ & 15;
-      u64 number;
-      if (type == binary) {
-        ok = bytes.varint(number, 31) && number <= bytes.size();
-        if (ok) bytes.at += number;
-      } else {
-        ok = type == yes || type == no || (type == int64 && bytes.varint(number, 64));
-      }
-    }
-    finish();
-  }
-};
-
-}  // namespace thrift
-
 // Parse the header that `bytes` starts with. They end where the chunk does, or hold `max_header_bytes` at
 // least.
 DC_FN Verdict parse_page_header(Span bytes, PageHeader& page) {
@@ -113,7 +59,7 @@ DC_FN Verdict parse_page_header(Span bytes, PageHeader& page) {
     page.encoding = Encoding(inner.natural(2));
     page.definition_encoding = Encoding(inner.natural(3));
     page.repetition_encoding = Encoding(inner.natural(4));
-    inner.skip_statistics(5);
+    inner.skip_flat_struct(5);  // statistics, which prove nothing
   } else if (page.type == PageType::dictionary && outer.has(7, thrift::structure)) {
     page.entries = inner.natural(1);
     page.encoding = Encoding(inner.natural(2));
@@ -126,7 +72,7 @@ DC_FN Verdict parse_page_header(Span bytes, PageHeader& page) {
     page.definition_bytes = inner.natural(5);
     page.repetition_bytes = inner.natural(6);
     page.is_compressed = inner.flag(7, true);
-    inner.skip_statistics(8);
+    inner.skip_flat_struct(8);
   } else {
     return Verdict::malformed;
   }

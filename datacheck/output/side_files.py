@@ -10,10 +10,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.adapters import merlin
+from datacheck.adapters.side_files import FILE_LIST, METADATA, listed_part, read_file_list, read_metadata_json
 from datacheck.findings import Finding
 from datacheck.inputs import side_files
 from datacheck.inputs.discovery import Dataset, is_hidden
-from datacheck.inputs.side_files import FILE_LIST, METADATA, SideFile, listed_part
+from datacheck.inputs.side_files import SideFile
 from datacheck.storage import Location, open_source
 from datacheck.storage.partitions import up_through_partitions
 from datacheck.storage.trouble import storage_errors
@@ -65,7 +66,7 @@ def rewritten(
 def _file_list(side: SideFile, clean: Location) -> bytes:
     """HugeCTR takes these paths as written, so they are absolute and lead into the copy."""
     try:
-        listed = [listed_part(entry, side.parts) for entry in side_files.read_file_list(side.read())[1]]
+        listed = [listed_part(entry, side.parts) for entry in read_file_list(side.read())[1]]
     except ValueError:  # it was reported as stale, and the run was told only to warn
         listed = []
     paths = [
@@ -76,7 +77,7 @@ def _file_list(side: SideFile, clean: Location) -> bytes:
 
 def _metadata_json(side: SideFile, rows: Mapping[str, int]) -> bytes:
     try:
-        document = side_files.read_metadata_json(side.read())
+        document = read_metadata_json(side.read())
     except (ValueError, TypeError):
         document = {"cats": [], "conts": [], "labels": []}
     stats = [{"file_name": part.location.name, "num_rows": rows[part.name]} for part in side.parts.values()]

@@ -1,4 +1,7 @@
-"""What must be checked before pyarrow looks at a file that may be damaged, lest it end the process."""
+"""What must be checked before pyarrow looks at a file that may be damaged, lest it end the process.
+
+Page headers are read here as well as in native/thrift.h, as this must also work without the extension.
+"""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from datacheck.findings import NOT_SCANNED, Finding, Severity
+from datacheck.findings import NOT_SCANNED, Cause, Finding, Severity
 from datacheck.schema import lint
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.vocabulary import Vocabulary, file_fingerprint
@@ -42,6 +42,10 @@ class Contract:
         warned = {*(self.schema.spec.warn or ()), *((spec.warn or ()) if spec else ())}
         return replace(finding, severity="warning") if finding.code in warned else finding
 
+    def may_allow(self, column: str) -> bool:
+        """Whether an id of this column can be kept from the trainer's table, as `allow` says of it."""
+        return not (self.trainer and column in self.trainer.looks_up_all)
+
     def declares_text(self, column: str) -> bool:
         spec, vocabulary = self.schema.column(column), self.schema.vocabulary_of(column)
         return bool(spec and spec.dtype == ("string",)) or bool(vocabulary and vocabulary.ids is None)
@@ -50,23 +54,15 @@ class Contract:
         keys = (column, reason), ("*", reason)
         return [each.notes[key] for each in self.declarations for key in keys if key in each.notes]
 
+    def known_cause(self, column: str, reason: str) -> Cause | None:
+        """What an adapter can tell from the declaration alone."""
+        return next(filter(None, (each.causes.get((column, reason)) for each in self.declarations)), None)
+
     def vocabularies(self) -> Iterator[tuple[str, Vocabulary]]:
         for declaration in self.declarations:
             for name in declaration.standalone_keys:
                 if vocabulary := declaration.vocabulary_of(name):
                     yield name, vocabulary
-
-    def fingerprints(self) -> dict[str, dict[str, object]]:
-        """For each column, what its ids mean: a refitted Categorify can keep the size and change the rest."""
-        found: dict[str, dict[str, object]] = {}
-        digests: dict[object, str] = {}
-        for name, vocabulary in self.vocabularies():
-            if name not in found:
-                found[name] = {"size": vocabulary.size, "fingerprint": vocabulary.fingerprint}
-                if (categories := self.schema.categories_of(name)) and (file := categories.file):
-                    digests[file] = digests.get(file) or file_fingerprint(file)
-                    found[name] |= {"category_file": file.name, "category_fingerprint": digests[file]}
-        return found
 
     @cached_property
     def fingerprint(self) -> str:

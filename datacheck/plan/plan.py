@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from datacheck.columns.arrow import columns_of
 from datacheck.columns.column import Columns
-from datacheck.columns.shape import Shape, stored_type
+from datacheck.columns.shape import Shape, stored_type, type_name
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
 from datacheck.rules import FAMILIES, Condition, Rule
@@ -20,7 +20,7 @@ from datacheck.rules.binding import Binding, missing_column
 from datacheck.rules.conditions import bind_checks
 from datacheck.rules.keyed import KeyedStore
 from datacheck.schema.declaration import Declaration, matches
-from datacheck.schema.lint import lint_column
+from datacheck.schema.lint import lint_column, stored_type_against_trainer
 from datacheck.schema.spec import ColumnSpec
 
 
@@ -119,9 +119,13 @@ def _bind_column(plan: Plan, declaration: Declaration, name: str) -> None:
     assert spec is not None
     if name in plan.keyed:  # the nulls of a store are reported once, on the stored columns
         spec = spec.model_copy(update={"nullable": True, "nullable_elements": True})
-    if declaration is plan.contract.trainer and (own := plan.contract.schema.column(name)) and own.allow:
+    if declaration is plan.contract.trainer and (own := plan.contract.schema.column(name)):
         # `allow` says what the trainer never looks up, so it holds for the trainer's table too.
-        spec = spec.model_copy(update={"allow": (*(spec.allow or ()), *own.allow)})
+        if own.allow and plan.contract.may_allow(name):
+            spec = spec.model_copy(update={"allow": (*(spec.allow or ()), *own.allow)})
+        plan.findings += stored_type_against_trainer(
+            plan.contract.schema, declaration, name, type_name(shape.type)
+        )
     _bind(plan, declaration, spec, shape)
     has_type = not (name in plan.unstored or pa.types.is_null(shape.type) or pa.types.is_struct(shape.type))
     plan.types[name] = stored_type(shape) if has_type else ""

@@ -13,10 +13,13 @@ import pyarrow.compute as pc
 from datacheck.check.rejects import VIOLATIONS
 from datacheck.errors import UsageError, did_you_mean
 from datacheck.findings import Reason
+from datacheck.report.contents import Violation
 from datacheck.report.report import Report
 from datacheck.report.stored import distinct_names, opened, plain_values
-from datacheck.report.words import Document, listed
+from datacheck.report.words import listed
 from datacheck.storage import Location
+
+StoredRow = dict[str, Any]  # a quarantined row, or one entry of its `_violations`
 
 _BATCH_ROWS, _CONVERTED_ROWS = 2048, 32
 
@@ -29,21 +32,21 @@ class Filter:
     rules: Sequence[str] = ()
     files: Sequence[str] = ()
 
-    def admits(self, violation: Document) -> bool:
-        return (not self.columns or violation["column"] in self.columns) and (
-            not self.rules or violation["rule"] in self.rules
+    def admits(self, violation: Violation) -> bool:
+        return (not self.columns or violation.column in self.columns) and (
+            not self.rules or violation.rule in self.rules
         )
 
 
-def matching_rows(report: Report, wanted: Filter) -> Iterator[dict[str, Any]]:
+def matching_rows(report: Report, wanted: Filter) -> Iterator[StoredRow]:
     """Rows as JSON can hold them. A faulty filter is refused at once, before any row."""
-    document = report._document
-    violations = document["violations"]
-    _refuse_unknown("column", wanted.columns, [*(v["column"] for v in violations), *document["columns"]])
-    _refuse_unknown("rule", wanted.rules, [*(v["rule"] for v in violations), *get_args(Reason)])
-    paths = _paths(wanted.files, [file["path"] for file in document["files"]])
+    document = report._contents
+    violations = document.violations
+    _refuse_unknown("column", wanted.columns, [*(v.column for v in violations), *document.columns])
+    _refuse_unknown("rule", wanted.rules, [*(v.rule for v in violations), *get_args(Reason)])
+    paths = _paths(wanted.files, [file.path for file in document.files])
     files = [file for path, file in report._quarantine_files().items() if not wanted.files or path in paths]
-    if not any(wanted.admits(each) and each["severity"] == "error" for each in violations):
+    if not any(wanted.admits(each) and each.severity == "error" for each in violations):
         files = []
     return (row for file in files for row in _rows_of(file, wanted))
 
@@ -68,7 +71,7 @@ def _paths(patterns: Sequence[str], paths: Sequence[str]) -> set[str]:
     return found
 
 
-def _rows_of(file: Location, wanted: Filter) -> Iterator[dict[str, Any]]:
+def _rows_of(file: Location, wanted: Filter) -> Iterator[StoredRow]:
     with opened(file) as parquet:
         for group in range(parquet.num_row_groups):
             # The reasons are a small part of a wide row, so they are read first.
@@ -90,6 +93,6 @@ def _matches(reasons: pa.ListArray, wanted: Filter) -> pa.BooleanArray:
     return pc.is_in(pa.arange(0, len(reasons)), owners.filter(admitted))
 
 
-def _as_dicts(rows: pa.RecordBatch) -> Iterator[dict[str, Any]]:
+def _as_dicts(rows: pa.RecordBatch) -> Iterator[StoredRow]:
     names = distinct_names(rows.schema)
     return (dict(zip(names, row, strict=True)) for row in zip(*map(plain_values, rows.columns), strict=True))

@@ -6,28 +6,29 @@ import json
 from typing import Any
 
 from datacheck.check.rejects import ADDED_COLUMNS, FILE, REPAIRED, ROW, VIOLATIONS
-from datacheck.report.browse import Filter
+from datacheck.report.browse import Filter, StoredRow
+from datacheck.report.contents import Contents
 from datacheck.report.styled import Styled, joined
-from datacheck.report.words import Document, counted, number, offence, short_path
+from datacheck.report.words import counted, number, offence, short_path
 from datacheck.text import printable
 
 _NEIGHBOURS, _ELEMENTS, _OTHER_COLUMNS = 6, 8, 6
 
 
-def closing_line(report: Document, wanted: Filter, shown: int, *, has_more: bool) -> Styled:
-    total = report["rows"]["bad"] + report["rows"]["repaired"]
+def closing_line(report: Contents, wanted: Filter, shown: int, *, has_more: bool) -> Styled:
+    total = report.rows.bad + report.rows.repaired
     if shown:
         more = " More match: --limit 0 shows them all." * has_more
         return Styled((f"{shown:,} of {counted(total, 'quarantined row')}.{more}", "dim"))
     text = (
         f"Nothing matches among {counted(total, 'quarantined row')}." if total else "No rows are quarantined."
     )
-    if any(wanted.admits(each) and each["severity"] == "warning" for each in report["violations"]):
+    if any(wanted.admits(each) and each.severity == "warning" for each in report.violations):
         text += " Rows that only draw a warning are not set aside; the report has examples."
     return Styled(text)
 
 
-def describe_row(row: Document, *, whole: bool) -> Styled:
+def describe_row(row: StoredRow, *, whole: bool) -> Styled:
     """Where the row is from, what it breaks, and its other columns. `whole` shortens nothing."""
     place = f"{short_path(row[FILE], 200)} " if row[FILE] else ""
     lines = [Styled((f"{place}row {row[ROW]}", "bold"), " (repaired)" * bool(row.get(REPAIRED)))]
@@ -43,7 +44,7 @@ def describe_row(row: Document, *, whole: bool) -> Styled:
     return joined("\n", lines)
 
 
-def _violation(violation: Document, row: Document, whole: bool) -> Styled:
+def _violation(violation: StoredRow, row: StoredRow, whole: bool) -> Styled:
     name, rule, position = violation["column"], violation["rule"], violation["position"]
     title = Styled(
         f"  {printable(name, 60)}", "" if position is None else f"[{position}]", (f"  {rule}", "red")

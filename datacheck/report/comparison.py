@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from datacheck.errors import UsageError
-from datacheck.report.words import Document, listed
+from datacheck.report.contents import Contents, Status, VocabularyPrint
+from datacheck.report.plain_data import to_plain_data
+from datacheck.report.profile import ColumnProfile, ReservedShares
+from datacheck.report.words import listed
 
-FORMAT = 1
+_FORMAT = 1
 
 # The option that bounds each measure's `change`, and whether only a rise counts.
 THRESHOLDS = {
@@ -32,11 +35,31 @@ class Move:
     rule: str | None
     a: Any  # None where that run lacks it
     b: Any
-    change: float | None = None  # None where it has no size, or no finite one
+    change: float | None  # None where it has no size, or no finite one
     exceeded: bool = False
 
 
-def compare(a: Document, b: Document, limits: Mapping[str, float]) -> dict[str, Any]:
+@dataclass(frozen=True)
+class ComparedRun:
+    status: Status
+    complete: bool
+    profiled: bool
+    ended: str
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """What moved between two runs. Its fields are the keys that `datacheck compare --json` prints."""
+
+    version: int
+    exceeded: bool
+    a: ComparedRun
+    b: ComparedRun
+    thresholds: dict[str, float]
+    changes: list[Move]
+
+
+def compare_runs(a: Contents, b: Contents, limits: Mapping[str, float]) -> Comparison:
     """`limits` has a bound for some of the measures in `THRESHOLDS`."""
     moves = [*_counts(a, b), *_vocabularies(a, b), *_profiles(a, b)]
     for measure, limit in limits.items():
@@ -44,23 +67,11 @@ def compare(a: Document, b: Document, limits: Mapping[str, float]) -> dict[str, 
         _refuse_unmeasured(measure, judged, {"OUT_A": a, "OUT_B": b})
         for move in judged:
             move.exceeded = _exceeds(move, limit)
-    return {
-        "version": FORMAT,
-        "exceeded": any(move.exceeded for move in moves),
-        "a": _identity(a),
-        "b": _identity(b),
-        "thresholds": dict(limits),
-        "changes": [asdict(move) for move in moves if _has_moved(move)],
-    }
-
-
-def _identity(report: Document) -> dict[str, Any]:
-    return {
-        "status": report["status"],
-        "complete": report["complete"],
-        "profiled": "profile" in report,
-        "ended": report["run"].get("ended"),
-    }
+    first, second = (
+        ComparedRun(run.status, run.complete, run.profile is not None, run.run.ended) for run in (a, b)
+    )
+    exceeded, changes = any(move.exceeded for move in moves), list(filter(_has_moved, moves))
+    return Comparison(_FORMAT, exceeded, first, second, dict(limits), changes)
 
 
 def _has_moved(move: Move) -> bool:
@@ -74,12 +85,12 @@ def _exceeds(move: Move, limit: float) -> bool:
     return round(move.change if only_rises else abs(move.change), 12) > limit  # 0.3 - 0.2 is within 0.1
 
 
-def _refuse_unmeasured(measure: str, moves: Sequence[Move], runs: Mapping[str, Document]) -> None:
+def _refuse_unmeasured(measure: str, moves: Sequence[Move], runs: Mapping[str, Contents]) -> None:
     option, _ = THRESHOLDS[measure]
     for name, report in runs.items():
-        if not report["complete"] and measure != "vocabulary":
+        if not report.complete and measure != "vocabulary":
             raise UsageError(f"{option} needs whole runs, but {name} stopped early.")
-        if measure in _PROFILED and "profile" not in report:
+        if measure in _PROFILED and report.profile is None:
             raise UsageError(f"{option} needs a profile, but {name} was validated without --profile.")
     words = measure.replace("_", " ")
     if not moves:
@@ -91,77 +102,80 @@ def _refuse_unmeasured(measure: str, moves: Sequence[Move], runs: Mapping[str, D
 def _move(measure: str, column: str | None, a: Any, b: Any, rule: str | None = None) -> Move:
     change = None
     if isinstance(a, int | float) and isinstance(b, int | float):
-        change = b - a if measure not in RELATIVE else (b - a) / a if a else None
+        change = ((b - a) / a if a else None) if measure in RELATIVE else b - a
     return Move(measure, column, rule, a, b, change)
 
 
-def _counts(a: Document, b: Document) -> Iterator[Move]:
-    yield _move("rows", None, a["rows"]["total"], b["rows"]["total"])
-    yield _move("files", None, len(a["files"]), len(b["files"]))
-    yield _move("bad_share", None, *(run["rows"]["bad"] / max(run["rows"]["total"], 1) for run in (a, b)))
+def _counts(a: Contents, b: Contents) -> Iterator[Move]:
+    yield _move("rows", None, a.rows.total, b.rows.total)
+    yield _move("files", None, len(a.files), len(b.files))
+    before, after = (run.rows.bad / max(run.rows.total, 1) for run in (a, b))
+    yield _move("bad_share", None, before, after)
     rates = _violation_rates(a), _violation_rates(b)
     for key in rates[0] | rates[1]:
         yield _move("violation_share", key[0], rates[0].get(key, 0.0), rates[1].get(key, 0.0), key[1])
-    codes = [
-        {(each["column"], each["code"]): each["severity"] for each in run["findings"][::-1]} for run in (a, b)
-    ]
-    for key in codes[0] | codes[1]:
-        yield Move("finding", key[0], key[1], codes[0].get(key), codes[1].get(key))
-    for name in a["columns"] | b["columns"]:
-        yield _move("column", name, *("checked" if name in run["columns"] else None for run in (a, b)))
+    codes = [{(each.column, each.code): each.severity for each in run.findings[::-1]} for run in (a, b)]
+    for column, code in codes[0] | codes[1]:
+        yield Move("finding", column, code, codes[0].get((column, code)), codes[1].get((column, code)), None)
+    for name in a.columns | b.columns:
+        yield _move("column", name, *("checked" if name in run.columns else None for run in (a, b)))
 
 
-def _violation_rates(report: Document) -> dict[tuple[str, str], float]:
+def _violation_rates(report: Contents) -> dict[tuple[str, str], float]:
     """One rule may both warn and fail, by two declarations, and then marks the same rows."""
     rates: dict[tuple[str, str], float] = {}
-    for each in report["violations"]:
-        key = each["column"], each["rule"]
-        rates[key] = max(rates.get(key, 0.0), each["rows"] / report["rows"]["total"])
+    for each in report.violations:
+        key = each.column, each.rule
+        rates[key] = max(rates.get(key, 0.0), each.rows / report.rows.total)
     return rates
 
 
-def _vocabularies(a: Document, b: Document) -> Iterator[Move]:
-    first, second = a.get("vocabularies", {}), b.get("vocabularies", {})
+def _vocabularies(a: Contents, b: Contents) -> Iterator[Move]:
+    first, second = a.vocabularies, b.vocabularies
     for name in first | second:
-        yield Move("vocabulary", name, None, _meaning(first.get(name)), _meaning(second.get(name)))
+        yield Move("vocabulary", name, None, _meaning(first.get(name)), _meaning(second.get(name)), None)
 
 
-def _meaning(vocabulary: Document | None) -> Document | None:
+def _meaning(vocabulary: VocabularyPrint | None) -> Any:
     """What a category file is called does not bear on what the ids mean."""
-    return vocabulary and {key: value for key, value in vocabulary.items() if key != "category_file"}
+    return vocabulary and to_plain_data(replace(vocabulary, category_file=None))
 
 
-def _profiles(a: Document, b: Document) -> Iterator[Move]:
-    if "profile" not in a or "profile" not in b:
+def _profiles(a: Contents, b: Contents) -> Iterator[Move]:
+    if a.profile is None or b.profile is None:
         return
-    columns = {name: [run["profile"].get(name, {}) for run in (a, b)] for name in a["profile"] | b["profile"]}
+    absent = ColumnProfile(0, 0)
+    columns = {
+        name: (a.profile.get(name, absent), b.profile.get(name, absent)) for name in a.profile | b.profile
+    }
     figures = {name: (_figures(first), _figures(second)) for name, (first, second) in columns.items()}
-    for measure in _figures({}):
-        for name, (first, second) in figures.items():
-            if first[measure] is not None or second[measure] is not None:
-                yield _move(measure, name, first[measure], second[measure])
+    for measure in _figures(absent):
+        for name, (before, after) in figures.items():
+            if before[measure] is not None or after[measure] is not None:
+                yield _move(measure, name, before[measure], after[measure])
     for name, (first, second) in columns.items():
-        tops = [[each["id"] for each in column.get("top", ())] or None for column in (first, second)]
-        if any(tops):
-            yield Move(
-                "frequent_ids", name, None, tops[0], tops[1], _shift(first, second) if all(tops) else None
-            )
+        ids_before, ids_after = ([each.id for each in column.top or ()] or None for column in (first, second))
+        if ids_before or ids_after:
+            shift = _shift(first, second) if ids_before and ids_after else None
+            yield Move("frequent_ids", name, None, ids_before, ids_after, shift)
 
 
-def _figures(column: Document) -> dict[str, Any]:
-    shares, lengths = column.get("shares", {}), column.get("lengths", {})
+def _figures(column: ColumnProfile) -> dict[str, Any]:
+    shares, lengths = column.shares or ReservedShares(), column.lengths
     return {
-        "range": [column["min"], column["max"]] if "min" in column else None,
-        "mean": None if "vocabulary" in column else column.get("mean"),
-        "length_range": [lengths["min"], lengths["max"]] if lengths else None,
-        "mean_length": lengths.get("mean"),
-        "distinct": column.get("distinct"),
-        "coverage": column.get("coverage"),
-        **{f"{kind}_share": shares.get(kind) for kind in ("unseen", "null", "padding")},
+        "range": None if column.min is None else [column.min, column.max],
+        "mean": None if column.vocabulary else column.mean,
+        "length_range": lengths and [lengths.min, lengths.max],
+        "mean_length": lengths and lengths.mean,
+        "distinct": column.distinct,
+        "coverage": column.coverage,
+        "unseen_share": shares.unseen,
+        "null_share": shares.null,
+        "padding_share": shares.padding,
     }
 
 
-def _shift(first: Document, second: Document) -> float:
+def _shift(first: ColumnProfile, second: ColumnProfile) -> float:
     """The least share of the values that must have moved between ids, as far as the frequent ids tell.
 
     An id that one run does not list can there be at most as frequent as the last that it lists.
@@ -173,6 +187,6 @@ def _shift(first: Document, second: Document) -> float:
     return max(sum(each for each in differences if each > 0), -sum(each for each in differences if each < 0))
 
 
-def _top_shares(column: Document) -> tuple[dict[Any, float], float]:
-    shares = {each["id"]: each["count"] / column["values"] for each in column["top"]}
-    return shares, min(shares.values()) if column["distinct"] > len(shares) else 0.0
+def _top_shares(column: ColumnProfile) -> tuple[dict[Any, float], float]:
+    shares = {each.id: each.count / column.values for each in column.top or ()}
+    return shares, min(shares.values()) if (column.distinct or 0) > len(shares) else 0.0

@@ -5,50 +5,48 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from datacheck.report.comparison import RELATIVE, THRESHOLDS
+from datacheck.report.comparison import RELATIVE, THRESHOLDS, ComparedRun, Comparison, Move
 from datacheck.report.styled import COLOURS, Styled, joined
-from datacheck.report.words import Document, counted, listed, number, percent
+from datacheck.report.words import counted, listed, number, percent
 from datacheck.text import printable
 
 _SHOWN_OF_A_MEASURE = 5
 
 
-def describe(comparison: Document, names: Sequence[str], *, whole: bool) -> Styled:
-    lines = [
-        _run_line(label, name, comparison[label.lower()]) for label, name in zip("AB", names, strict=True)
-    ]
-    by_measure: dict[str, list[Document]] = {}
-    for move in comparison["changes"]:
-        by_measure.setdefault(move["measure"], []).append(move)
+def describe_comparison(comparison: Comparison, names: Sequence[str], *, whole: bool) -> Styled:
+    lines = [_run_line("A", names[0], comparison.a), _run_line("B", names[1], comparison.b)]
+    by_measure: dict[str, list[Move]] = {}
+    for move in comparison.changes:
+        by_measure.setdefault(move.measure, []).append(move)
     lines.append(Styled("" if by_measure else "\nNothing moved."))
     for measure, moves in by_measure.items():
         lines += _measure_lines(measure, moves, None if whole else _SHOWN_OF_A_MEASURE)
-    if not (comparison["a"]["profiled"] and comparison["b"]["profiled"]):
+    if not (comparison.a.profiled and comparison.b.profiled):
         lines.append(Styled(("\nRanges, lengths and frequent ids need --profile in both runs.", "dim")))
-    broken = [THRESHOLDS[move["measure"]][0] for move in comparison["changes"] if move["exceeded"]]
+    broken = [THRESHOLDS[move.measure][0] for move in comparison.changes if move.exceeded]
     if broken:
         lines.append(Styled(("\nEXCEEDED", "bold red"), f"  {listed(broken, len(THRESHOLDS))}"))
-    elif comparison["thresholds"]:
+    elif comparison.thresholds:
         lines.append(
-            Styled(("\nWITHIN", "bold green"), f"  {counted(len(comparison['thresholds']), 'threshold')}")
+            Styled(("\nWITHIN", "bold green"), f"  {counted(len(comparison.thresholds), 'threshold')}")
         )
     return joined("\n", lines)
 
 
-def _run_line(label: str, name: str, run: Document) -> Styled:
-    status = printable(run["status"])
-    early = "" if run["complete"] else ", stopped early"
+def _run_line(label: str, name: str, run: ComparedRun) -> Styled:
+    status = printable(run.status)
+    early = "" if run.complete else ", stopped early"
     return Styled((f"{label}  ", "bold"), f"{printable(name)}  ", (status, COLOURS.get(status, "")), early)
 
 
-def _measure_lines(measure: str, moves: Sequence[Document], most: int | None) -> Iterator[Styled]:
+def _measure_lines(measure: str, moves: Sequence[Move], most: int | None) -> Iterator[Styled]:
     title = measure.replace("_", " ").capitalize()
-    if moves[0]["column"] is None and moves[0]["rule"] is None:
+    if moves[0].column is None and moves[0].rule is None:
         yield Styled((f"{title}  ", "bold"), _move_text(moves[0]))
         return
     yield Styled((title, "bold"))
-    shown = sorted(moves, key=lambda move: (not move["exceeded"], -abs(move["change"] or 0)))[:most]
-    labels = [" ".join(printable(move[key], 40) for key in ("column", "rule") if move[key]) for move in shown]
+    shown = sorted(moves, key=lambda move: (not move.exceeded, -abs(move.change or 0)))[:most]
+    labels = [" ".join(printable(word, 40) for word in (move.column, move.rule) if word) for move in shown]
     width = max(map(len, labels))
     yield from (
         Styled(f"  {label:{width}}  ", _move_text(move)) for label, move in zip(labels, shown, strict=True)
@@ -57,15 +55,15 @@ def _measure_lines(measure: str, moves: Sequence[Document], most: int | None) ->
         yield Styled((f"  and {len(moves) - len(shown):,} more, which --all shows", "dim"))
 
 
-def _move_text(move: Document) -> Styled:
-    measure, change = move["measure"], move["change"]
-    before, after = _figure(measure, move["a"]), _figure(measure, move["b"])
+def _move_text(move: Move) -> Styled:
+    measure, change = move.measure, move.change
+    before, after = _figure(measure, move.a), _figure(measure, move.b)
     text = f"about {after}" if before == after else f"{before} -> {after}"
     if change is not None and measure in RELATIVE:
         text += f"  ({'+' if change > 0 else '-'}{percent(abs(change))})"
     elif change is not None and measure == "frequent_ids":
         text = f"at least {percent(change)} of the values moved" + f"; {text}" * (before != after)
-    return Styled((text, "red"), ("  exceeded", "bold red")) if move["exceeded"] else Styled(text)
+    return Styled((text, "red"), ("  exceeded", "bold red")) if move.exceeded else Styled(text)
 
 
 def _figure(measure: str, value: Any) -> str:

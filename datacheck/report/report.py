@@ -4,26 +4,41 @@ from __future__ import annotations
 
 import copy
 import json
-from typing import TYPE_CHECKING, Any, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from datacheck import limits
-from datacheck.errors import UsageError, ValidationFailed
+from datacheck.errors import DatacheckError, UsageError
+from datacheck.findings import Finding
+from datacheck.report.contents import FORMAT, Contents, Status, Violation
+from datacheck.report.plain_data import from_plain_data, to_plain_data
+from datacheck.report.profile import ColumnProfile
 from datacheck.storage import Location, Pathlike, locate
 
 if TYPE_CHECKING:
     import polars as pl
 
-FORMAT = 1
 JSON_FILE, HTML_FILE = "report.json", "report.html"
-_SECTIONS = {"status", "complete", "rows", "violations", "findings", "columns", "files", "run"}
 
 
 class Report:
     """What `report.json` holds, with a way to the quarantined rows."""
 
-    def __init__(self, document: dict[str, Any], out: Location | None = None) -> None:
-        self._document = document
+    def __init__(self, document: dict[str, Any] | Contents, out: Location | None = None) -> None:
+        """Either form is made from the other when it is first needed."""
+        if isinstance(document, Contents):
+            self._contents = document
+        else:
+            self._document = document
         self._out = out
+
+    @cached_property
+    def _contents(self) -> Contents:
+        return from_plain_data(Contents, self._document)
+
+    @cached_property
+    def _document(self) -> dict[str, Any]:
+        return dict(to_plain_data(self._contents))
 
     @classmethod
     def load(cls, out: Pathlike | Location, *, filesystem: Any = None) -> Report:
@@ -35,18 +50,32 @@ class Report:
         try:
             document = json.loads(file.read(limits.SIDE_FILE_BYTES))
             version = int(document["version"])
-            if version <= FORMAT and (lacking := _SECTIONS - document.keys()):
-                raise KeyError(min(lacking))
+            if version > FORMAT:
+                raise UsageError(f"{file} is in format {version}, which needs a later datacheck.")
+            report = cls(document, file.parent)
+            report._contents = from_plain_data(Contents, document)
         except (ValueError, LookupError, TypeError) as error:
             raise UsageError(f"{file} is not a report of datacheck: {error!r}") from None
-        if version > FORMAT:
-            raise UsageError(f"{file} is in format {version}, which needs a later datacheck.")
-        return cls(document, file.parent)
+        return report
 
     @property
-    def status(self) -> Literal["passed", "tolerated", "failed"]:
-        status: Literal["passed", "tolerated", "failed"] = self._document["status"]
-        return status
+    def status(self) -> Status:
+        return self._contents.status
+
+    @property
+    def violations(self) -> list[Violation]:
+        """For each column and rule that is broken. Errors come first, and among them the most rows."""
+        return list(self._contents.violations)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """The faults of files, of the data set and of the declaration."""
+        return list(self._contents.findings)
+
+    @property
+    def profile(self) -> dict[str, ColumnProfile] | None:
+        """By column. None unless the run had `profile=True`."""
+        return self._contents.profile
 
     @property
     def ok(self) -> bool:
@@ -67,12 +96,12 @@ class Report:
         """One self-contained page."""
         from datacheck.report.page import render_page
 
-        return render_page(self._document)
+        return render_page(self._contents)
 
     def _repr_html_(self) -> str:
         from datacheck.report.page import render_cell
 
-        return render_cell(self._document)
+        return render_cell(self._contents)
 
     def quarantine(self) -> pl.LazyFrame:
         """The quarantined rows of all files, in the order of file and row."""
@@ -95,12 +124,10 @@ class Report:
         """By the path of their input, in its order. The rows of a frame have the path ""."""
         from datacheck.output.quarantine import FOLDER, file_name
 
-        folder, files = self._own_folder() / FOLDER, self._document["files"]
+        folder, files = self._own_folder() / FOLDER, self._contents.files
         stored = folder.files()
-        names = {
-            file["path"]: name for file in files if (name := file_name(file["path"])) in stored or file["bad"]
-        }
-        if not files and self._document["rows"]["bad"]:
+        names = {file.path: name for file in files if (name := file_name(file.path)) in stored or file.bad}
+        if not files and self._contents.rows.bad:
             names = {"": file_name("frame")}
         if lost := [name for name in names.values() if name not in stored]:
             raise UsageError(f"{folder / lost[0]} is missing. It was moved or deleted after the run.")
@@ -109,8 +136,21 @@ class Report:
     def __str__(self) -> str:
         from datacheck.report.terminal import summary
 
-        return summary(self._document).plain
+        return summary(self._contents).plain
 
     def __repr__(self) -> str:
-        rows = self._document["rows"]
-        return f"<Report {self.status}: {rows['bad']:,} bad of {rows['total']:,} rows>"
+        rows = self._contents.rows
+        return f"<Report {self.status}: {rows.bad:,} bad of {rows.total:,} rows>"
+
+
+class ValidationFailed(DatacheckError):
+    """The data or its declaration is at fault; `report` says how."""
+
+    exit_status = 1
+
+    def __init__(self, report: Report) -> None:
+        super().__init__(report)
+        self.report = report
+
+    def __str__(self) -> str:
+        return str(self.report)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from itertools import islice
-from typing import Any
 
+from datacheck.findings import SHOWN_AS_LENGTH, SHOWN_AS_NULL
+from datacheck.report.contents import Contents
 from datacheck.text import printable
-
-Document = Mapping[str, Any]
 
 
 def short_path(path: str, most: int) -> str:
@@ -40,48 +39,48 @@ def number(value: object) -> str:
     return f"{value:.6g}" if isinstance(value, float) else str(value)
 
 
-def headline(report: Document) -> str:
-    rows = report["rows"]
-    facts = [f"{rows['bad']:,} bad of " * bool(rows["bad"]) + counted(rows["total"], "row")]
-    if report["files"]:
-        facts[0] += f" in {counted(len(report['files']), 'file')}"
-    if rows["repaired"]:
-        facts.append(f"{rows['repaired']:,} repaired")
-    facts.append(f"{counted(len(report['columns']), 'column')} checked")
-    if not report["complete"]:
+def headline(report: Contents) -> str:
+    rows = report.rows
+    facts = [f"{rows.bad:,} bad of " * bool(rows.bad) + counted(rows.total, "row")]
+    if report.files:
+        facts[0] += f" in {counted(len(report.files), 'file')}"
+    if rows.repaired:
+        facts.append(f"{rows.repaired:,} repaired")
+    facts.append(f"{counted(len(report.columns), 'column')} checked")
+    if not report.complete:
         facts.append("stopped early")
     return ", ".join(facts)
 
 
-def consequences(report: Document) -> Iterator[str]:
+def consequences(report: Contents) -> Iterator[str]:
     """What the verdict means for the budget and for the data that the trainer will read."""
-    budget, run, bad = report["budget"], report["run"], report["rows"]["bad"]
-    if budget["exceeded"]:
-        scopes = [each["scope"] for each in budget["exceeded"] if each["scope"]]
+    budget, run, bad = report.budget, report.run, report.rows.bad
+    if budget.exceeded:
+        scopes = [each.scope for each in budget.exceeded if each.scope]
         # Where most rows are bad, dropping them is no cure to suggest, unless a copy was asked for.
-        is_worth_it = budget["needed"] and (run.get("clean_withheld") or 2 * bad <= report["rows"]["total"])
-        has_errors = any(finding["severity"] == "error" for finding in report["findings"])
+        is_worth_it = budget.needed and (run.clean_withheld or 2 * bad <= report.rows.total)
+        has_errors = any(finding.severity == "error" for finding in report.findings)
         yield (
-            f"The budget of {budget['max_bad']} bad rows is exceeded"
+            f"The budget of {budget.max_bad} bad rows is exceeded"
             + (f" in {listed(scopes, 3)}." if scopes else ".")
-            + (f" `--max-bad {budget['needed']}` would tolerate these rows." if is_worth_it else "")
+            + (f" `--max-bad {budget.needed}` would tolerate these rows." if is_worth_it else "")
             + " The other errors fail the run too." * has_errors
         )
-    if run.get("clean_withheld"):
+    if run.clean_withheld:
         yield "No clean copy was published, as the run failed."
-    elif run.get("clean"):
-        yield f"Clean copy: {printable(run['clean'])}" + " (the input still holds the bad rows)" * bool(bad)
-    elif report["status"] == "tolerated" and bad and report["files"]:
+    elif run.clean:
+        yield f"Clean copy: {printable(run.clean)}" + " (the input still holds the bad rows)" * bool(bad)
+    elif report.status == "tolerated" and bad and report.files:
         yield "The input still holds the bad rows. `--clean DIR` writes a copy without them."
 
 
 def offence(rule: str, value: str | None, most: int) -> str:
     """An example's value. For the rules on lengths it is a length, which must not be taken for an element."""
     if value is None:
-        return "null" if rule.startswith("null") else ""
+        return "null" if rule in SHOWN_AS_NULL else ""
     text = printable(value, most) or '""'
-    return f"length {text}" if rule in ("too_short", "too_long", "length_mismatch") else text
+    return f"length {text}" if rule in SHOWN_AS_LENGTH else text
 
 
-def values_checked(report: Document) -> int:
-    return sum(column["values"] for column in report["columns"].values())
+def values_checked(report: Contents) -> int:
+    return sum(column.values for column in report.columns.values())

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from datacheck.columns.shape import Shape, stored_type
 from datacheck.errors import did_you_mean
-from datacheck.findings import Finding, Reason, Severity
+from datacheck.findings import Cause, Finding, Reason, Severity
 from datacheck.rules.base import Rule
 from datacheck.schema.spec import ColumnSpec
 from datacheck.schema.vocabulary import Vocabulary
@@ -42,9 +42,9 @@ class Binding:
     def add(self, kind: type[Rule], reason: Reason, depth: int, words: str, **parameters: Any) -> None:
         self.declared[kind(self.shape.name, reason, self.severity(reason), depth, **parameters)] = words
 
-    def wrong_type(self, needs: str) -> None:
+    def wrong_type(self, needs: str, cause: Cause | None = None) -> None:
         message = f"It is stored as {stored_type(self.shape)}, but {needs}."
-        self.findings.append(Finding.error("wrong_type", message, column=self.shape.name))
+        self.findings.append(Finding.error("wrong_type", message, column=self.shape.name, cause=cause))
 
     def list_named(self, name: str | None) -> Shape | None:
         """The list column that a rule refers to. If it is absent or no list, that becomes a finding."""
@@ -60,8 +60,9 @@ class Binding:
 
 
 def missing_column(name: str, shapes: Mapping[str, Shape], needed_by: str = "") -> Finding:
-    message = f"The column {name!r}{needed_by} is not there.{did_you_mean(name, shapes)}"
-    return Finding.error("missing_column", message, column=name)
+    advice = did_you_mean(name, shapes)  # A misspelt name is a fault of its own, and is told apart.
+    message = f"The column {name!r}{needed_by} is not there.{advice}"
+    return Finding.error("missing_column", message, column=name, cause=None if advice else "absent_column")
 
 
 def range_in_words(low: object, high: object) -> str:

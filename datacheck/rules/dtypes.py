@@ -14,7 +14,7 @@ def bind(column: Binding) -> None:
     # A folder's name has no width, but it is either a number or not.
     is_judged = column.is_stored or stored == "string"
     if is_judged and spec.dtype and stored not in spec.dtype:
-        column.wrong_type(f"{column.source} needs {' or '.join(spec.dtype)}")
+        column.wrong_type(f"{column.source} needs {' or '.join(spec.dtype)}", "declared_dtype")
     elif column.is_stored and spec.expected_dtype and stored not in spec.expected_dtype:
         # Where both int32 and uint32 are expected, naming the first is enough.
         expected = [name for name in spec.expected_dtype if name[1:] not in spec.expected_dtype]
@@ -22,4 +22,8 @@ def bind(column: Binding) -> None:
             f"It is declared as {' or '.join(expected)} but stored as {stored}. "
             "Its values are checked as stored."
         )
-        column.findings.append(Finding.warning("ambiguous_declaration", message, column=column.shape.name))
+        column.findings.append(
+            Finding.warning(
+                "ambiguous_declaration", message, column=column.shape.name, cause="declared_dtype"
+            )
+        )

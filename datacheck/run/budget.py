@@ -6,21 +6,14 @@ import math
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from fractions import Fraction
 
 from datacheck.inputs.discovery import DataFile, Dataset
+from datacheck.report.contents import Overrun
 from datacheck.schema.values import Budget
 from datacheck.storage.partitions import is_partition
 
 WHOLE = ""
-
-
-@dataclass(frozen=True)
-class Overrun:
-    scope: str  # WHOLE, a DATA or a partition
-    rows: int
-    bad: int
 
 
 def scopes_of(part: DataFile, dataset: Dataset, budget: Budget) -> set[str]:

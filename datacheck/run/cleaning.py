@@ -16,6 +16,7 @@ from datacheck.run.engine import Engine
 from datacheck.run.files import CHANGED, unreadable
 from datacheck.run.totals import FileCount
 from datacheck.storage import Location, open_source
+from datacheck.storage.location import stamp_of
 from datacheck.storage.trouble import storage_errors
 
 ROW_GROUP_BYTES = 384 * limits.MIB  # pyarrow writes a row group from memory, so a larger one is split
@@ -39,7 +40,7 @@ def copy_part(engine: Engine, copy: Copy) -> Finding | None:
                 _rewrite(engine, ParquetDecoder(source), copy)
             else:
                 part.location.copy_to(copy.target)
-            if source.has_changed():
+            if stamp_of(part.location) != source.stamp:
                 raise Unreadable(CHANGED)
     except (Unreadable, FileNotFoundError) as error:
         return unreadable(error, part.name)

@@ -17,6 +17,7 @@ from datacheck.output.overlap import refuse_overlaps
 from datacheck.parquet.decoder import ParquetDecoder, Unreadable
 from datacheck.plan.contract import Contract
 from datacheck.progress import Progress
+from datacheck.report.contents import FileRows, ScreenShares
 from datacheck.report.report import Report
 from datacheck.run import budget as budgets
 from datacheck.run.engine import Engine, Job
@@ -54,10 +55,7 @@ def validate_files(
         files = [run.totals.files[name] for name in sorted(run.totals.files)]
         if outputs and outputs.clean and verdict.ok:
             verdict.add(outputs.stage_clean_copy(dataset, files, run.workers))
-        report = Report(
-            verdict.document(run.describe() | {"seconds": round(time.perf_counter() - started, 3)}),
-            options.out,
-        )
+        report = Report(verdict.contents(time.perf_counter() - started, **run.describe()), options.out)
         if outputs:
             outputs.publish(
                 report, {file.part.name: rows for file in files if (rows := file.bad + file.repaired)}
@@ -125,7 +123,7 @@ class _DatasetRun:
         ]
         verdict.conclude(self.totals.result, self.totals.types, counts)
         verdict.files = [
-            {"path": file.part.name, "rows": file.rows, "bad": file.bad}
+            FileRows(file.part.name, file.rows, file.bad)
             for file in sorted(files, key=lambda file: file.part.name)
         ]
         verdict.rows_by_file = self.totals.rows_by_file
@@ -152,10 +150,10 @@ class _DatasetRun:
             "clean": str(options.clean) if options.clean and self._verdict.ok else None,
             "clean_withheld": bool(options.clean) and not self._verdict.ok,
             "resumed_files": self.totals.resumed,
-            "screen": {
-                "cleared": 1 - sum(result.left.values()) / values if values else 0.0,
-                "left": {why: count / values for why, count in result.left.most_common() if count},
-            },
+            "screen": ScreenShares(
+                cleared=1 - sum(result.left.values()) / values if values else 0.0,
+                left={why: count / values for why, count in result.left.most_common() if count},
+            ),
         }
 
 

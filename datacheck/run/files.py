@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datacheck.check.result import FileResult
-from datacheck.findings import Finding
+from datacheck.findings import Cause, Finding
 from datacheck.inputs.discovery import DataFile
 from datacheck.inputs.side_files import Footprint
 from datacheck.output.quarantine import file_name, quarantine_at
@@ -11,6 +11,7 @@ from datacheck.parquet.decoder import ParquetDecoder, Unreadable
 from datacheck.run.engine import Engine
 from datacheck.run.resume import State
 from datacheck.storage import Location, Source, open_source
+from datacheck.storage.location import stamp_of
 
 CHANGED = "it changed while it was being read"
 
@@ -35,8 +36,11 @@ def scan_part(engine: Engine, part: DataFile) -> FileResult:
         return FileResult(findings=[unreadable(error)])
 
 
-def unreadable(cause: object, file: str | None = None) -> Finding:
-    return Finding.error("unreadable_file", f"It cannot be read: {str(cause).rstrip('.')}.", file=file)
+def unreadable(error: Exception, file: str | None = None) -> Finding:
+    cause: Cause | None = "file_gone" if isinstance(error, FileNotFoundError) else None
+    return Finding.error(
+        "unreadable_file", f"It cannot be read: {str(error).rstrip('.')}.", file=file, cause=cause
+    )
 
 
 def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location | None) -> FileResult:
@@ -49,6 +53,6 @@ def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location 
     scanned.findings, scanned.types = scanner.findings, scanner.plan.types
     with quarantine_at(quarantine) as set_aside:
         scanned.result = scanner.scan(part, engine.threads, set_aside)
-        if source.has_changed():
+        if stamp_of(found.location) != source.stamp:
             raise Unreadable(CHANGED)
     return scanned

@@ -16,13 +16,12 @@ from datacheck.check.rejects import REASONS, REPAIRED, free_name, verdicts_in
 from datacheck.check.scanner import Scanner, Watch
 from datacheck.columns.column import NO_ITEMS
 from datacheck.columns.shape import shapes_of
-from datacheck.errors import ValidationFailed
 from datacheck.findings import NOT_SCANNED
 from datacheck.inputs.frames import Frame, TablePart
 from datacheck.output.quarantine import quarantine_at
 from datacheck.plan.contract import Contract
 from datacheck.plan.plan import make_plan
-from datacheck.report.report import Report
+from datacheck.report.report import Report, ValidationFailed
 from datacheck.run.engine import choose_backend
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
@@ -56,9 +55,14 @@ class _FrameRun:
         verdict.complete = not self._watch.halt.is_set()
         # What is split is most often one partition of a data set, and may well be empty.
         verdict.conclude(result, self.scanner.plan.types, is_whole=not self._splitting)
-        run = {"device": self.scanner.backend.name, "device_reason": self._why, "threads": self.threads.count}
-        run |= {"out": out and str(out), "seconds": round(time.perf_counter() - started, 3)}
-        return Report(verdict.document(run), out)
+        contents = verdict.contents(
+            time.perf_counter() - started,
+            device=self.scanner.backend.name,
+            device_reason=self._why,
+            threads=self.threads.count,
+            out=str(out) if out else None,
+        )
+        return Report(contents, out)
 
     def _on_rows(self, name: str | None, rows: int, bad: int, share: float) -> None:
         with self._lock:

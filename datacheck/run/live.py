@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 from datacheck.check.result import Result
 from datacheck.check.scanner import Scanner
@@ -13,6 +14,7 @@ from datacheck.findings import Finding
 from datacheck.inputs.live.leaves import Leaves
 from datacheck.inputs.live.part import BatchLayout, LivePart
 from datacheck.plan.contract import Contract
+from datacheck.report.contents import Contents, Status
 from datacheck.report.report import Report
 from datacheck.rules.backend import CpuBackend, DeviceChoice, check_device
 from datacheck.run.verdict import Verdict
@@ -65,7 +67,7 @@ class BatchChecker:
 
 
 class BatchReport(Report):
-    """It holds none of the batch's arrays, and its document is written only if someone reads it."""
+    """It holds none of the batch's arrays, and its contents are worked out only if someone reads them."""
 
     _out = None
 
@@ -76,7 +78,7 @@ class BatchReport(Report):
         self._number, self._seconds = number, seconds
 
     @property
-    def status(self) -> Literal["passed", "failed"]:
+    def status(self) -> Status:
         has_errors = self._findings and any(finding.severity == "error" for finding in self._findings)
         return "failed" if self._result.bad or has_errors else "passed"
 
@@ -85,16 +87,14 @@ class BatchReport(Report):
         return bool(self._findings or self._result.tallies)
 
     @cached_property
-    def _document(self) -> dict[str, Any]:  # type: ignore[override]
+    def _contents(self) -> Contents:
         plan, result = self._layout.plan, self._result
         result.rows = max(result.rows, result.bad)  # A broken batch may have no rows to speak of.
         # One bad id ends the job, so the data set's budget does not apply, and no gate is meant for a batch.
         verdict = Verdict([plan.contract], Budget(), self._findings)
         verdict.conclude(result, plan.types, is_whole=False)
-        run = {"device": self._layout.device, "seconds": round(self._seconds, 6)}
-        document = verdict.document(run if self._number is None else run | {"batch": self._number})
-        document["budget"] |= {"exceeded": [], "needed": None}
-        return document
+        contents = verdict.contents(self._seconds, device=self._layout.device, batch=self._number)
+        return replace(contents, budget=replace(contents.budget, exceeded=[], needed=None))
 
     def __str__(self) -> str:
         return ("" if self._number is None else f"Batch {self._number}: ") + super().__str__()

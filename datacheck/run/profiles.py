@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from datacheck.measures.profile import Profile
+from datacheck.measures.base import Summaries
+from datacheck.measures.profile import Profile, profile_key
 from datacheck.measures.raw_values import raw_values
 from datacheck.measures.runs import Run
+from datacheck.report.profile import (
+    ColumnProfile,
+    FrequentId,
+    Histogram,
+    LengthLimits,
+    LengthProfile,
+    ReservedShares,
+    VocabularySpan,
+)
 from datacheck.schema.categorify import Categories
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.vocabulary import Vocabulary
@@ -17,44 +29,59 @@ from datacheck.schema.vocabulary import Vocabulary
 _TOP = 20
 
 
-def describe(name: str, profile: Profile, declarations: Sequence[Declaration]) -> dict[str, Any]:
-    described: dict[str, Any] = {"values": profile.values, "nulls": profile.nulls}
-    numbers, runs = profile.all_values()
-    if numbers:
-        described |= numbers.extremes()
-    if runs is not None:
-        described |= _ids(name, runs, declarations, is_list=profile.lengths is not None)
-    if numbers:
-        described["histogram"] = numbers.histogram()
-    if profile.lengths:
-        limits = _length_limits(name, declarations)
-        described["lengths"] = profile.lengths.extremes() | {
-            "limits": limits,
-            "histogram": profile.lengths.histogram(),
-        }
-    return described
+def describe_profiles(
+    declarations: Sequence[Declaration], names: Iterable[str], summaries: Summaries, threads: int
+) -> dict[str, ColumnProfile] | None:
+    profiles = {
+        name: summary for name in names if isinstance(summary := summaries.get(profile_key(name)), Profile)
+    }
+    if not profiles:
+        return None
+    with ThreadPoolExecutor(threads) as pool:  # each column has its last and largest merges still to do
+        described = pool.map(partial(_describe, declarations=declarations), profiles, profiles.values())
+        return dict(zip(profiles, described, strict=True))
 
 
-def _ids(name: str, runs: list[Run], declarations: Sequence[Declaration], *, is_list: bool) -> dict[str, Any]:
+def _describe(name: str, profile: Profile, declarations: Sequence[Declaration]) -> ColumnProfile:
+    described, (numbers, runs) = ColumnProfile(profile.values, profile.nulls), profile.all_values()
+    if numbers:
+        histogram = Histogram(numbers.edges(), list(numbers.counts))
+        described = replace(
+            described, min=numbers.low, max=numbers.high, mean=numbers.mean, histogram=histogram
+        )
+    if lengths := profile.lengths:
+        limits, histogram = (
+            _length_limits(name, declarations),
+            Histogram(lengths.edges(), list(lengths.counts)),
+        )
+        of_lengths = LengthProfile(int(lengths.low), int(lengths.high), lengths.mean, limits, histogram)
+        described = replace(described, lengths=of_lengths)
+    return described if runs is None else _with_ids(described, name, runs, declarations)
+
+
+def _with_ids(
+    described: ColumnProfile, name: str, runs: list[Run], declarations: Sequence[Declaration]
+) -> ColumnProfile:
     vocabulary = next(filter(None, (each.vocabulary_of(name) for each in declarations)), None)
     categories = next(filter(None, (each.categories_of(name) for each in declarations)), None)
-    described: dict[str, Any] = {"distinct": sum(map(len, runs))}
+    described = replace(described, distinct=sum(map(len, runs)))
     if vocabulary:
         ids = None if any(run.kind == "text" for run in runs) else vocabulary.ids
         size = vocabulary.strings.size if ids is None and vocabulary.strings else vocabulary.size
-        described["coverage"] = sum(_members(run, vocabulary) for run in runs) / size
-        described["vocabulary"] = ({"first": ids[0], "last": ids[-1]} if ids else {}) | {"size": size}
-    if runs:
-        described["top"] = _top(runs, categories, vocabulary)
-        if reserved := _reserved_ids(name, declarations, categories, is_list=is_list):
-            for entry in described["top"]:
-                if kinds := [kind for kind, ids in reserved.items() if entry["id"] in ids]:
-                    entry["reserved"] = kinds
-            total = sum(run.total for run in runs)
-            described["shares"] = {
-                kind: sum(run.count_of(ids) for run in runs) / total for kind, ids in reserved.items()
-            }
-    return described
+        span = VocabularySpan(first=ids[0], last=ids[-1], size=size) if ids else VocabularySpan(size=size)
+        described = replace(
+            described, coverage=sum(_members(run, vocabulary) for run in runs) / size, vocabulary=span
+        )
+    if not runs:
+        return described
+    reserved = _reserved_ids(name, declarations, categories, is_list=described.lengths is not None)
+    top = [
+        replace(entry, reserved=[kind for kind, ids in reserved.items() if entry.id in ids] or None)
+        for entry in _top(runs, categories, vocabulary)
+    ]
+    total = sum(run.total for run in runs)
+    shares = {kind: sum(run.count_of(ids) for run in runs) / total for kind, ids in reserved.items()}
+    return replace(described, top=top, shares=ReservedShares(**shares) if shares else None)
 
 
 def _members(run: Run, vocabulary: Vocabulary) -> int:
@@ -68,18 +95,16 @@ def _members(run: Run, vocabulary: Vocabulary) -> int:
     )
 
 
-def _top(
-    runs: list[Run], categories: Categories | None, vocabulary: Vocabulary | None
-) -> list[dict[str, Any]]:
+def _top(runs: list[Run], categories: Categories | None, vocabulary: Vocabulary | None) -> list[FrequentId]:
     candidates = [entry for run in runs for entry in run.most_frequent(_TOP)]
     top = sorted(candidates, key=lambda entry: (-entry[1], isinstance(entry[0], bytes), entry[0]))[:_TOP]
     raw = (
         raw_values([id for id, _ in top if isinstance(id, int)], categories, vocabulary) if categories else {}
     )
     return [
-        {"id": id, "count": count, "raw": raw.get(id)}
+        FrequentId(id, count, raw.get(id))
         if isinstance(id, int)
-        else {"id": id.decode(errors="backslashreplace"), "count": count, "raw": None}
+        else FrequentId(id.decode(errors="backslashreplace"), count, None)
         for id, count in top
     ]
 
@@ -99,10 +124,10 @@ def _reserved_ids(
     return reserved
 
 
-def _length_limits(name: str, declarations: Sequence[Declaration]) -> dict[str, int | None]:
+def _length_limits(name: str, declarations: Sequence[Declaration]) -> LengthLimits:
     declared = [spec.length for each in declarations if (spec := each.column(name)) and spec.length]
     outermost = [levels[0] for levels in declared if levels[0]]
-    return {
-        "min": max((level.min for level in outermost if level.min is not None), default=None),
-        "max": min((level.max for level in outermost if level.max is not None), default=None),
-    }
+    return LengthLimits(
+        min=max((level.min for level in outermost if level.min is not None), default=None),
+        max=min((level.max for level in outermost if level.max is not None), default=None),
+    )

@@ -1,22 +1,41 @@
-"""From a run's merged result to its verdict, and the document that `report.json` holds."""
+"""From a run's merged result to its verdict, and to what its report holds."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
 from datacheck import measures
 from datacheck._version import __version__
 from datacheck.check.result import Result, Tally
-from datacheck.diagnosis import hints
+from datacheck.diagnosis.hints import Context, diagnose
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
-from datacheck.report.report import FORMAT
+from datacheck.report.contents import (
+    FORMAT,
+    BudgetOutcome,
+    CheckedColumn,
+    Contents,
+    Example,
+    Excerpt,
+    FileRows,
+    Overrun,
+    RowCounts,
+    RunFacts,
+    Status,
+    Violation,
+    VocabularyPrint,
+)
 from datacheck.run import budget as budgets
+from datacheck.run.profiles import describe_profiles
 from datacheck.schema.values import Budget
+from datacheck.schema.vocabulary import file_fingerprint
+
+_OVERRUNS_NAMED = 20
 
 
 @dataclass
@@ -27,8 +46,8 @@ class Verdict:
     complete: bool = True
     result: Result = field(default_factory=Result)
     types: Mapping[str, str] = field(default_factory=dict)
-    overruns: list[budgets.Overrun] = field(default_factory=list)
-    files: list[dict[str, Any]] = field(default_factory=list)
+    overruns: list[Overrun] = field(default_factory=list)
+    files: list[FileRows] = field(default_factory=list)
     rows_by_file: Mapping[str, Counter[str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -66,69 +85,77 @@ class Verdict:
         )
 
     @property
-    def status(self) -> str:
-        return (
-            "failed" if not self.ok else "tolerated" if self.result.bad or self.result.repaired else "passed"
-        )
+    def status(self) -> Status:
+        if not self.ok:
+            return "failed"
+        return "tolerated" if self.result.bad or self.result.repaired else "passed"
 
-    def document(self, run: Mapping[str, Any]) -> dict[str, Any]:
-        result = self.result
+    def contents(
+        self, seconds: float, out: str | None = None, clean: str | None = None, **run: Any
+    ) -> Contents:
+        """`run` has those fields of `RunFacts` that the way in knows."""
+        result, contracts = self.result, list(dict.fromkeys(self.contracts))
         tallies = sorted(result.tallies.values(), key=lambda t: (t.severity, -t.rows, t.column, t.reason))
-        contracts = list(dict.fromkeys(self.contracts))
-        context = hints.Context(
-            result, contracts, self.rows_by_file, {file["path"]: file["rows"] for file in self.files}
-        )
-        return {
-            "version": FORMAT,
-            "status": self.status,
-            "complete": self.complete,
-            "rows": {"total": result.rows, "bad": result.bad, "repaired": result.repaired},
-            "budget": self._budget(),
-            "violations": [_violation(tally, hints.hint(tally, context)) for tally in tallies],
-            "findings": [asdict(finding) for finding in sorted(set(self.findings), key=Finding.sort_key)],
-            "columns": {name: {"values": result.values[name]} for name in self.types},
-            "vocabularies": {
-                name: prints for each in contracts[::-1] for name, prints in each.fingerprints().items()
+        context = Context(result, contracts, self.rows_by_file, {file.path: file.rows for file in self.files})
+        sources = dict.fromkeys(each.source for contract in contracts for each in contract.declarations)
+        return Contents(
+            version=FORMAT,
+            status=self.status,
+            complete=self.complete,
+            rows=RowCounts(result.rows, result.bad, result.repaired),
+            budget=self._budget(),
+            violations=[_violation(tally, context) for tally in tallies],
+            findings=sorted(set(self.findings), key=Finding.sort_key),
+            columns={name: CheckedColumn(result.values[name]) for name in self.types},
+            vocabularies={
+                name: each for contract in contracts[::-1] for name, each in _prints(contract).items()
             },
-            **measures.report_sections(
+            profile=describe_profiles(
                 contracts[0].declarations, self.types, result.summaries, run.get("threads", 1)
             ),
-            "files": self.files,
-            "run": {
+            files=self.files,
+            run=RunFacts(
                 **run,
-                "schema": list(
-                    dict.fromkeys(each.source for contract in contracts for each in contract.declarations)
-                ),
-                "datacheck": __version__,
-                "ended": datetime.now(UTC).isoformat(timespec="seconds"),
-            },
-        }
+                out=out,
+                clean=clean,
+                seconds=round(seconds, 3 if seconds >= 0.01 else 6),
+                schema=list(sources),
+                datacheck=__version__,
+                ended=datetime.now(UTC).isoformat(timespec="seconds"),
+            ),
+        )
 
-    def _budget(self) -> dict[str, Any]:
+    def _budget(self) -> BudgetOutcome:
         worst = sorted(self.overruns, key=lambda overrun: -overrun.bad / overrun.rows)
-        would_pass = None
+        needed = None
         if worst and self.complete:
-            would_pass = (
-                str(self.result.bad) if self.budget.share is None else budgets.sufficient_share(worst)
-            )
-        return {
-            "max_bad": str(self.budget),
-            "exceeded": [asdict(overrun) for overrun in worst[:20]],
-            "needed": would_pass,
-        }
+            needed = str(self.result.bad) if self.budget.share is None else budgets.sufficient_share(worst)
+        return BudgetOutcome(str(self.budget), worst[:_OVERRUNS_NAMED], needed)
 
 
-def _violation(tally: Tally, hint: str | None) -> dict[str, Any]:
-    return {
-        "column": tally.column,
-        "rule": tally.reason,
-        "severity": tally.severity,
-        "rows": tally.rows,
-        "values": tally.values,
-        "repaired": tally.repaired,
-        "declared": tally.declared,
-        "examples": [
-            {"file": e.file, "row": e.row, "position": e.position, "value": e.value} for e in tally.examples
-        ],
-        "excerpts": [{"from": e.around_from, "elements": list(e.around)} for e in tally.examples],
-    } | ({"hint": hint} if hint else {})
+def _violation(tally: Tally, context: Context) -> Violation:
+    cause, hint = diagnose(tally, context)
+    return Violation(
+        tally.column,
+        tally.reason,
+        tally.severity,
+        tally.rows,
+        tally.values,
+        tally.repaired,
+        tally.declared,
+        [Example(each.file, each.row, each.position, each.value) for each in tally.examples],
+        [Excerpt(each.around_from, list(each.around)) for each in tally.examples],
+        hint,
+        cause,
+    )
+
+
+def _prints(contract: Contract) -> dict[str, VocabularyPrint]:
+    found: dict[str, VocabularyPrint] = {}
+    digest = cache(file_fingerprint)
+    for name, vocabulary in contract.vocabularies():
+        if name not in found:
+            file = categories.file if (categories := contract.schema.categories_of(name)) else None
+            of_file = (file.name, digest(file)) if file else ()
+            found[name] = VocabularyPrint(vocabulary.size, vocabulary.fingerprint, *of_file)
+    return found

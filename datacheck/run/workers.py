@@ -23,7 +23,6 @@ from datacheck.run import tasks
 from datacheck.run.cleaning import Copy
 from datacheck.run.cluster import cluster_of
 from datacheck.run.engine import Engine, Job
-from datacheck.storage.source import GONE
 from datacheck.storage.urls import is_object_store
 from datacheck.threads import Threads, as_finished
 
@@ -179,4 +178,4 @@ def _refuse_unshared(item: object, result: object) -> None:
 
 
 def _only_we_see(part: DataFile, findings: Iterable[Finding]) -> bool:
-    return any(GONE in finding.message for finding in findings) and part.location.is_file()
+    return any(finding.cause == "file_gone" for finding in findings) and part.location.is_file()

@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from datacheck.errors import SchemaError, did_you_mean
-from datacheck.findings import Finding
+from datacheck.findings import Cause, Finding
 from datacheck.schema import contradictions
 from datacheck.schema.categorify import Categories
 from datacheck.schema.conditions import parse_condition
@@ -63,8 +63,12 @@ class Declaration:
     # What an adapter knows beyond the keys of a schema.
     findings: tuple[Finding, ...] = ()
     notes: Mapping[tuple[str, str], str] = field(default_factory=dict)  # for hints, by column and reason
+    causes: Mapping[tuple[str, str], Cause] = field(default_factory=dict)  # where such a note names one
     categories: Mapping[str, Categories] = field(default_factory=dict)
     capacities: tuple[Capacity, ...] = ()
+    looks_up_all: frozenset[str] = (
+        frozenset()
+    )  # a trainer's columns in which no code of the user's can mask an id
     foreign_checks: Mapping[str, ForeignCheck] = field(default_factory=dict)
     deferred: tuple[Deferred, ...] = ()
     merlin_file: Location | None = None

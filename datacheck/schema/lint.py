@@ -43,6 +43,10 @@ def lint_column(declaration: Declaration, name: str, spec: ColumnSpec) -> Iterat
             "Give the table a row for it, or list it under `allow` if the trainer never looks it up."
         )
         yield Finding.error("padding_outside_vocabulary", message, column=name)
+    yield from _too_narrow_types(name, spec, vocabulary)
+
+
+def _too_narrow_types(name: str, spec: ColumnSpec, vocabulary: Vocabulary) -> Iterator[Finding]:
     # Of several accepted types, a file's own is judged when that file is met.
     if spec.dtype and not any(holds_ids(dtype, vocabulary) for dtype in spec.dtype):
         yield too_narrow(name, f"`dtype` {spec.dtype[-1]}", spec.dtype[-1], vocabulary)
@@ -132,7 +136,7 @@ def disagreements(declarations: Sequence[Declaration]) -> Iterator[Finding]:
                     f"{first.merlin_file} declares {ours}, but {second.merlin_file} declares {theirs}. "
                     "They come from different fits, so one id means different things."
                 )
-                yield Finding.error("model_mismatch", message, column=name)
+                yield Finding.error("model_mismatch", message, column=name, cause="sizes_differ")
 
 
 def disagreements_with_trainer(data: Declaration, trainer: Declaration) -> Iterator[Finding]:
@@ -144,12 +148,27 @@ def disagreements_with_trainer(data: Declaration, trainer: Declaration) -> Itera
                 f"but {trainer.source} has {theirs.size:,} rows "
                 f"({theirs}). The data is held to both."
             )
-            yield Finding.warning("ambiguous_declaration", message, column=name)
-        if theirs and (spec := data.column(name)) and spec.padding:
-            allowed = (spec.allow or ()) + ((own.allow or ()) if (own := trainer.column(name)) else ())
+            yield Finding.warning("ambiguous_declaration", message, column=name, cause="sizes_differ")
+        spec = data.column(name)
+        if spec and theirs and not ours:  # A vocabulary of the schema's own says which ids really occur.
+            yield from _too_narrow_types(name, spec, theirs)
+        if spec and theirs and spec.padding:
+            allowed = (own.allow or ()) if (own := trainer.column(name)) else ()
+            allowed += () if name in trainer.looks_up_all else spec.allow or ()
             if spec.padding.id not in theirs and spec.padding.id not in allowed:
                 message = (
                     f"The padding id {spec.padding.id!r} is no row of the table in {trainer.source} "
                     f"({theirs})."
                 )
                 yield Finding.error("padding_outside_vocabulary", message, column=name)
+
+
+def stored_type_against_trainer(
+    data: Declaration, trainer: Declaration, name: str, stored: str
+) -> Iterator[Finding]:
+    """Where the schema accepts several types, of which only some hold the trainer's ids."""
+    spec, theirs = data.column(name), trainer.vocabulary_of(name)
+    if not (spec and theirs and stored in (spec.dtype or ())) or data.vocabulary_of(name):
+        return
+    if not holds_ids(stored, theirs) and any(holds_ids(dtype, theirs) for dtype in spec.dtype or ()):
+        yield too_narrow(name, f"The stored type {stored}", stored, theirs)

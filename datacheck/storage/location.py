@@ -19,6 +19,8 @@ from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, UsageError
 from datacheck.storage import urls
 from datacheck.storage.fsspec_handler import FsspecHandler
+from datacheck.storage.remote import RemoteFile
+from datacheck.storage.source import LocalSource, Source
 from datacheck.storage.trouble import closing_written, storage_errors
 
 Pathlike = str | os.PathLike[str]
@@ -173,8 +175,6 @@ class Location:
         return True
 
     def _stream_to(self, target: Location) -> None:
-        from datacheck.storage.source import open_source
-
         with (
             open_source(self) as source,
             source.fetching(lambda: [(0, source.size)]) as fetched,
@@ -270,3 +270,20 @@ def _copy_in_kernel(source: str, target: str) -> bool:
         except (AttributeError, OSError):
             return False
     return True
+
+
+def open_source(location: Location) -> Source:
+    """Raises FileNotFoundError for a file that is gone, which is a fact about the data."""
+    with storage_errors("open", location), suppress(FileNotFoundError):
+        if location.is_local:
+            return LocalSource(location)
+        return RemoteFile(location)
+    raise FileNotFoundError("it is gone, or is a broken link")
+
+
+def stamp_of(location: Location) -> str | None:
+    try:
+        with open_source(location) as source:
+            return source.stamp
+    except FileNotFoundError:
+        return None

@@ -17,8 +17,7 @@ from datacheck.errors import RetryableError, UsageError
 from datacheck.limits import MIB
 from datacheck.storage import blocks
 from datacheck.storage.fsspec_handler import FsspecHandler
-from datacheck.storage.location import Location
-from datacheck.storage.source import Range, Source
+from datacheck.storage.source import Address, Range, Source
 from datacheck.storage.trouble import storage_errors
 
 _REQUESTS_AT_ONCE = 8  # for one row group
@@ -63,7 +62,7 @@ class _Remote(Source):
 class RemoteFile(_Remote):
     """Opening it is one request and its footer is one more, or two if the footer is unusually long."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Address) -> None:
         self.location = location
         self._read_at: Callable[[int, int], bytes] | None
         if isinstance(handler := getattr(location.filesystem, "handler", None), FsspecHandler):
@@ -75,7 +74,7 @@ class RemoteFile(_Remote):
         else:
             file = location.filesystem.open_input_file(location.path)
             self.size, self._read_at = file.size(), file.read_at
-            version = file.metadata().get("ETag") or location.info().mtime_ns
+            version = file.metadata().get("ETag") or location.filesystem.get_file_info(location.path).mtime_ns
         self.stamp = f"{self.size}-{version!r}"
         self.tail_start = max(0, self.size - min(max(self.size // 256, MIB // 16), MIB))
         self._tail: memoryview | None = None

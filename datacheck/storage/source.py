@@ -6,23 +6,30 @@ import os
 import stat
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import Self
+from contextlib import contextmanager
+from typing import Any, Protocol, Self
 
 import pyarrow as pa
 
-from datacheck.storage.location import Location
 from datacheck.storage.trouble import storage_errors
 
 Range = tuple[int, int]  # offset, length
 
-GONE = "it is gone, or is a broken link"
+
+class Address(Protocol):
+    """What a source needs of a `Location`."""
+
+    @property
+    def path(self) -> str: ...
+
+    @property
+    def filesystem(self) -> Any: ...
 
 
 class Source(ABC):
     """Safe to read from several threads. A failure of the store is raised as an error of ours."""
 
-    location: Location
+    location: Address
     size: int
     stamp: str  # changes whenever the file does
 
@@ -45,9 +52,6 @@ class Source(ABC):
         buffer = memoryview(bytearray(length))
         return bytes(buffer[: self.read_into(offset, buffer)])
 
-    def has_changed(self) -> bool:
-        return stamp_of(self.location) != self.stamp
-
     def __enter__(self) -> Self:
         return self
 
@@ -55,29 +59,10 @@ class Source(ABC):
         self.close()
 
 
-def open_source(location: Location) -> Source:
-    """Raises FileNotFoundError for a file that is gone, which is a fact about the data."""
-    with storage_errors("open", location), suppress(FileNotFoundError):
-        if location.is_local:
-            return _LocalSource(location)
-        from datacheck.storage.remote import RemoteFile
-
-        return RemoteFile(location)
-    raise FileNotFoundError(GONE)
-
-
-def stamp_of(location: Location) -> str | None:
-    try:
-        with open_source(location) as source:
-            return source.stamp
-    except FileNotFoundError:
-        return None
-
-
-class _LocalSource(Source):
+class LocalSource(Source):
     """Read with pread: a memory map would kill the process if the file were cut short meanwhile."""
 
-    def __init__(self, location: Location) -> None:
+    def __init__(self, location: Address) -> None:
         if not stat.S_ISREG(os.stat(location.path).st_mode):  # noqa: PTH116 - opening a pipe would hang
             raise FileNotFoundError
         self.location = location

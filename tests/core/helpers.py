@@ -56,3 +56,8 @@ def snapshot(folder):
 def command(*arguments, **options):
     line = [sys.executable, "-m", "datacheck", *map(str, arguments)]
     return subprocess.run(line, capture_output=True, text=True, check=False, timeout=120, **options)
+
+
+def as_dict(found):
+    assert len({entry[:3] for entry in found}) == len(found), "one entry for each column and rule"
+    return {entry[:3]: entry[3] for entry in found}

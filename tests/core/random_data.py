@@ -109,3 +109,28 @@ def random_case(seed):
     for keys in columns.values():
         keys |= maybe(nullable=True, nullable_elements=True)
     return pa.table(arrays), columns, {"weights": {"float16": "e", "float32": "f"}.get(float_type)}
+
+
+def random_trainer_case(seed):
+    """A table, the `model:` keys of its trainer, and what those demand of each column."""
+    rng = random.Random(seed)
+    sizes, rate = rng.choices([1, 2, 4], k=rng.choice([7, 40])), rng.choice([0.0, 0.05])
+
+    def lists(good, bad, type):
+        def cell():
+            return rng.choice([*bad, None] if rng.random() < rate else good)
+
+        rows = [[cell() for _ in range(size + (rng.random() < rate))] for size in sizes]
+        return pa.array(rows, pa.list_(type))
+
+    ids, known = lists([0, 3, 9], [-1, 10], pa.int64()), {"vocabulary": {"size": 10}}
+    if seed % 2:
+        table = {"input_ids": ids, "labels": lists([-100, 0, 9], [-1, 10], pa.int64())}
+        model = {"kind": "transformers", "vocab_size": 10, "max_positions": 4, "labels": "token_classes"}
+        labels = known | {"allow": [-100], "same_length_as": "input_ids"}
+        columns = {"input_ids": known | {"length": {"max": 4}}, "labels": labels}
+        return pa.table(table), model | {"num_labels": 10}, columns
+    table = {"ids": ids, "weights": lists([0.5], [math.nan, math.inf], pa.float64())}
+    tables, features = {"t": {"num_embeddings": 10, "mode": "sum"}}, {"ids": {"weights": "weights"}}
+    model = {"kind": "pytorch", "tables": tables, "features": features}
+    return pa.table(table), model, {"ids": known, "weights": {"same_length_as": "ids"}}

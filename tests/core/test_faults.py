@@ -76,7 +76,7 @@ def test_killed_at_every_step(here, resume):
         return {name: content for name, content in files.items() if name.startswith(folder)}
 
     processes = multiprocessing.get_context("forkserver")
-    processes.set_forkserver_preload([__name__, "datacheck.api"])
+    processes.set_forkserver_preload([__name__, "datacheck.api.validation"])
     for step in count():
         for folder in "out", "clean":
             shutil.rmtree(folder)

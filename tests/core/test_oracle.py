@@ -1,8 +1,4 @@
-"""Both backends against the oracle."""
-
-import random
-from collections import Counter
-from typing import get_args
+"""The clean copy, and the files of other writers, against the oracle."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -10,48 +6,11 @@ import pytest
 
 import datacheck
 from datacheck.columns.shape import shapes_of
-from datacheck.findings import Reason
 from datacheck.parquet import decoder
 from tests.core import oracle
-from tests.core.helpers import codes, counts, quarantined, read, reasons, without_run, write
+from tests.core.helpers import as_dict, codes, quarantined, read, reasons, write
 from tests.core.random_data import random_case
 from tests.support import shared_data
-
-
-def as_dict(found):
-    assert len({entry[:3] for entry in found}) == len(found), "one entry for each column and rule"
-    return {entry[:3]: entry[3] for entry in found}
-
-
-def test_frames(device):
-    rules = set()
-    for seed in range(150):
-        table, columns, formats = random_case(seed)
-        table = pa.concat_tables([table.slice(1), table.slice(0, 3)])
-        expected = oracle.violations(table.to_pylist(), columns, formats)
-        _, bad, report = datacheck.split(table, {"columns": columns}, device=device)
-        assert as_dict(reasons(bad.to_pylist())) == expected, seed
-        assert counts(report) == Counter(key[1:] for key in expected), seed
-        rules |= {rule for *_, rule in expected}
-    assert rules == set(get_args(Reason)) - {"check"}
-
-
-@pytest.mark.parametrize("seed", range(100, 125))
-def test_files(seed, device, tmp_path, monkeypatch):
-    table, columns, formats = random_case(seed)
-    rng = random.Random(seed)
-    monkeypatch.setattr(decoder, "BATCH_BYTES", rng.choice([2_000, 1 << 20]))
-    options = {"row_group_size": rng.choice([20, 100]), "use_dictionary": rng.random() < 0.5}
-    write(tmp_path / "data/a.parquet", table, compression=rng.choice(["none", "snappy", "zstd"]), **options)
-    schema = {"columns": columns}
-
-    report = datacheck.validate(tmp_path / "data", schema, out=tmp_path / "out", device=device, threads=3)
-    assert as_dict(reasons(quarantined(tmp_path / "out"))) == oracle.violations(
-        table.to_pylist(), columns, formats
-    )
-    assert without_run(report) == without_run(
-        datacheck.validate(tmp_path / "data", schema, threads=1, screen=False)
-    )
 
 
 @pytest.mark.parametrize("seed", range(200, 215))

@@ -49,8 +49,10 @@ def enlarged(document, *, columns, files, text):
     finding = {"code": "missing_column", "severity": "error", "file": text}
     return document | {
         "rows": {"total": 10**9, "bad": 10**6, "repaired": 0},
-        "violations": [violation | evidence | {"column": name, "hint": name} for name in names],
-        "findings": [finding | {"column": name, "message": name} for name in names],
+        "violations": [
+            violation | evidence | {"column": name, "hint": name, "cause": name} for name in names
+        ],
+        "findings": [finding | {"column": name, "message": name, "cause": name} for name in names],
         "files": [{"path": f"{at}{text}", "rows": 10**4, "bad": at % 7} for at in range(files)],
         **{
             key: dict.fromkeys(names, document[key][column]) for key in ("columns", "vocabularies", "profile")

@@ -22,7 +22,7 @@ def on_screen(text, width=80):
 
 
 def height(report):
-    return sum(-(-len(line) // 80) or 1 for line in on_screen(summary(report.to_dict())))
+    return sum(-(-len(line) // 80) or 1 for line in on_screen(summary(report._contents)))
 
 
 def test_a_terminal_breaks_lines_between_words_and_never_within_a_path():
@@ -49,6 +49,20 @@ def test_findings_that_repeat_the_hint_are_left_to_the_report():
 def test_different_causes_stay_apart():
     report = run({"a.parquet": {"a": [0, 1, 9], "b": [0, 1, -(2**63)]}}, {"?": {"vocabulary": {"size": 9}}})
     assert "off by one" in str(report) and "NaN was cast" in str(report)
+    assert "Likewise" not in str(report)
+
+
+def test_faults_without_a_known_cause_are_one_only_in_the_same_rows():
+    columns = {"a": [None, 1, 1], "b": [None, 1, 1], "c": [1, 1, None]}
+    text = str(run({"a.parquet": columns}, {"?": {}}))
+    assert "Likewise in b." in text and "c  null_value" in text
+
+
+def test_faults_that_share_only_their_file_or_their_rows_stay_apart():
+    files = {"a.parquet": {"a": [None] * 3, "b": [-5] * 3}, "b.parquet": {"a": [1] * 99, "b": [1] * 99}}
+    checks = {"checks": {"first": "b > 0", "second": "b <> -5"}}
+    report = run(files, {"a": {}, "b": {"min": 0}}, schema=checks)
+    assert len({violation.hint for violation in report.violations}) == 1 and len(report.violations) == 4
     assert "Likewise" not in str(report)
 
 

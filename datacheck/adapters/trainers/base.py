@@ -68,6 +68,7 @@ class Draft:
     notes: dict[tuple[str, str], str] = field(default_factory=dict)
     capacities: list[Capacity] = field(default_factory=list)
     depends_on_data: str = ""  # why `columns` may turn out otherwise once there is data
+    looks_up_all: set[str] = field(default_factory=set)  # the columns where `allow` excuses no id
     _absent: set[str] = field(default_factory=set)
 
     def finds(self, name: str) -> bool:
@@ -95,6 +96,7 @@ class Draft:
 
     def refuse_allow(self, name: str, rows: int, trainer: str) -> None:
         """For a trainer that reads the files itself, so that no code of the user's can mask an id."""
+        self.looks_up_all.add(name)
         spec = self.facts.schema.column(name)
         allowed = (spec.allow if spec else None) or ()
         if outside := [id for id in allowed if isinstance(id, int) and not 0 <= id < rows]:
@@ -125,6 +127,7 @@ class Draft:
             findings=tuple(self.findings),
             notes=self.notes,
             capacities=tuple(self.capacities),
+            looks_up_all=frozenset(self.looks_up_all),
             deferred=(_Absent(self.source, tuple(sorted(self._absent))),) if may_meet_them else (),
         ).checked()
 

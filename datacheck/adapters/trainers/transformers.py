@@ -83,6 +83,12 @@ def declare(settings: TransformersSettings, draft: Draft) -> None:
         draft.ids(positions, settings.first_position + settings.max_positions, _BAD_POSITION)
     if (labels := column("labels")) and settings.labels != "unchecked":
         _labels(settings, draft, labels, tokens)
+    # The model takes these columns as they are, so it looks up every id in them.
+    draft.looks_up_all.update(
+        filter(
+            None, [tokens, *map(column, ("decoder_input_ids", "token_type_ids", "position_ids", "labels"))]
+        )
+    )
     draft.depends_on_data = "Labels, token types, masks and positions are checked where the data has them."
 
 

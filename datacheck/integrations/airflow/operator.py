@@ -141,7 +141,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         return {name: getattr(self, name) for name in ARGUMENTS}
 
     def _validate(self, given: dict[str, Any]) -> Report:
-        from datacheck import api
+        from datacheck.api.validation import validate
         from datacheck.integrations.airflow.connections import Stores
         from datacheck.integrations.dask import connect
 
@@ -154,7 +154,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         stores = Stores(paths, given["conn_id"], given["filesystem"])
         can_resume = given["out"] is not None or given["state"] is not None
         with ExitStack() as stack:
-            return api.validate(
+            return validate(
                 [stores.place(path, is_data=True) for path in data],
                 **{name: stores.place(given[name]) for name in PATHS[1:]},
                 **{name: given[name] for name in _PASSED_ON},

@@ -18,20 +18,20 @@ _LONGEST_ERROR = 1_000
 def of_report(report: Report) -> dict[str, Any]:
     from datacheck.report.report import HTML_FILE, JSON_FILE
 
-    document = report.to_dict()
-    rows, out = document["rows"], document["run"].get("out")
+    contents = report._contents
+    rows, out = contents.rows, contents.run.out
     return {
         "status": report.status,
-        "complete": document["complete"],
-        "rows": rows["total"],
-        "bad": rows["bad"],
-        "repaired": rows["repaired"],
-        "files": len(document["files"]),
-        "violations": len(document["violations"]),
-        "findings": len(document["findings"]),
+        "complete": contents.complete,
+        "rows": rows.total,
+        "bad": rows.bad,
+        "repaired": rows.repaired,
+        "files": len(contents.files),
+        "violations": len(contents.violations),
+        "findings": len(contents.findings),
         "report": out and f"{out}/{JSON_FILE}",
         "page": out and f"{out}/{HTML_FILE}",
-        "clean": document["run"].get("clean"),
+        "clean": contents.run.clean,
         "error": None,
     }
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from datacheck.report.contents import Contents
 from datacheck.report.page import columns, faults
 from datacheck.report.page.markup import Html, tag
 from datacheck.report.page.run import run_facts
-from datacheck.report.words import Document, headline
+from datacheck.report.words import headline
 
 _HEAD = Html(
     '<meta charset="utf-8">'
@@ -19,8 +20,8 @@ _HEAD = Html(
 )
 
 
-def render_page(report: Document) -> str:
-    title = tag("title", f"datacheck {report['status']}: {headline(report)}")
+def render_page(report: Contents) -> str:
+    title = tag("title", f"datacheck {report.status}: {headline(report)}")
     content = tag(
         "main.datacheck",
         faults.verdict(report),
@@ -36,7 +37,7 @@ def render_page(report: Document) -> str:
     )
 
 
-def render_cell(report: Document) -> str:
+def render_cell(report: Contents) -> str:
     """Short, as a notebook stores it, and styled only within itself."""
     diagnosis = faults.diagnosis(report, most_causes=5, unfolded=0, kilobytes=15)
     return _style() + tag(

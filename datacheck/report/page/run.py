@@ -4,36 +4,37 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from datacheck.report.contents import Contents
 from datacheck.report.page import charts
 from datacheck.report.page.markup import Content, Html, tag
-from datacheck.report.words import Document, counted, percent, short_path, values_checked
+from datacheck.report.words import counted, percent, short_path, values_checked
 
 _PATHS = 5
 
 
-def run_facts(report: Document) -> Html:
+def run_facts(report: Contents) -> Html:
     facts = ((tag("dt", name), tag("dd", fact)) for name, fact in _facts(report))
     return tag("div.grid", tag("section", tag("h2", "Run"), tag("dl", facts)), _screen(report))
 
 
-def _facts(report: Document) -> Iterator[tuple[str, Content]]:
-    run = report["run"]
-    threads = f", {counted(run['threads'], 'thread')}" if run.get("threads") else ""
-    reason = run.get("device_reason")
-    yield "Device", [run["device"].upper(), threads, tag("div.quiet", reason) if reason else None]
-    sizes = [(values_checked(report), " values")] + ([(run["bytes"], "B")] if run.get("bytes") else [])
-    yield "Checked", f"{', '.join(_scaled(*size) for size in sizes)} in {run['seconds']:.2f} s"
-    if run.get("resumed_files"):
-        yield "Resumed", f"{counted(run['resumed_files'], 'file')}, from an earlier run's results"
-    elif run["seconds"]:
-        yield "Speed", ", ".join(f"{_scaled(size / run['seconds'], unit)}/s" for size, unit in sizes)
-    yield "Budget", f"{report['budget']['max_bad']} bad rows"
-    yield "Schema", _paths(run["schema"])
-    for name, key in ("Output", "out"), ("Clean copy", "clean"):
-        if run.get(key):
-            yield name, _paths([run[key]])
-    yield "Ended", run["ended"].replace("T", " ").replace("+00:00", " UTC")
-    yield "Version", f"datacheck {run['datacheck']}"
+def _facts(report: Contents) -> Iterator[tuple[str, Content]]:
+    run = report.run
+    threads = f", {counted(run.threads, 'thread')}" if run.threads else ""
+    reason = run.device_reason
+    yield "Device", [run.device.upper(), threads, tag("div.quiet", reason) if reason else None]
+    sizes = [(values_checked(report), " values")] + ([(run.bytes, "B")] if run.bytes else [])
+    yield "Checked", f"{', '.join(_scaled(*size) for size in sizes)} in {run.seconds:.2f} s"
+    if run.resumed_files:
+        yield "Resumed", f"{counted(run.resumed_files, 'file')}, from an earlier run's results"
+    elif run.seconds:
+        yield "Speed", ", ".join(f"{_scaled(size / run.seconds, unit)}/s" for size, unit in sizes)
+    yield "Budget", f"{report.budget.max_bad} bad rows"
+    yield "Schema", _paths(run.schema)
+    for name, path in ("Output", run.out), ("Clean copy", run.clean):
+        if path:
+            yield name, _paths([path])
+    yield "Ended", run.ended.replace("T", " ").replace("+00:00", " UTC")
+    yield "Version", f"datacheck {run.datacheck}"
 
 
 def _scaled(amount: float, unit: str) -> str:
@@ -47,13 +48,13 @@ def _paths(paths: Sequence[str]) -> Content:
     return [tag("div", tag("code", short_path(path, 200))) for path in paths[:_PATHS]], more
 
 
-def _screen(report: Document) -> Html | None:
-    if not (screen := report["run"].get("screen")) or not values_checked(report):
+def _screen(report: Contents) -> Html | None:
+    if not (screen := report.run.screen) or not values_checked(report):
         return None
-    rows = [charts.Bar("Cleared in their pages", screen["cleared"], percent(screen["cleared"]), "passed")]
+    rows = [charts.Bar("Cleared in their pages", screen.cleared, percent(screen.cleared), "passed")]
     rows += [
         charts.Bar([tag("span.quiet", "Decoded: "), why], share, percent(share), "plain")
-        for why, share in screen["left"].items()
+        for why, share in screen.left.items()
     ]
     return tag(
         "section",

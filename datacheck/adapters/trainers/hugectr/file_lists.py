@@ -6,9 +6,9 @@ import posixpath
 import re
 
 from datacheck import limits
+from datacheck.adapters.side_files import read_file_list
 from datacheck.adapters.trainers.base import Draft, some
 from datacheck.adapters.trainers.hugectr.settings import HugectrSettings
-from datacheck.inputs.side_files import read_file_list
 from datacheck.storage import Location, locate
 
 

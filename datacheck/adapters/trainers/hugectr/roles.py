@@ -8,9 +8,9 @@ from itertools import zip_longest
 
 from datacheck import limits
 from datacheck.adapters.merlin import data_folder
+from datacheck.adapters.side_files import METADATA_JSON, read_metadata_json
 from datacheck.adapters.trainers.base import Draft, some
 from datacheck.adapters.trainers.hugectr.settings import HugectrSettings
-from datacheck.inputs.side_files import METADATA_JSON, read_metadata_json
 from datacheck.storage import Location
 
 _ROLES = ("cats", "conts", "labels")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from typing import Any
 
 from datacheck.adapters.reading import extends_auto
@@ -9,18 +10,34 @@ from datacheck.adapters.trainers import Facts, declare_trainer
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
 from datacheck.plan.declaring import contract_in_memory
+from datacheck.report.report import Report
+from datacheck.report.terminal import lint_summary
+from datacheck.run.verdict import Verdict
 from datacheck.schema import lint
 from datacheck.schema.categorify import Categories
 from datacheck.schema.contradictions import VOCABULARY_KINDS
 from datacheck.schema.declaration import Declaration, Keys, is_pattern, matches
+from datacheck.schema.values import Budget
 
 _ANY_ID = {"size": 2**63}
 
 
-def lint_declaration(given: Declaration, model: Any = None) -> list[Finding]:
+class LintReport(Report):
+    def __str__(self) -> str:
+        return lint_summary(self._contents).plain
+
+
+def lint_report(given: Declaration, model: Any, filesystem: Any) -> Report:
+    started = time.perf_counter()
+    contract, findings = _lint(given, model, filesystem)
+    verdict = Verdict([contract], Budget(), list(findings))
+    return LintReport(verdict.contents(time.perf_counter() - started, device="cpu"))
+
+
+def _lint(given: Declaration, model: Any, filesystem: Any) -> tuple[Contract, set[Finding]]:
     schema, open_columns = _over_any_merlin(given) if extends_auto(given) else (given.checked(), set())
     if model is not None or schema.spec.model:  # a trainer's settings are worth checking with no column known
-        contract = Contract(schema, declare_trainer(model, Facts(schema)))
+        contract = Contract(schema, declare_trainer(model, Facts(schema), filesystem))
     else:
         contract = Contract(schema) if extends_auto(given) else contract_in_memory(schema, None, lambda: None)
     findings = set(contract.lint())
@@ -34,7 +51,7 @@ def lint_declaration(given: Declaration, model: Any = None) -> list[Finding]:
             "`extends: auto` means the Merlin schema beside the data, so only this file's keys are checked."
         )
         findings.add(Finding.warning("ambiguous_declaration", message))
-    return sorted(map(contract.excused, findings), key=Finding.sort_key)
+    return contract, findings
 
 
 def _over_any_merlin(given: Declaration) -> tuple[Declaration, set[str]]:

@@ -1,0 +1,141 @@
+"""What a report holds, as typed values. Their fields are the keys of `report.json`.
+
+A field that has a default is left out of the JSON while it is None.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from datacheck.findings import Cause, Finding, Reason, Severity
+from datacheck.report.profile import ColumnProfile
+
+Status = Literal["passed", "tolerated", "failed"]
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class RowCounts:
+    total: int
+    bad: int
+    repaired: int
+
+
+@dataclass(frozen=True)
+class Overrun:
+    """A scope with more bad rows than the budget allows."""
+
+    scope: str  # a DATA or a partition; "" for the whole
+    rows: int
+    bad: int
+
+
+@dataclass(frozen=True)
+class BudgetOutcome:
+    max_bad: str
+    exceeded: list[Overrun]
+    needed: str | None  # the budget that would tolerate these rows
+
+
+@dataclass(frozen=True)
+class Example:
+    file: str | None
+    row: int
+    position: int | None
+    value: str | None
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The elements of a list around an example's offender."""
+
+    from_: int  # the position of the first; `from` in the JSON
+    elements: list[str | None]
+
+
+@dataclass(frozen=True)
+class Violation:
+    """All rows that break one rule in one column."""
+
+    column: str
+    rule: Reason
+    severity: Severity
+    rows: int
+    values: int
+    repaired: int
+    declared: str
+    examples: list[Example]
+    excerpts: list[Excerpt]
+    hint: str | None = None
+    cause: Cause | None = None
+
+
+@dataclass(frozen=True)
+class CheckedColumn:
+    values: int
+
+
+@dataclass(frozen=True)
+class VocabularyPrint:
+    """What a column's ids mean: a refitted Categorify can keep the size and change the rest."""
+
+    size: int
+    fingerprint: str
+    category_file: str | None = None
+    category_fingerprint: str | None = None
+
+    @property
+    def fingerprints(self) -> list[str]:
+        return list(filter(None, [self.fingerprint, self.category_fingerprint]))
+
+
+@dataclass(frozen=True)
+class FileRows:
+    path: str
+    rows: int
+    bad: int
+
+
+@dataclass(frozen=True)
+class ScreenShares:
+    cleared: float
+    left: dict[str, float]  # by why the values were decoded
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunFacts:
+    """The only part of a report that depends on the device, the threads and the time."""
+
+    device: str
+    device_reason: str | None = None
+    threads: int | None = None
+    batch: int | None = None
+    data: list[str] | None = None
+    bytes: int | None = None
+    out: str | None
+    clean: str | None
+    clean_withheld: bool | None = None
+    resumed_files: int | None = None
+    screen: ScreenShares | None = None
+    seconds: float
+    schema: list[str]
+    datacheck: str
+    ended: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Contents:
+    version: int
+    status: Status
+    complete: bool
+    rows: RowCounts
+    budget: BudgetOutcome
+    violations: list[Violation]
+    findings: list[Finding]
+    columns: dict[str, CheckedColumn]
+    vocabularies: dict[str, VocabularyPrint]
+    profile: dict[str, ColumnProfile] | None = None
+    files: list[FileRows]
+    run: RunFacts

@@ -1,0 +1,66 @@
+"""A column's profile in a report, typed as in `contents`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Histogram:
+    edges: list[float]  # one more than there are counts
+    counts: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class VocabularySpan:
+    first: int | None = None
+    last: int | None = None
+    size: int
+
+
+@dataclass(frozen=True)
+class FrequentId:
+    id: int | str
+    count: int
+    raw: str | None  # what the id stood for, where that is known
+    reserved: list[str] | None = None
+
+
+@dataclass(frozen=True)
+class ReservedShares:
+    """Of the values, for each kind of reserved id that the column has."""
+
+    null: float | None = None
+    unseen: float | None = None
+    padding: float | None = None
+
+
+@dataclass(frozen=True)
+class LengthLimits:
+    min: int | None
+    max: int | None
+
+
+@dataclass(frozen=True)
+class LengthProfile:
+    min: int
+    max: int
+    mean: float
+    limits: LengthLimits
+    histogram: Histogram
+
+
+@dataclass(frozen=True)
+class ColumnProfile:
+    values: int
+    nulls: int
+    min: float | None = None
+    max: float | None = None
+    mean: float | None = None
+    distinct: int | None = None
+    coverage: float | None = None
+    vocabulary: VocabularySpan | None = None
+    top: list[FrequentId] | None = None
+    shares: ReservedShares | None = None
+    histogram: Histogram | None = None
+    lengths: LengthProfile | None = None

@@ -1,0 +1,196 @@
+"""The same rows and the same declaration get the oracle's verdict, whichever way they come in."""
+
+import random
+from collections import Counter
+from typing import get_args
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+
+import datacheck
+from datacheck import rules
+from datacheck.columns.column import Column
+from datacheck.findings import Reason
+from datacheck.parquet import decoder
+from datacheck.rules.offsets import are_sound, offsets_rules
+from datacheck.run.engine import choose_backend
+from tests.core import oracle
+from tests.core.helpers import ID_BELOW_10, as_dict, codes, counts, quarantined, reasons, without_run, write
+from tests.core.random_data import random_case, random_trainer_case
+from tests.frames import FRAMES, as_table, each_frame
+
+
+def by_a_schema(seed):
+    table, columns, formats = random_case(seed)
+    return table, {"columns": columns}, oracle.violations(table.to_pylist(), columns, formats)
+
+
+def by_a_trainer(seed):
+    table, model, columns = random_trainer_case(seed)
+    return table, {"model": model}, oracle.violations(table.to_pylist(), columns)
+
+
+each_declaration = pytest.mark.parametrize("case", [by_a_schema, by_a_trainer])
+
+
+def as_pandas(table):
+    """Arrow's types keep nulls apart from NaN. Lists become Python's, as they are in most users' frames."""
+    frame = table.to_pandas(types_mapper=pd.ArrowDtype)
+    for field in table.schema:
+        is_plain = field.type in (pa.list_(pa.int64()), pa.list_(pa.float64()))
+        if is_plain and len(table[field.name].combine_chunks().flatten().drop_null()):
+            frame[field.name] = pd.Series(table[field.name].to_pylist(), dtype=object)
+    return frame
+
+
+def assert_reports(report, expected, seed):
+    assert counts(report) == Counter(key[1:] for key in expected), seed
+    assert report.to_dict()["rows"]["bad"] == len({key[0] for key in expected}), seed
+    for violation in report.violations:
+        own = sorted(
+            (row, at) for (row, *key), at in expected.items() if key == [violation.column, violation.rule]
+        )
+        assert [(example.row, example.position) for example in violation.examples] == own[:5], seed
+
+
+def test_the_random_cases_break_every_rule_and_are_often_sound():
+    found = [by_a_schema(seed)[2] for seed in range(150)]
+    assert {rule for expected in found for *_, rule in expected} == set(get_args(Reason)) - {"check"}
+    assert 5 < sum(not by_a_trainer(seed)[2] for seed in range(20)) < 15
+
+
+@each_declaration
+def test_tables_in_pieces(case, device):
+    for seed in range(150):
+        table, schema, expected = case(seed)
+        table = pa.concat_tables([table.slice(0, 1), table.slice(1)])
+        _, bad, report = datacheck.split(table, schema, device=device)
+        assert as_dict(reasons(bad.to_pylist())) == expected, seed
+        assert_reports(report, expected, seed)
+
+
+@each_declaration
+@pytest.mark.parametrize("kind", FRAMES)
+def test_frames_and_batches(kind, case, device, tmp_path):
+    make = as_pandas if kind == "pandas" else FRAMES[kind]
+    for seed in range(10):
+        seed += 10 * list(FRAMES).index(kind)
+        table, schema, expected = case(seed)
+        frame, out = make(table), tmp_path / str(seed)
+        good, bad, of_split = datacheck.split(frame, schema, device=device)
+        reports = [
+            of_split,
+            datacheck.validate(frame, schema, device=device),
+            datacheck.validate(frame, schema, device=device, out=out),
+            datacheck.check_batch(frame, schema, device=device),
+        ]
+        for report in reports:
+            assert_reports(report, expected, seed)
+            assert report.findings == of_split.findings, seed
+        assert as_dict(reasons(quarantined(out))) == expected, seed
+        if kind != "pandas":
+            assert as_dict(reasons(as_table(bad).to_pylist())) == expected, seed
+            assert len(as_table(good)) + len(as_table(bad)) == len(table)
+
+
+@each_declaration
+@pytest.mark.parametrize("seed", range(100, 120))
+def test_files(seed, case, device, tmp_path, monkeypatch):
+    table, schema, expected = case(seed)
+    rng = random.Random(seed)
+    monkeypatch.setattr(decoder, "BATCH_BYTES", rng.choice([2_000, 1 << 20]))
+    options = {"row_group_size": rng.choice([20, 100]), "use_dictionary": rng.random() < 0.5}
+    write(tmp_path / "data/a.parquet", table, compression=rng.choice(["none", "snappy", "zstd"]), **options)
+    reports = []
+    for screen, threads in (True, 3), (False, 1):
+        out = tmp_path / f"out{threads}"
+        options = {"out": out, "device": device, "threads": threads, "screen": screen}
+        reports.append(datacheck.validate(tmp_path / "data", schema, **options))
+        assert as_dict(reasons(quarantined(out))) == expected
+        assert_reports(reports[-1], expected, seed)
+    assert without_run(reports[0]) == without_run(reports[1])
+
+
+@each_frame
+def test_a_trainer_sees_the_lists_of_any_frame(make):
+    model = {"kind": "transformers", "vocab_size": 10}
+    for labels, found in ([1, 1], {("labels", "length_mismatch"): 1}), ([1, 1, 1], {}):
+        frame = make({"input_ids": [[1], [1, 2, 3]], "labels": [[1], labels]})
+        assert counts(datacheck.validate(frame, {"model": model})) == found
+
+
+def test_a_column_that_arrow_cannot_hold_matters_only_if_it_is_declared():
+    frame = pd.DataFrame({"input_ids": [[1]], "note": [object()]})
+    assert datacheck.validate(frame, {"model": {"kind": "transformers", "vocab_size": 10}}).ok
+    with pytest.raises(datacheck.UsageError, match="'note'"):
+        datacheck.validate(frame, {"columns": {"note": {}}})
+
+
+@pytest.mark.parametrize("call", [datacheck.validate, datacheck.check_batch])
+def test_nan_in_a_pandas_list_is_a_number_and_in_place_of_a_list_a_null(call):
+    schema = {"columns": {"w": {"nullable": True, "nullable_elements": True}}}
+    assert counts(call(pd.DataFrame({"w": [[1.0, np.nan], [2.0]]}), schema)) == {("w", "not_finite"): 1}
+    assert call(pd.DataFrame({"w": [[1.0, None], np.nan]}), schema).ok
+
+
+@pytest.mark.parametrize("name", ["_valid/part.parquet", ".valid/part.parquet", "_valid.parquet"])
+def test_what_is_named_is_data(here, name):
+    write("train/part.parquet", {"x": [1]})
+    write(name, {"x": [99]})
+    assert counts(datacheck.validate(["train", name.split("/")[0]], ID_BELOW_10)) == {
+        ("x", "out_of_vocabulary"): 1
+    }
+
+
+@pytest.mark.parametrize(("column", "id"), [("input_ids", 100), ("labels", -1), ("token_type_ids", 2)])
+def test_allow_excuses_no_id_that_transformers_looks_up(column, id):
+    model = {"kind": "transformers", "vocab_size": 100, "type_vocab_size": 2}
+    sound = {"input_ids": [[5, 6, 7]], "labels": [[5, -100, -100]], "token_type_ids": [[0, 0, 1]]}
+    schema, faulty = {"model": model, "columns": {column: {"allow": [id]}}}, sound | {column: [[1, id, id]]}
+    assert str(datacheck.validate(pa.table(sound), schema)).startswith("PASSED")
+    report = datacheck.validate(pa.table(faulty), schema)
+    assert counts(report) == {(column, "out_of_vocabulary"): 1}
+    assert "allow" not in report.violations[0].hint
+
+
+@pytest.mark.parametrize(
+    ("keys", "size", "found"),
+    [
+        ({"dtype": "uint16"}, 65_537, ["dtype_too_narrow"]),
+        ({"dtype": ["int32", "uint16"]}, 65_537, ["dtype_too_narrow"]),
+        ({"cast_to": "int16"}, 65_536, ["dtype_too_narrow"]),
+        ({"dtype": "uint16"}, 65_536, []),
+    ],
+)
+def test_a_declared_type_must_hold_the_ids_of_the_trainer(keys, size, found):
+    table = pa.table({"input_ids": pa.array([[5, 6]], pa.list_(pa.uint16()))})
+    schema = {"columns": {"input_ids": keys}, "model": {"kind": "transformers", "vocab_size": size}}
+    assert codes(datacheck.validate(table, schema)) == found
+
+
+def test_a_rule_without_a_kernel_runs_on_the_cpu(device):
+    class Odd(rules.Rule):
+        def offenders(self, columns):
+            return np.flatnonzero(columns[self.column].values % 2)
+
+    declared = [Odd("x", "check", "error", 0), rules.Within("x", "out_of_range", "error", 0, 0, 3)]
+    found = choose_backend(device)[0].locate(declared, {"x": Column((), (None,), np.arange(5))})
+    assert [marks.rows.tolist() for marks in found] == [[1, 3], [4]]
+
+
+def test_the_glance_at_one_list_of_offsets_agrees_with_the_rules():
+    rng = np.random.default_rng(0)
+    for _ in range(500):
+        offsets, length, closed = (
+            rng.integers(0, 3, rng.integers(1, 4)),
+            int(rng.integers(3)),
+            rng.random() < 0.5,
+        )
+        columns = {
+            "at": Column((np.array([0, len(offsets)]),), (None, None), offsets),
+            "ids": Column((np.array([0, length]),), (None, None), np.zeros(length)),
+        }
+        is_broken = any(len(rule.offenders(columns)) for rule in offsets_rules("at", "ids", closed))
+        assert are_sound(offsets, length, closed) != is_broken
