@@ -16,7 +16,7 @@ Indices = NDArray[np.int64]
 NO_ITEMS: Indices = np.empty(0, np.int64)
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)  # A frozen one takes three times as long to make, and a live batch makes many.
 class Column:
     """One column of a batch, flattened.
 

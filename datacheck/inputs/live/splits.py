@@ -18,6 +18,7 @@ from datacheck.rules.lengths import SumsToLength
 from datacheck.rules.offsets import offsets_in_words, offsets_rules
 from datacheck.rules.values import Within
 
+_NO_NULLS = None, None
 _SUMMABLE = 2**31 - 1  # Lengths up to this cannot overflow a sum in 64 bits.
 
 
@@ -102,18 +103,16 @@ class Split:
 
     def columns(self, names: SplitNames, one_list: Callable[[int], Array]) -> dict[str, Column]:
         """What those rules read. `one_list` gives the offsets that make so many values a single list."""
-
-        def as_list(values: Any) -> Column:
-            return Column((one_list(len(values)),), (None, None), values)
-
         values = range(self.count)  # Only their number is read.
-        columns = {names.values: as_list(values)}
+        columns = {names.values: Column((one_list(self.count),), _NO_NULLS, values)}
         if self.offsets is not None:
-            columns[names.offsets] = as_list(self.offsets)
+            columns[names.offsets] = Column((one_list(self.offsets.size),), _NO_NULLS, self.offsets)
         if self.lengths is not None:
             columns[names.lengths] = Column((), (None,), self.lengths)
-            by_offsets = self.offsets is not None and Column((self.closed(),), (None, None), values)
-            columns[names.rows] = by_offsets or as_list(self.lengths)
+            if self.offsets is None:
+                columns[names.rows] = Column((one_list(self.lengths.size),), _NO_NULLS, self.lengths)
+            else:
+                columns[names.rows] = Column((self.closed(),), _NO_NULLS, values)
         return columns
 
     def faults(self) -> list[Fault]:
