@@ -42,6 +42,9 @@ Code = Literal[
     "float_ids",
     "empty_file",
     "ambiguous_declaration",
+    "skipped_file",
+    "unfinished_job",
+    "type_changed",
 ]
 
 # A likely cause. Violations and findings that share one are told once.

@@ -72,3 +72,7 @@ def type_name(type: pa.DataType) -> str:
 
 def stored_type(shape: Shape) -> str:
     return "list<" * shape.depth + type_name(shape.type) + ">" * shape.depth
+
+
+def is_whole_decimal(type: pa.DataType) -> bool:
+    return bool(pa.types.is_decimal(type) and type.scale == 0)

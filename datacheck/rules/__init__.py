@@ -4,7 +4,7 @@ A family's `bind` turns what is declared of one column into rules. The screen an
 the rules that they know, and every other rule runs on the CPU.
 """
 
-from datacheck.rules import dtypes, lengths, nulls, offsets, padding, values
+from datacheck.rules import decimals, dtypes, lengths, nulls, offsets, padding, values
 from datacheck.rules.base import PairRule, Rule
 from datacheck.rules.conditions import Condition
 from datacheck.rules.lengths import Length, SameLength, SumsToLength
@@ -13,7 +13,7 @@ from datacheck.rules.offsets import EmptyBag, OffsetsEnd, OffsetsOrder, OffsetsR
 from datacheck.rules.padding import EnoughIds, PaddingSide
 from datacheck.rules.values import Finite, KnownString, Whole, Within
 
-FAMILIES = nulls.bind, dtypes.bind, values.bind, lengths.bind, padding.bind, offsets.bind
+FAMILIES = nulls.bind, dtypes.bind, values.bind, decimals.bind, lengths.bind, padding.bind, offsets.bind
 
 # Other packages may name these, to accelerate them or to repair what they mark.
 __all__ = [

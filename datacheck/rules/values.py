@@ -17,7 +17,7 @@ from datacheck.columns import numbers
 from datacheck.columns.arrays import from_numpy
 from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors
-from datacheck.columns.shape import is_text, number_type, type_name
+from datacheck.columns.shape import is_text, is_whole_decimal, number_type, type_name
 from datacheck.findings import Finding
 from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding, range_in_words
@@ -188,7 +188,7 @@ def _at_ends(column: Column, items: Indices) -> Counter[str]:
 
 
 def bind(column: Binding) -> None:
-    if not column.has_values:
+    if not column.has_values or is_whole_decimal(column.shape.type):
         return
     spec, depth, dtype = column.spec, column.shape.depth, number_type(column.shape.type)
     ignores = _bind_floats(column) if dtype is not None and dtype.kind == "f" else "nan"

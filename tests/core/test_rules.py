@@ -381,3 +381,33 @@ def test_a_cudf_frame_comes_back_as_one(monkeypatch):
     )
     assert (good.table["x"].to_pylist(), list(good.index)) == ([1, 2], ["a", "c"])
     assert (bad.table["_row"].to_pylist(), list(bad.index)) == ([1], ["b"])
+
+
+@pytest.mark.parametrize("type", [pa.decimal128(38, 0), pa.decimal256(50, 0)])
+def test_ids_stored_as_whole_decimals(type, device, tmp_path):
+    ids = [1, 5, -1, None, 2**64 - 1, 2**64 + 1, -(2**70), 2**63]
+    table = pa.table(
+        {"x": pa.array(ids, type), "in_lists": pa.array([[3, id] for id in ids], pa.list_(type))}
+    )
+    for keys, bad in [
+        ({"vocabulary": {"size": 5}, "allow": [-1]}, [1, 4, 5, 6, 7]),
+        ({"vocabulary": {"values": [1, 3, 2**64 - 1]}}, [1, 2, 5, 6, 7]),
+        ({"min": 0}, [2, 6]),
+        ({"max": 2**63}, [4, 5]),
+    ]:
+        schema = {"columns": {"*": keys | {"nullable": True, "nullable_elements": True}}}
+        datacheck.validate(write(tmp_path / "a.parquet", table), schema, out=tmp_path / "out", device=device)
+        rows = quarantined(tmp_path / "out")
+        assert [(row["_row"], [each["value"] for each in row["_violations"]]) for row in rows] == [
+            (at, [str(ids[at])] * 2) for at in bad
+        ]
+
+
+def test_decimal_ids_get_the_hints_of_integers_and_a_fraction_is_refused():
+    for type in pa.decimal32(5, 0), pa.decimal128(38, 0):
+        report = datacheck.validate(pa.table({"x": pa.array([1, 10], type)}), ID_BELOW_10)
+        assert report.violations[0].cause == "off_by_one"
+        assert datacheck.validate(pa.table({"x": pa.array([1, 9], type)}), ID_BELOW_10).ok
+    assert codes(datacheck.validate(pa.table({"x": pa.array([1], pa.decimal128(9, 2))}), ID_BELOW_10)) == [
+        "wrong_type"
+    ]
