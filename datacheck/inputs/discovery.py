@@ -6,11 +6,11 @@ import posixpath
 import re
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 from datacheck.errors import UsageError
+from datacheck.lazy import cached_property
 from datacheck.storage import Location, locate, open_source
 from datacheck.storage.partitions import Partition, is_partition, partition_of, up_through_partitions
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import copy
 import json
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from datacheck import limits
 from datacheck.errors import DatacheckError, UsageError
 from datacheck.findings import Finding
+from datacheck.lazy import cached_property
 from datacheck.report.contents import FORMAT, Contents, Status, Violation
 from datacheck.report.plain_data import from_plain_data, to_plain_data
 from datacheck.report.profile import ColumnProfile

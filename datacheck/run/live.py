@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from datacheck.check.result import Result
@@ -13,6 +12,7 @@ from datacheck.check.scanner import Scanner
 from datacheck.findings import Finding
 from datacheck.inputs.live.leaves import Leaves
 from datacheck.inputs.live.part import BatchLayout, LivePart
+from datacheck.lazy import cached_property
 from datacheck.plan.contract import Contract
 from datacheck.report.contents import Contents, Status
 from datacheck.report.report import Report

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from datacheck._version import __version__
 from datacheck.errors import UsageError
+from datacheck.lazy import fork_safe_lock
 from datacheck.run.engine import Engine
 from datacheck.threads import Threads
 
@@ -59,7 +60,7 @@ class _Kept:
 
 
 _kept: dict[str, _Kept] = {}
-_lock = threading.Lock()
+_lock = fork_safe_lock()
 
 
 def run_task(task: Task) -> Reply:
