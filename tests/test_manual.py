@@ -36,6 +36,21 @@ def test_examples(page, here):
     assert ran
 
 
+def test_the_walkthrough_goes_as_it_says(here):
+    """Its task runs among the tests of Airflow."""
+    steps, printed = blocks("docs/walkthrough.md"), ""
+    for language, text in steps:
+        if language == "yaml":
+            Path("schema.yaml").write_text(text)
+        elif language == "sh":
+            done = command(*shlex.split(text, comments=True)[1:])
+            assert done.returncode == ("exit status 1" in text), text + done.stderr
+            printed = done.stdout
+        elif language == "text":
+            assert " ".join(text.split()) in " ".join(printed.split())
+    assert printed.startswith("PASSED")
+
+
 def test_the_readme_shows_real_output(here):
     [shown] = [text for language, text in blocks("README.md") if language == "text"]
     assert " ".join(shown.split()) in " ".join(command("demo").stdout.split())

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from datacheck.cli.demo import write_demo
 from datacheck.storage import locate
 from tests.integration.s3_server import KEY, READER, REGION, SECRET, running_server
 from tests.manual import blocks
@@ -32,6 +33,10 @@ def airflow(tmp_path_factory):
     shutil.copy(ROOT / "examples/airflow/train_on_clicks.py", dags)
     manual = "\n".join(code for language, code in blocks("docs/airflow.md") if language == "python")
     (dags / "manual.py").write_text(manual.replace('"/lake/', f'"{lake}/'))
+    walkthrough = dict(blocks("docs/walkthrough.md"))
+    (dags / "walkthrough.py").write_text(walkthrough["python"])
+    (home / "schema.yaml").write_text(walkthrough["yaml"])
+    write_demo(str(home / "datacheck-demo"))
     write_clicks(lake / "clicks")
     for folder in "2026-01-01/train", "2026-01-01/valid", "1", "2":
         write_clicks(lake / folder, files=1)
@@ -48,6 +53,7 @@ def airflow(tmp_path_factory):
     def python(*arguments, **environment):
         done = subprocess.run(
             [sys.executable, *map(str, arguments)],
+            cwd=home,
             env=os.environ | settings | environment,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -77,7 +83,7 @@ def s3(tmp_path_factory):
 def runs(airflow, s3):
     example = {"passed": (1, 0), "tolerated": (2, 5), "failed": (3, 500)}
     runs = {status: ("train_on_clicks", day, {"bad_rows": rows}) for status, (day, rows) in example.items()}
-    names, connections = ["on_failure", "mapped", "interrupted", "splits"], {}
+    names, connections = ["on_failure", "mapped", "interrupted", "splits", "walkthrough"], {}
     if s3:
         names += "clicks", "on_s3"
         extra = {"endpoint_url": f"http://{s3.address}", "region_name": REGION}
@@ -208,6 +214,11 @@ def test_the_manuals_dag_on_s3(needs_s3, s3, runs):
     assert "_SUCCESS" in published(s3.url("clean/2026-01-01"))
     [shown] = (json.loads(text) for language, text in blocks("docs/airflow.md") if language == "json")
     assert shown == summary
+
+
+def test_the_walkthrough_trains_on_its_clean_copy(airflow, runs):
+    trained = runs["walkthrough"]["train"]["xcom"]["return_value"]
+    assert trained == f"training on 59,981 rows in {airflow.home}/clean"
 
 
 def test_the_manuals_mapped_tasks(runs):

@@ -1,6 +1,11 @@
 """Each notebook runs from top to bottom, and shows what its text says it does."""
 
+import json
 import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -34,23 +39,19 @@ def test_every_notebook_is_run_here():
     assert {path.stem for path in NOTEBOOKS.glob("*.ipynb")} == set(SHOWN)
 
 
-@pytest.mark.parametrize("name", SHOWN)
-def test_notebook(name, here, monkeypatch):
-    import nbformat
-    from jupyter_client import AsyncKernelManager
-    from nbclient import NotebookClient
+def assert_shows(file):
+    outputs = [output for cell in json.loads(file.read_text())["cells"] for output in cell.get("outputs", ())]
+    assert [output["text"] for output in outputs if output.get("name") == "stderr"] == []
+    shown = "".join("".join(output.get("text") or output["data"].get("text/html", "")) for output in outputs)
+    assert [pattern for pattern in SHOWN[file.stem] if not re.search(pattern, shown)] == []
 
+
+@pytest.mark.parametrize("name", SHOWN)
+def test_notebook_as_stored_and_as_it_runs_today(name, here, monkeypatch):
+    assert_shows(NOTEBOOKS / f"{name}.ipynb")
     if "embedding" in name:
         need_module("torch")
-    for variable in "TMPDIR", "IPYTHONDIR", "JUPYTER_RUNTIME_DIR":
-        monkeypatch.setenv(variable, str(here))
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    notebook = nbformat.read(NOTEBOOKS / f"{name}.ipynb", as_version=4)
-    # A socket file, so that no port is opened. Its path is relative, as such paths must be short.
-    kernel = AsyncKernelManager(transport="ipc", ip="kernel")
-    NotebookClient(notebook, km=kernel, timeout=180).execute(cleanup_kc=True)
-
-    outputs = [output for cell in notebook.cells for output in cell.get("outputs", ())]
-    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
-    shown = "".join(output.get("text") or output.data.get("text/html", "") for output in outputs)
-    assert [pattern for pattern in SHOWN[name] if not re.search(pattern, shown)] == []
+    notebook = Path(shutil.copy(NOTEBOOKS / f"{name}.ipynb", here))
+    subprocess.run([sys.executable, ROOT / "scripts/run-notebooks", notebook], check=True)
+    assert_shows(notebook)
