@@ -25,10 +25,16 @@ def to_numpy(numbers: pa.Array) -> NDArray[Any]:
         bits = np.frombuffer(numbers.buffers()[1] or b"", np.uint8)[numbers.offset // 8 :]
         skipped = numbers.offset % 8
         return np.unpackbits(bits, count=skipped + len(numbers), bitorder="little")[skipped:].view(bool)
-    dtype = np.dtype(numbers.type.to_pandas_dtype())
+    dtype = dtype_of(numbers.type)
     if not len(numbers):
         return np.empty(0, dtype)
     return np.frombuffer(numbers.buffers()[1], dtype, len(numbers), numbers.offset * dtype.itemsize)
+
+
+def dtype_of(type: pa.DataType) -> np.dtype[Any]:
+    """Of an integer or floating-point type."""
+    kind = "f" if pa.types.is_floating(type) else "u" if pa.types.is_unsigned_integer(type) else "i"
+    return np.dtype(f"{kind}{type.byte_width}")
 
 
 def text_scalar(text: str | None) -> pa.Scalar:
