@@ -5,14 +5,13 @@ from __future__ import annotations
 import atexit
 import gc
 import os
-import signal
 import sys
 from typing import Annotated
 
 import typer
 
 from datacheck._version import __version__
-from datacheck.cli import declarations, infer, results, validate
+from datacheck.cli import declarations, infer, process, results, validate
 from datacheck.errors import DatacheckError, RetryableError
 
 app = typer.Typer(
@@ -45,10 +44,6 @@ def _root(
     """
 
 
-def _interrupt(number: int, frame: object) -> None:
-    raise RetryableError(f"Interrupted by {signal.Signals(number).name}. No partial output was published.")
-
-
 def _shorten_start_and_exit() -> None:
     """The process is our own here, unlike under a Python call."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
@@ -58,23 +53,15 @@ def _shorten_start_and_exit() -> None:
 
 def main() -> None:
     _shorten_start_and_exit()
-    for number in signal.SIGINT, signal.SIGTERM:
-        signal.signal(number, _interrupt)
+    process.open_closed_streams()
+    process.stop_on_signals()
     try:
         app(prog_name="datacheck")
     except DatacheckError as error:
-        _fail(str(error), error.exit_status)
+        process.fail(error, error.exit_status)
     except MemoryError:
-        _fail("Out of memory. Try fewer threads.", RetryableError.exit_status)
+        process.fail("Out of memory. Try fewer threads.", RetryableError.exit_status)
     except Exception:
         # Python's own status would be 1, which says that the data is at fault.
         sys.excepthook(*sys.exc_info())
-        _fail("This is a fault in datacheck, and no verdict on the data.", DatacheckError.exit_status)
-
-
-def _fail(message: str, status: int) -> None:
-    from datacheck.text import printable
-
-    for line in message.split("\n"):
-        print(f"datacheck: {printable(line, 2000)}", file=sys.stderr)
-    sys.exit(status)
+        process.fail("This is a fault in datacheck, and no verdict on the data.", DatacheckError.exit_status)

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from datacheck.cli.process import log
 from datacheck.progress import Progress, log_lines
 from datacheck.report.styled import Styled
 
@@ -25,9 +26,7 @@ def show(content: Styled) -> None:
 @contextmanager
 def progress_display() -> Iterator[Callable[[Progress], None]]:
     if not sys.stderr.isatty():
-        yield log_lines(
-            lambda line: print(f"datacheck: {line}", file=sys.stderr, flush=True), _SECONDS_BETWEEN_LINES
-        )
+        yield log_lines(log, _SECONDS_BETWEEN_LINES)
         return
     from rich import progress as bars
     from rich.console import Console

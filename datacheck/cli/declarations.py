@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Argument, Exit
 
+from datacheck.cli.process import printing
 from datacheck.cli.validate import AsJson, Model
 
 File = Annotated[
@@ -23,11 +24,12 @@ def lint(file: File, model: Model = None, as_json: AsJson = False) -> None:
     from datacheck.report.terminal import lint_summary
 
     report = schemas.lint(file, model=model)
-    if as_json:
-        document = report.to_dict()
-        print(json.dumps({key: document[key] for key in ("version", "status", "findings")}, indent=1))
-    else:
-        show(lint_summary(report._contents))
+    with printing():
+        if as_json:
+            document = report.to_dict()
+            print(json.dumps({key: document[key] for key in ("version", "status", "findings")}, indent=1))
+        else:
+            show(lint_summary(report._contents))
     raise Exit(0 if report.ok else 1)
 
 
@@ -36,4 +38,5 @@ def import_(file: File) -> None:
     from datacheck.adapters.reading import read_declaration
     from datacheck.adapters.writing import write_declaration
 
-    sys.stdout.buffer.write(write_declaration(read_declaration(file)).encode(errors="backslashreplace"))
+    with printing(is_the_result=True):
+        sys.stdout.buffer.write(write_declaration(read_declaration(file)).encode(errors="backslashreplace"))

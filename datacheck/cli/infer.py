@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 
+from datacheck.cli.process import printing
 from datacheck.cli.validate import Data
 
 
@@ -14,4 +15,5 @@ def infer(data: Data) -> None:
 
     with progress_display() as progress:
         draft = draft_schema(data, progress=progress)
-    sys.stdout.buffer.write(draft.encode())  # a schema is UTF-8, whatever the terminal speaks
+    with printing(is_the_result=True):
+        sys.stdout.buffer.write(draft.encode())  # a schema is UTF-8, whatever the terminal speaks

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Exit, Option
 
+from datacheck.cli.process import printing
 from datacheck.cli.validate import AsJson
 
 _RUN = "The output folder of a run, or its report.json."
@@ -41,14 +42,15 @@ def show(
 
     report, wanted = Report.load(out), Filter(column or (), rule or (), file or ())
     rows = matching_rows(report, wanted)
-    if as_json:
-        _print_array(islice(rows, limit or None))
-        return
-    shown = 0
-    for row in islice(rows, _ROWS_ON_A_SCREEN if limit is None else limit or None):
-        console.show(Styled(describe_row(row, whole=whole), "\n"))
-        shown += 1
-    console.show(closing_line(report._contents, wanted, shown, has_more=next(rows, None) is not None))
+    with printing(is_the_result=True):
+        if as_json:
+            _print_array(islice(rows, limit or None))
+            return
+        shown = 0
+        for row in islice(rows, _ROWS_ON_A_SCREEN if limit is None else limit or None):
+            console.show(Styled(describe_row(row, whole=whole), "\n"))
+            shown += 1
+        console.show(closing_line(report._contents, wanted, shown, has_more=next(rows, None) is not None))
 
 
 def _print_array(rows: Iterable[Any]) -> None:
@@ -105,8 +107,9 @@ def compare(
         max_length_change=max_length_change,
         max_top_shift=max_top_shift,
     )
-    if as_json:
-        print(json.dumps(result.to_dict(), indent=1))
-    else:
-        console.show(describe_comparison(result, [out_a, out_b], whole=whole))
+    with printing():
+        if as_json:
+            print(json.dumps(result.to_dict(), indent=1))
+        else:
+            console.show(describe_comparison(result, [out_a, out_b], whole=whole))
     raise Exit(0 if result.ok else 1)

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Exit, Option
 
+from datacheck.cli.process import printing
+
 Data = Annotated[
     list[str], Argument(metavar="DATA...", help="Folders, files, globs or URLs of Parquet data.")
 ]
@@ -73,12 +75,13 @@ def validate(
             screen=not no_screen,
             progress=stack.enter_context(progress_display()),
         )
-    if as_json:
-        print(report.to_json(), end="")
-    else:
-        from datacheck.report.terminal import summary
+    with printing():
+        if as_json:
+            print(report.to_json(), end="")
+        else:
+            from datacheck.report.terminal import summary
 
-        show(summary(report._contents))
+            show(summary(report._contents))
     raise Exit(0 if report.ok else 1)
 
 
@@ -91,5 +94,6 @@ def demo(
     from datacheck.cli.demo import write_demo
 
     data, schema, out = write_demo(folder)
-    print(f"$ {shlex.join(['datacheck', 'validate', data, '--schema', schema, '--out', out])}\n")
+    with printing():
+        print(f"$ {shlex.join(['datacheck', 'validate', data, '--schema', schema, '--out', out])}\n")
     validate([data], schema=schema, out=out)
