@@ -39,7 +39,7 @@ class Threads:
     def check(self) -> None:
         """Called between batches, so that a run that is over does not go on reading."""
         if self._closed or (self._cancel and self._cancel.is_set()):
-            raise RetryableError("The run was cancelled. Nothing was published.")
+            raise RetryableError("The run was cancelled.")
 
     def in_order(self, work: Callable[[T], R], items: Iterable[T]) -> Generator[R]:
         """Map a few items ahead on threads that are idle. The caller works too, so a task may call this."""

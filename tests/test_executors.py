@@ -116,7 +116,7 @@ def test_a_folder_that_workers_do_not_share_is_no_verdict_and_loses_no_row(tmp_p
     def on_its_own_disk(task):
         with alone:
             reply = tasks.run_task(task)
-            for file in [*(tmp_path / folder).rglob("*.parquet")]:
+            for file in [*(tmp_path / folder).rglob("*.parquet*")]:
                 file.unlink()
         return reply
 

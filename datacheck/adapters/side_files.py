@@ -7,7 +7,7 @@ import posixpath
 from collections.abc import Collection
 from typing import Any
 
-METADATA, METADATA_JSON, FILE_LIST = NAMES = "_metadata", "_metadata.json", "_file_list.txt"
+METADATA, METADATA_JSON, FILE_LIST = SIDE_FILE_NAMES = "_metadata", "_metadata.json", "_file_list.txt"
 
 
 def read_file_list(content: bytes) -> tuple[int, list[str]]:

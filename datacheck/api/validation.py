@@ -12,7 +12,7 @@ from datacheck.api.schemas import Schema, declaration_of
 from datacheck.errors import UsageError
 from datacheck.inputs.discovery import discover
 from datacheck.inputs.frames import as_frame
-from datacheck.output.folder import PRIVATE
+from datacheck.inputs.roles import PRIVATE
 from datacheck.plan.declaring import contract_in_memory
 from datacheck.progress import Progress
 from datacheck.report.report import Report

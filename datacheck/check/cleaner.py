@@ -39,13 +39,21 @@ class Cleaner:
             batch = _spliced(batch, rows[repaired], self._repairer.mend(faulty).columns[: batch.num_columns])
         return without(batch, rows[~repaired])
 
+    def passes_over(self, count: int) -> bool:
+        """Step over the next rows, but only if none of them was set aside."""
+        self._read_past(self._start - 1)
+        if is_untouched := not len(self._rows) or bool(self._rows[0] >= self._start + count):
+            self._start += count
+        return is_untouched
+
+    def _read_past(self, row: int) -> None:
+        while not (len(self._rows) and self._rows[-1] > row) and (more := next(self._verdicts, None)):
+            self._rows, self._repaired = np.append(self._rows, more[0]), np.append(self._repaired, more[1])
+
     def _among_next(self, count: int) -> tuple[Indices, Array]:
         """Which of the next rows were set aside, and whether each was repaired."""
         start, self._start = self._start, self._start + count
-        while not (len(self._rows) and self._rows[-1] >= self._start) and (
-            more := next(self._verdicts, None)
-        ):
-            self._rows, self._repaired = np.append(self._rows, more[0]), np.append(self._repaired, more[1])
+        self._read_past(self._start - 1)
         here = int(np.searchsorted(self._rows, self._start))
         rows, self._rows = self._rows[:here], self._rows[here:]
         repaired, self._repaired = self._repaired[:here], self._repaired[here:]

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+
+from datacheck.columns.arrays import dtype_of
 
 
 @dataclass(frozen=True)
@@ -58,8 +60,7 @@ def number_type(type: pa.DataType) -> np.dtype[np.generic] | None:
     if pa.types.is_boolean(type):
         return np.dtype(np.uint8)
     if pa.types.is_integer(type) or pa.types.is_floating(type):
-        dtype: np.dtype[np.generic] = np.dtype(type.to_pandas_dtype())
-        return dtype
+        return dtype_of(type)
     return None
 
 
@@ -76,3 +77,17 @@ def stored_type(shape: Shape) -> str:
 
 def is_whole_decimal(type: pa.DataType) -> bool:
     return bool(pa.types.is_decimal(type) and type.scale == 0)
+
+
+def with_leaves(type: pa.DataType, leaf: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
+    """The same nesting over other values."""
+    if pa.types.is_struct(type):
+        return pa.struct([field.with_type(with_leaves(field.type, leaf)) for field in type])
+    if pa.types.is_map(type):
+        return pa.map_(with_leaves(type.key_type, leaf), with_leaves(type.item_type, leaf))
+    if pa.types.is_fixed_size_list(type):
+        return pa.list_(with_leaves(type.value_type, leaf), type.list_size)
+    if pa.types.is_list(type) or pa.types.is_large_list(type):
+        kind = pa.list_ if pa.types.is_list(type) else pa.large_list
+        return kind(with_leaves(type.value_type, leaf))
+    return leaf(type)

@@ -122,9 +122,9 @@ def _guess(seen: Observed, relation: Relation | None, partner: str | None) -> Gu
         elif names:
             lines += _values(seen, names[0], guess)
         lines += _lengths(seen, partner, may_be_padded=not relation)
-    if len(seen.shapes) > 1:
+    if len(seen.stored_types) > 1:
         lines.append(
-            ("warn", ["type_drift"], f"files store it as {' and '.join(seen.shapes)}; settle on one")
+            ("warn", ["type_drift"], f"files store it as {' and '.join(seen.stored_types)}; settle on one")
         )
     if seen.has_nulls:
         lines.append(("nullable", True, "nulls were seen"))

@@ -52,6 +52,7 @@ class Observed:
     is_partition: bool = False
     is_repeated: bool = False
     shapes: dict[str, Shape] = field(default_factory=dict)  # each stored type, by its description
+    stored_types: dict[str, None] = field(default_factory=dict)  # the same, and the null type too
     untyped_depths: set[int] = field(default_factory=set)  # where a file stores it as lists of the null type
 
     has_nulls: bool = False
@@ -78,6 +79,8 @@ class Observed:
         self.files += 1
         self.is_partition |= not is_stored
         self.is_repeated |= is_repeated
+        if is_stored:
+            self.stored_types[stored_type(shape)] = None
         if pa.types.is_null(shape.type):
             self.untyped_depths |= {shape.depth} - {0}
         elif is_stored:

@@ -16,13 +16,14 @@ from datacheck.adapters.side_files import (
     FILE_LIST,
     METADATA,
     METADATA_JSON,
-    NAMES,
+    SIDE_FILE_NAMES,
     listed_part,
     read_file_list,
     read_metadata_json,
 )
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
+from datacheck.inputs.roles import is_hidden
 from datacheck.parquet.guards import check_chunks
 from datacheck.storage import Location
 from datacheck.storage.partitions import up_through_partitions
@@ -52,13 +53,13 @@ def side_files_of(dataset: Dataset) -> Iterator[SideFile]:
         root.folder / name
         for root in dataset.roots
         for name in root.others
-        if posixpath.basename(name) in NAMES
+        if posixpath.basename(name) in SIDE_FILE_NAMES and not any(map(is_hidden, name.split("/")[:-1]))
     }
     around = {root.folder for root in dataset.roots} | {
         part.location.parent for part in dataset.parts if not dataset.roots[part.root].is_folder
     }
     for folder in {above for start in around for above in up_through_partitions(start)} - set(whole):
-        found |= {folder / name for name in NAMES if (folder / name).is_file()}
+        found |= {folder / name for name in SIDE_FILE_NAMES if (folder / name).is_file()}
     for location in sorted(found, key=str):
         folder = location.parent
         parts = {part.location.below(folder): part for part in dataset.parts if folder.holds(part.location)}

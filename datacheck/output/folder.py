@@ -7,37 +7,34 @@ deleted, and it lets the next run undo a publication that was cut short.
 
 from __future__ import annotations
 
-import json
 import os
 import posixpath
-import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
-from datacheck import limits
-from datacheck.errors import DatacheckError, UsageError
+from datacheck.errors import UsageError
+from datacheck.inputs.roles import PRIVATE
 from datacheck.output.locks import lock_folder
+from datacheck.output.manifest import Manifest, read_manifest, spell_out_manifest, write_manifest
 from datacheck.storage import Location
 
-PRIVATE = ".datacheck"
+Each = Callable[[Callable[[Any], object], Iterable[Any]], None]  # maps a function, perhaps on threads
 
-
-@dataclass
-class _Manifest:
-    version: int = 1
-    files: dict[str, str] = field(default_factory=dict)  # name: what it was made from, where that is known
-    incoming: dict[str, str] | None = None  # the same for a publication under way
-    staging: str = ""  # where that publication's files wait
+# Polars and DuckDB read hidden folders too, so what waits there must not look like Parquet.
+_WAITING = ".waiting"
 
 
 class OutputFolder:
-    def __init__(self, location: Location, marker: str) -> None:
-        self.location, self._marker = location, marker
+    """Entering it takes its lock. `tidy` must come next, and again before leaving."""
+
+    def __init__(self, location: Location, marker: str, publication: str, *, holds_data: bool) -> None:
+        """`publication` is a name that no other run has. `holds_data` is for a folder that trainers read."""
+        self.location, self._marker, self._holds_data = location, marker, holds_data
         self._private = location / PRIVATE
         self._previous = self._private / "previous"
-        self._staging_name = f"staging/{uuid.uuid4().hex}"
+        self._staging_name = f"staging/{publication}"
         self.staging = self._private / self._staging_name
         self._created = False
 
@@ -48,24 +45,22 @@ class OutputFolder:
         self.location.make_folder()
         self._lock = lock_folder(self.location, self._private / "claims")
         try:
-            self._manifest = self._read_manifest()
+            self._manifest = read_manifest(self._private)
             self._refuse_foreign_files()
-            self._tidy()
         except BaseException:
             self._lock.release()
             raise
         return self
 
-    def __exit__(self, failure: object, *_: object) -> None:
+    def __exit__(self, *_: object) -> None:
         try:
-            # What cannot be tidied now is tidied by the next run.
-            with suppress(DatacheckError):
-                self._lock.confirm()
-                self._manifest = self._read_manifest()
-                self._tidy()
-                self._prune()
+            self._prune()
         finally:
             self._lock.release()
+
+    def staged(self, name: str) -> Location:
+        """Where the file of this name waits to be published."""
+        return self.staging / (name + _WAITING)
 
     def origin_of(self, name: str) -> str | None:
         """What the published file of this name was made from."""
@@ -74,57 +69,95 @@ class OutputFolder:
     def withdraw(self) -> None:
         """Leave the files, but no longer as a whole output."""
         (self.location / self._marker).delete()
+        self.location.sync()
+
+    def sync_staged(self, each: Each) -> None:
+        files = [self.staging / name for name in self.staging.files()] if self.location.is_local else []
+        each(Location.sync, [*files, *self._folders_above(files)])
 
     def begin(self, incoming: Mapping[str, str]) -> None:
-        """Start to publish these files. Each is staged, or is in place already and stays."""
+        """Start to publish these files. Each is staged and synced, or is in place already and stays."""
         self._lock.confirm()
         self._refuse_foreign_files()
         manifest = self._manifest
         manifest.incoming, manifest.staging = {**incoming, self._marker: ""}, self._staging_name
-        self._write_manifest()
+        write_manifest(self._private, manifest)
         self._set_aside(self._marker, {self._marker} if (self.location / self._marker).is_file() else set())
+        self.location.sync()
 
-    def place(self, each: Callable[[Callable[[str], None], list[str]], object]) -> None:
-        """Move all but the marker into place. `each` maps a function over names, perhaps on threads."""
+    def place(self, each: Each) -> None:
+        """Move all but the marker into place."""
         incoming, present = self._manifest.incoming or {}, set(self._visible_files())
-        staged = self.staging.files().keys() & incoming.keys() - {self._marker}
+        waiting = {name.removesuffix(_WAITING): self.staging / name for name in self.staging.files()}
+        staged = sorted(waiting.keys() & incoming.keys() - {self._marker})
+        outgoing = sorted(self._manifest.files.keys() - incoming.keys())
 
         def replace(name: str) -> None:
             self._set_aside(name, present)
-            (self.staging / name).move_to(self.location / name)
+            waiting[name].move_to(self.location / name)
 
-        each(
-            lambda name: self._set_aside(name, present), sorted(self._manifest.files.keys() - incoming.keys())
-        )
-        each(replace, sorted(staged))
+        each(lambda name: self._set_aside(name, present), outgoing)
+        each(replace, staged)
+        each(Location.sync, self._folders_above(self.location / name for name in (*staged, *outgoing)))
 
     def finish(self) -> None:
+        """Put the marker in place, unless it is there."""
         self._lock.confirm()
-        (self.staging / self._marker).move_to(self.location / self._marker)
+        if marker := self._waiting_marker():
+            marker.move_to(self.location / self._marker)
+            self.location.sync()
+
+    def publication(self) -> tuple[str, bool]:
+        """The name of the publication under way, if any, and whether its marker is in place."""
+        self._lock.confirm()
+        self._manifest = read_manifest(self._private)
+        is_under_way = self._manifest.incoming is not None
+        return (self._manifest.staging, self._waiting_marker() is None) if is_under_way else ("", False)
+
+    def tidy(self) -> None:
+        """Conclude a publication whose marker is in place, undo any other, and drop what was staged."""
+        _, is_marked = self.publication()
+        if (incoming := self._manifest.incoming) is not None:
+            if not is_marked:
+                self._undo(incoming)
+            self._manifest = Manifest(files=incoming if is_marked else self._manifest.files)
+            write_manifest(self._private, self._manifest)
+        self._previous.delete_folder()
+        (self._private / "staging").delete_folder()
+        if self._holds_data:
+            spell_out_manifest(self._private)
+
+    def _waiting_marker(self) -> Location | None:
+        # Version 0.1 staged its files under their own names.
+        places = (self._private / self._manifest.staging / (self._marker + end) for end in (_WAITING, ""))
+        return next((place for place in places if place.is_file()), None)
 
     def _set_aside(self, name: str, present: set[str]) -> None:
         self._lock.confirm()
         if name in present:
-            (self.location / name).move_to(self._previous / name)
-
-    def _tidy(self) -> None:
-        """Conclude a publication whose marker is in place, undo any other, and drop what was staged."""
-        manifest = self._manifest
-        if manifest.incoming is not None:
-            if (self._private / manifest.staging / self._marker).is_file():
-                self._undo(manifest.incoming)
-            else:
-                manifest.files = manifest.incoming
-            self._manifest = _Manifest(files=manifest.files)
-            self._write_manifest()
-        self._previous.delete_folder()
-        (self._private / "staging").delete_folder()
+            (self.location / name).move_to(self._previous / (name + _WAITING))
 
     def _undo(self, incoming: Mapping[str, str]) -> None:
         for name in incoming.keys() - self._manifest.files.keys():
             (self.location / name).delete()
-        for name in sorted(self._previous.files(), key=lambda name: name == self._marker):
-            (self._previous / name).move_to(self.location / name)
+        earlier = {name.removesuffix(_WAITING): self._previous / name for name in self._previous.files()}
+        marker = earlier.pop(self._marker, None)
+        for name, file in earlier.items():
+            file.move_to(self.location / name)
+        for folder in self._folders_above(self.location / name for name in {*earlier, *incoming}):
+            folder.sync()
+        if marker:
+            marker.move_to(self.location / self._marker)
+            self.location.sync()
+
+    def _folders_above(self, files: Iterable[Location]) -> set[Location]:
+        """Those whose names lead to the files: from this folder, or from its parent if it is new."""
+        folders = {self.location, *([self.location.parent] if self._created else [])}
+        for folder in {file.parent for file in files} if self.location.is_local else ():
+            while folder not in folders:
+                folders.add(folder)
+                folder = folder.parent
+        return folders
 
     def _prune(self) -> None:
         """Remove the folders that are left empty, and this one if a run that wrote nothing created it."""
@@ -153,14 +186,3 @@ class OutputFolder:
                 f"{self.location} holds files that datacheck did not write, such as {min(foreign)}. "
                 "Nothing was changed. Use an empty folder, or move them away."
             )
-
-    def _read_manifest(self) -> _Manifest:
-        file = self._private / "manifest.json"
-        with suppress(ValueError, TypeError):
-            keys = json.loads(file.read(limits.SIDE_FILE_BYTES)) if file.is_file() else {}
-            if (manifest := _Manifest(**keys)).version == _Manifest.version:
-                return manifest
-        raise UsageError(f"{file} is damaged, or from a later datacheck. Use another folder.")
-
-    def _write_manifest(self) -> None:
-        (self._private / "manifest.json").write(json.dumps(asdict(self._manifest)).encode())

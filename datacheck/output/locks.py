@@ -38,12 +38,31 @@ class LocalLock:
             except BlockingIOError:
                 os.close(self._descriptor)
                 raise _taken(folder) from None
+        _held.add(self)
 
     def confirm(self) -> None:
         """It cannot be lost."""
 
     def release(self) -> None:
+        if self in _held:
+            fcntl.flock(self._descriptor, fcntl.LOCK_UN)  # also for a child that is only just starting
+            self.forget()
+
+    def forget(self) -> None:
+        _held.remove(self)
         os.close(self._descriptor)
+
+
+_held: set[LocalLock] = set()
+
+
+def _forget_in_a_child() -> None:
+    """A forked child shares its parent's locks, and would keep them after the parent has died."""
+    for lock in list(_held):
+        lock.forget()
+
+
+os.register_at_fork(after_in_child=_forget_in_a_child)
 
 
 class RemoteClaim:

@@ -7,7 +7,7 @@ from itertools import permutations
 
 from datacheck.errors import UsageError
 from datacheck.inputs.discovery import Dataset
-from datacheck.output.folder import PRIVATE
+from datacheck.inputs.roles import PRIVATE
 from datacheck.output.quarantine import file_name
 from datacheck.storage import Location
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +13,8 @@ import pyarrow.parquet as pq
 from datacheck import limits
 from datacheck.check.rejects import FILE, REPAIRED, ROW, VIOLATIONS, verdicts_in
 from datacheck.columns.column import Array, Indices
+from datacheck.columns.shape import with_leaves
+from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.storage import Location, open_source
 from datacheck.storage.trouble import storage_errors
 
@@ -28,8 +31,8 @@ def file_name(part_name: str) -> str:
 class QuarantineWriter:
     """The file appears on a clean exit, and only if there were rows."""
 
-    def __init__(self, location: Location) -> None:
-        self._location = location
+    def __init__(self, location: Location, original: ParquetDecoder | None = None) -> None:
+        self._location, self._original = location, original
         self._stack = ExitStack()
         self._writer: pq.ParquetWriter | None = None
         self._pending: list[pa.RecordBatch] = []
@@ -45,11 +48,18 @@ class QuarantineWriter:
     def _flush(self) -> None:
         table = pa.Table.from_batches(self._pending)
         self._pending, self._pending_bytes = [], 0
+        as_int96 = False
+        if self._original and self._original.int96_fields:
+            table, as_int96 = _for_spark(table, self._original)
         if self._writer is None:
             sink = self._stack.enter_context(self._location.writing())
             repeating = [FILE, *(f"{VIOLATIONS}.list.element.{name}" for name in ("column", "rule"))]
             self._writer = pq.ParquetWriter(
-                sink, table.schema, use_dictionary=repeating, data_page_version="1.0"
+                sink,
+                table.schema,
+                use_dictionary=repeating,
+                data_page_version="1.0",
+                use_deprecated_int96_timestamps=as_int96,
             )
             self._stack.enter_context(self._writer)
         self._writer.write_table(table)
@@ -67,6 +77,27 @@ class QuarantineWriter:
                 self._flush()
 
 
+def _for_spark(rows: pa.Table, original: ParquetDecoder) -> tuple[pa.Table, bool]:
+    """The rows with their INT96 times in a form that Spark reads, and whether that is INT96 itself.
+
+    pyarrow would write nanoseconds, which Spark refuses. It can write INT96 only for all times or for none,
+    and reads INT96 outside 1678..2261 wrongly. In those cases the times become microseconds in UTC.
+    """
+    columns = list(original.footer.schema)
+    has_other_times = any(column.logical_type.type == "TIMESTAMP" for column in columns)
+    if original.int96_unit == "ns":
+        return rows, not has_other_times
+    for field in original.int96_fields:
+        is_int96 = (columns[leaf].physical_type == "INT96" for leaf in original.leaves[field])
+        type = with_leaves(rows.field(field).type, partial(_in_utc, is_int96))
+        rows = rows.set_column(field, rows.field(field).with_type(type), rows[field].cast(type))
+    return rows, False
+
+
+def _in_utc(is_int96: Iterator[bool], leaf: pa.DataType) -> pa.DataType:
+    return pa.timestamp("us", "UTC") if next(is_int96) else leaf
+
+
 def read_verdicts(location: Location) -> Iterator[tuple[Indices, Array]]:
     """The numbers of a file's quarantined rows, and whether each was repaired, in batches."""
     with open_source(location) as source, storage_errors("read", location):
@@ -80,10 +111,12 @@ def stored_rows(location: Location) -> int:
 
 
 @contextmanager
-def quarantine_at(location: Location | None) -> Iterator[Callable[[pa.RecordBatch], None]]:
+def quarantine_at(
+    location: Location | None, original: ParquetDecoder | None = None
+) -> Iterator[Callable[[pa.RecordBatch], None]]:
     """What takes the bad rows of one part. Without a location they are not kept."""
     if location is None:
         yield lambda rows: None
     else:
-        with QuarantineWriter(location) as writer:
+        with QuarantineWriter(location, original) as writer:
             yield writer.write

@@ -1,57 +1,165 @@
-"""Writing a Parquet file like another: the same types, key-value metadata and codecs."""
+"""Writing a Parquet file like another, with some of its rows.
+
+Row groups that keep all their rows are copied as bytes, and pyarrow encodes the others. The footer is the
+original's with the new row groups in it, so the types and the key-value metadata stay exactly as they were.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import compress
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck.parquet.decoder import ParquetDecoder
+from datacheck import limits
+from datacheck.lazy import cached_property
+from datacheck.parquet import thrift
+from datacheck.parquet.decoder import ParquetDecoder, Unreadable, decoding
+from datacheck.parquet.footer import (
+    MAGIC,
+    ChunkField,
+    FileField,
+    GroupField,
+    MetadataField,
+    footer_bytes,
+    metadata_of,
+    read_footer,
+)
+from datacheck.parquet.guards import chunk_range
+from datacheck.parquet.physical import has_true_statistics, physical_view, stores_alike
+from datacheck.parquet.thrift import Items, Struct
 from datacheck.storage import Location
-from datacheck.storage.trouble import closing_written, storage_errors
+from datacheck.storage.trouble import storage_errors
 
 _CODECS = {"UNCOMPRESSED": "NONE", "LZ4_RAW": "LZ4", "LZ4_HADOOP": "LZ4", "UNKNOWN": "LZ4"}
+_COPIED_AT_ONCE = 4 * limits.MIB
+_PAGE_OFFSETS = (
+    MetadataField.DATA_PAGE_OFFSET,
+    MetadataField.INDEX_PAGE_OFFSET,
+    MetadataField.DICTIONARY_PAGE_OFFSET,
+)
+# Page indexes and Bloom filters lie outside the chunks, and are left behind.
+_INDEXES = range(ChunkField.OFFSET_INDEX_OFFSET, ChunkField.COLUMN_INDEX_LENGTH + 1)
+_BLOOM_FILTER = MetadataField.BLOOM_FILTER_OFFSET, MetadataField.BLOOM_FILTER_LENGTH
+
+
+class TypeChanged(Exception):
+    """pyarrow cannot write a column in the form that the original has. The argument is its path."""
 
 
 @contextmanager
-def writer_like(original: ParquetDecoder, target: Location) -> Iterator[pq.ParquetWriter]:
-    options = _options(original)
+def rewriting(original: ParquetDecoder, target: Location, typed_fields: Iterable[int]) -> Iterator[Rewriter]:
+    """The file appears on a clean exit. `typed_fields` are the top-level fields that a repair works on."""
     with target.writing() as sink:
-        with storage_errors("write", target):
-            writer = pq.ParquetWriter(sink, original.schema, **options)
-            # The original's own keys, its Arrow schema among them if it has one, and no others.
-            writer.add_key_value_metadata(original.footer.metadata or {})
-        with closing_written(writer, target):
-            yield writer
+        rewriter = Rewriter(original, sink, target, typed_fields)
+        yield rewriter
+        rewriter.finish()
 
 
-def _options(original: ParquetDecoder) -> dict[str, Any]:
-    footer = original.footer
-    leaves = [footer.schema.column(index) for index in range(footer.num_columns)]
-    options = {
-        "store_schema": False,
-        "data_page_version": "1.0",  # every trainer's reader knows these
-        "use_compliant_nested_type": False,  # keeps the name of a list's element
-        "use_deprecated_int96_timestamps": any(leaf.physical_type == "INT96" for leaf in leaves),
-        "store_decimal_as_integer": any(
-            leaf.converted_type == "DECIMAL" and "INT" in leaf.physical_type for leaf in leaves
-        ),
-    }
-    # Options go by the paths that pyarrow will give the leaves, which differ for the older forms of lists.
-    probe = pa.BufferOutputStream()
-    pq.ParquetWriter(probe, original.schema, **options).close()
-    paths = [leaf.path for leaf in pq.read_metadata(pa.BufferReader(probe.getvalue())).schema]
-    largest = original.group_rows.index(max(original.group_rows))
-    chunks = dict(zip(paths, original.chunks(largest, range(len(original.schema))), strict=True))
-    return options | {
-        "compression": {
-            path: _CODECS.get(chunk.compression, chunk.compression) for path, chunk in chunks.items()
-        },
-        "use_dictionary": [path for path, chunk in chunks.items() if _gains_from_dictionary(chunk)],
-    }
+class Rewriter:
+    """Read the rows for `write_group` from `rows`, in which most columns have their physical types."""
+
+    def __init__(
+        self, original: ParquetDecoder, sink: pa.NativeFile, target: Location, typed_fields: Iterable[int]
+    ) -> None:
+        self._original, self._sink, self._target = original, sink, target
+        self._typed = {
+            leaf for field in typed_fields if field < len(original.leaves) for leaf in original.leaves[field]
+        }
+        with decoding(original.source):
+            self._footer = read_footer(original.source.read, original.source.size)
+            self.rows = physical_view(original, self._footer, self._typed)
+        self._groups, self._size = Items(thrift.STRUCT), 0
+        self._append(MAGIC)
+
+    def copy_group(self, group: int) -> None:
+        fields, buffer = range(len(self._original.schema)), memoryview(bytearray(_COPIED_AT_ONCE))
+        shifts = []
+        with self._original.fetching(group, fields) as file:
+            for start, length in map(chunk_range, file.chunks(group, fields)):
+                shifts.append(self._size - start)
+                for offset in range(start, start + length, len(buffer)):
+                    piece = buffer[: start + length - offset]
+                    if offset < 0 or file.source.read_into(offset, piece) < len(piece):
+                        raise Unreadable(f"a column of row group {group} lies outside the file")
+                    self._append(piece)
+        self._add_group(self._footer[FileField.ROW_GROUPS][group], shifts)
+
+    def write_group(self, rows: pa.Table, like: int) -> None:
+        """Encode these rows as one row group, with the codecs of the original's row group `like`."""
+        encoded = pa.BufferOutputStream()
+        pq.write_table(rows, encoded, row_group_size=len(rows), **self._options(like))
+        content = memoryview(encoded.getvalue())
+        footer = read_footer(lambda offset, length: bytes(content[offset : offset + length]), len(content))
+        pages_end = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
+        shift = self._size - len(MAGIC)
+        self._append(content[len(MAGIC) : pages_end])
+        original = self._footer[FileField.ROW_GROUPS][like]
+        for group in footer[FileField.ROW_GROUPS]:
+            for ours, theirs in zip(metadata_of(group), metadata_of(original), strict=True):
+                for number in MetadataField.TYPE, MetadataField.PATH:
+                    ours[number] = theirs[number]
+            self._add_group(group, [shift] * len(metadata_of(group)))
+
+    def finish(self) -> None:
+        footer = self._footer.without()
+        footer[FileField.ROW_GROUPS] = self._groups
+        footer[FileField.ROWS] = sum(group[GroupField.ROWS] for group in self._groups)
+        self._append(footer_bytes(footer))
+
+    def _append(self, content: bytes | memoryview) -> None:
+        with storage_errors("write", self._target):
+            self._sink.write(content)
+        self._size += len(content)
+
+    def _add_group(self, group: Struct, shifts: Sequence[int]) -> None:
+        """`shifts` say how far each chunk has moved."""
+        chunks = Items(thrift.STRUCT)
+        for chunk, shift in zip(group[GroupField.CHUNKS], shifts, strict=True):
+            metadata = chunk[ChunkField.METADATA].without(*_BLOOM_FILTER)
+            for number in _PAGE_OFFSETS:
+                if metadata.get(number, 0) > 0:  # Some writers store 0 for a page that is not there.
+                    metadata[number] += shift
+            chunks.append(moved := chunk.without(*_INDEXES))
+            moved[ChunkField.METADATA], moved[ChunkField.FILE_OFFSET] = metadata, 0
+        self._groups.append(moved := group.without(GroupField.ORDINAL, GroupField.FILE_OFFSET))
+        moved[GroupField.CHUNKS] = chunks
+
+    @cached_property
+    def _common_options(self) -> tuple[dict[str, Any], list[str]]:
+        """Also the paths that pyarrow gives the leaves, which differ for the older forms of lists."""
+        columns = list(self._original.footer.schema)
+        typed = [columns[leaf] for leaf in self._typed]
+        options = {
+            "store_schema": False,
+            "data_page_version": "1.0",  # every trainer's reader knows these
+            "use_deprecated_int96_timestamps": any(each.physical_type == "INT96" for each in typed),
+            "store_decimal_as_integer": any(
+                each.converted_type == "DECIMAL" and "INT" in each.physical_type for each in typed
+            ),
+        }
+        probe = pa.BufferOutputStream()
+        pq.ParquetWriter(probe, self.rows.schema, **options).close()
+        written = list(pq.read_metadata(pa.BufferReader(probe.getvalue())).schema)
+        for ours, theirs in zip(written, columns, strict=True):
+            if not stores_alike(theirs, ours):
+                raise TypeChanged(theirs.path)
+        paths = [leaf.path for leaf in written]
+        is_true = map(has_true_statistics, columns)
+        return options | {"write_statistics": list(compress(paths, is_true))}, paths
+
+    def _options(self, like: int) -> dict[str, Any]:
+        options, paths = self._common_options
+        chunks = dict(zip(paths, self._original.chunks(like, range(len(self._original.schema))), strict=True))
+        return options | {
+            "compression": {
+                path: _CODECS.get(chunk.compression, chunk.compression) for path, chunk in chunks.items()
+            },
+            "use_dictionary": [path for path, chunk in chunks.items() if _gains_from_dictionary(chunk)],
+        }
 
 
 def _gains_from_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:

@@ -13,23 +13,20 @@ from datacheck.adapters import merlin
 from datacheck.adapters.side_files import FILE_LIST, METADATA, listed_part, read_file_list, read_metadata_json
 from datacheck.findings import Finding
 from datacheck.inputs import side_files
-from datacheck.inputs.discovery import Dataset, is_hidden
+from datacheck.inputs.discovery import Dataset
+from datacheck.inputs.roles import Role
 from datacheck.inputs.side_files import SideFile
 from datacheck.storage import Location, open_source
 from datacheck.storage.partitions import up_through_partitions
 from datacheck.storage.trouble import storage_errors
-
-# What stays true without the bad rows. Checksums and commit records of other tools would not.
-_STILL_TRUE = ("_common_metadata", "_hugectr.keyset")
 
 
 def companions(dataset: Dataset) -> dict[str, Location]:
     """The files to copy as they are, by their names in the copy: schemas, category files, notes."""
     found = {}
     for root in dataset.roots:
-        for name in root.others:
-            is_wanted = not is_hidden(posixpath.basename(name)) or posixpath.basename(name) in _STILL_TRUE
-            if is_wanted and (root.folder / name).is_file():
+        for name, role in root.others.items():
+            if role is Role.COMPANION and (root.folder / name).is_file():
                 found[(root.folder / name).below(dataset.parent)] = root.folder / name
     for folder in {root.folder for root in dataset.roots}:
         for above in up_through_partitions(folder):

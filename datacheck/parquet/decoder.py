@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
-from datacheck.columns import compute as pc
+from datacheck.columns.arrays import to_numpy
 from datacheck.columns.arrow import flatten, take_rows
-from datacheck.columns.column import Indices
+from datacheck.columns.column import Array, Indices
 from datacheck.columns.shape import is_list, plain, shapes_of
 from datacheck.errors import RetryableError
 from datacheck.parquet.guards import check_chunks, chunk_range, refuse_huge_pages
@@ -46,11 +46,13 @@ def decoding(source: Source) -> Iterator[None]:
 
 
 class ParquetDecoder:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, footer: pq.FileMetaData | None = None) -> None:
+        """`footer` stands in for the file's own."""
         self.source = source
-        self._int96_unit = "ns"
+        self.int96_unit = "ns"
+        self.int96_fields: list[int] = []  # the top-level fields that hold such times
         with decoding(source):
-            reader = self._reader(source, None)
+            reader = self._reader(source, footer)
             self.footer: pq.FileMetaData = reader.metadata
             self.schema: pa.Schema = reader.schema_arrow
             self.names: list[str] = self.schema.names
@@ -67,17 +69,37 @@ class ParquetDecoder:
             self._choose_int96_unit()
 
     def _choose_int96_unit(self) -> None:
-        """As nanoseconds, Spark's timestamps outside 1678..2261 would wrap, and 9999-12-31 is a usual one."""
-        is_int96 = [leaf.physical_type == "INT96" for leaf in self.footer.schema]
-        fields = [field for field, leaves in enumerate(self.leaves) if any(is_int96[leaf] for leaf in leaves)]
-        if not fields:
+        """Nanoseconds lose no digit, but Spark's times outside 1678..2261 would wrap; 9999-12-31 is usual.
+
+        Beside other times, microseconds are also chosen where they lose nothing, for the quarantine's sake.
+        """
+        columns = list(self.footer.schema)
+        is_int96 = [column.physical_type == "INT96" for column in columns]
+        self.int96_fields = [
+            at for at, leaves in enumerate(self.leaves) if any(is_int96[leaf] for leaf in leaves)
+        ]
+        if not self.int96_fields:
             return
-        self._int96_unit, fits = "us", True
+        has_other_times = any(column.logical_type.type == "TIMESTAMP" for column in columns)
+        fits = self._all_times("us", lambda ticks: np.abs(ticks) < 2**63 // 1000)
+        needs_microseconds = not fits or (
+            has_other_times and self._all_times("ns", lambda ticks: ticks % 1000 == 0)
+        )
+        self.int96_unit = "us" if needs_microseconds else "ns"
+        self.schema = self._reader(self.source, self.footer).schema_arrow
+
+    def _all_times(self, unit: str, holds: Callable[[Array], Array]) -> bool:
+        """Whether something holds for every INT96 time, when it is read in this unit."""
+        self.int96_unit = unit
         with suppress(Unreadable):  # which matters only if those columns are needed
             for group in range(len(self.group_rows)):
-                fits = fits and all(map(_fits_nanoseconds, self.batches(group, fields)))
-        self._int96_unit = "ns" if fits else "us"
-        self.schema = self._reader(self.source, self.footer).schema_arrow
+                for batch in self.batches(group, self.int96_fields):
+                    for shape in shapes_of(batch.schema):
+                        if shape.type == pa.timestamp(unit):
+                            times = flatten(batch[shape.field], shape.path).values.drop_null()
+                            if not holds(to_numpy(times.view(pa.int64()))).all():
+                                return False
+        return True
 
     @contextmanager
     def fetching(self, group: int, fields: Iterable[int]) -> Iterator[ParquetDecoder]:
@@ -134,19 +156,13 @@ class ParquetDecoder:
             pre_buffer=False,
             page_checksum_verification=True,
             arrow_extensions_enabled=True,
-            coerce_int96_timestamp_unit=self._int96_unit,
+            coerce_int96_timestamp_unit=self.int96_unit,
         )
         return reader
 
 
 def rows_in_a_batch(rows: int, decoded_bytes: int) -> int:
     return min(max(1, rows * BATCH_BYTES // max(decoded_bytes, 1)), _MOST_BATCH_ROWS)
-
-
-def _fits_nanoseconds(batch: pa.RecordBatch) -> bool:
-    times = (shape for shape in shapes_of(batch.schema) if shape.type == pa.timestamp("us"))
-    ticks = (flatten(batch[shape.field], shape.path).values.view(pa.int64()) for shape in times)
-    return all((pc.max(pc.abs(each)).as_py() or 0) < 2**63 // 1000 for each in ticks)
 
 
 def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:

@@ -23,6 +23,13 @@ class Struct(dict[int, Any]):
     def put(self, number: int, kind: int, value: Any) -> None:
         self[number], self.kinds[number] = value, kind
 
+    def without(self, *numbers: int) -> Struct:
+        """A shallow copy, less these fields."""
+        copy = Struct()
+        copy.update((number, value) for number, value in self.items() if number not in numbers)
+        copy.kinds = dict(self.kinds)
+        return copy
+
 
 class Items(list[Any]):
     def __init__(self, kind: int, items: Iterable[Any] = ()) -> None:

@@ -14,7 +14,8 @@ import pyarrow as pa
 from polars.io.plugins import register_io_source
 
 from datacheck.check.rejects import ADDED_COLUMNS, REASONS
-from datacheck.report.stored import distinct_names, opened, plain_values, with_leaves
+from datacheck.columns.shape import with_leaves
+from datacheck.report.stored import distinct_names, opened, plain_values
 from datacheck.storage import Location
 
 _BATCH_ROWS = 1 << 16
@@ -76,6 +77,8 @@ def _united(layouts: Sequence[pa.Schema]) -> tuple[dict[str, pl.DataType], list[
 def _common_type(types: set[pl.DataType]) -> pl.DataType | None:
     if len(types) == 1:
         return next(iter(types))
+    if all(isinstance(type, pl.Datetime) for type in types) and pl.Datetime("us", "UTC") in types:
+        return pl.Datetime("us", "UTC")  # INT96 times have a zone only in some quarantine files
     if len({type.is_nested() for type in types - {pl.Null()}}) > 1:
         return None
     frames = [pl.DataFrame(schema={"column": type}) for type in sorted(types, key=str)]
@@ -110,6 +113,8 @@ def _widened(values: pl.Series, type: pl.DataType) -> pl.Series:
     """Unlike a cast, `concat` also gives a struct the fields that it lacks."""
     if values.dtype == type:
         return values
+    if isinstance(type, pl.Datetime):
+        return values.cast(type)
     frames = [pl.DataFrame(schema={"column": type}), values.to_frame("column")]
     return pl.concat(frames, how="vertical_relaxed").to_series()
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datacheck.columns.shape import with_leaves
 from datacheck.errors import UsageError
 from datacheck.storage import Location, open_source
 
@@ -33,20 +34,6 @@ def distinct_names(schema: pa.Schema) -> list[str]:
                 name += "_"
         names[name] = None
     return list(names)
-
-
-def with_leaves(type: pa.DataType, leaf: Callable[[pa.DataType], pa.DataType]) -> pa.DataType:
-    """The same nesting over other values."""
-    if pa.types.is_struct(type):
-        return pa.struct([field.with_type(with_leaves(field.type, leaf)) for field in type])
-    if pa.types.is_map(type):
-        return pa.map_(with_leaves(type.key_type, leaf), with_leaves(type.item_type, leaf))
-    if pa.types.is_fixed_size_list(type):
-        return pa.list_(with_leaves(type.value_type, leaf), type.list_size)
-    if pa.types.is_list(type) or pa.types.is_large_list(type):
-        kind = pa.list_ if pa.types.is_list(type) else pa.large_list
-        return kind(with_leaves(type.value_type, leaf))
-    return leaf(type)
 
 
 def plain_values(column: pa.Array) -> list[Any]:

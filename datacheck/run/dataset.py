@@ -43,7 +43,9 @@ def validate_files(
     folders = {"--out": options.out, "--clean": options.clean, "--state": options.state}
     if options.out or options.state:
         refuse_overlaps(dataset, {option: folder for option, folder in folders.items() if folder})
-    verdict = Verdict(contracts, options.budget(contracts[0].schema.spec.max_bad), list(findings))
+    verdict = Verdict(
+        contracts, options.budget(contracts[0].schema.spec.max_bad), [*findings, *dataset.unscanned()]
+    )
 
     with ExitStack() as stack:
         threads = Threads(options.threads, options.cancel)
@@ -54,7 +56,12 @@ def validate_files(
         run.scan()
         files = [run.totals.files[name] for name in sorted(run.totals.files)]
         if outputs and outputs.clean and verdict.ok:
-            verdict.add(outputs.stage_clean_copy(dataset, files, run.workers))
+            outputs.stage_clean_copy(dataset, run.totals, verdict, run.workers)
+        if verdict.complete:
+            unreadable = {finding.file for finding in verdict.findings if finding.code == "unreadable_file"}
+            verdict.add(
+                finding for finding in dataset.changes_since_listed() if finding.file not in unreadable
+            )
         report = Report(verdict.contents(time.perf_counter() - started, **run.describe()), options.out)
         if outputs:
             outputs.publish(

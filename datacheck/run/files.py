@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import pyarrow as pa
+
 from datacheck.check.result import FileResult
+from datacheck.columns.shape import stored_type
 from datacheck.findings import Cause, Finding
 from datacheck.inputs.discovery import DataFile
+from datacheck.inputs.shadowing import shadowed_columns
 from datacheck.inputs.side_files import Footprint
 from datacheck.output.quarantine import file_name, quarantine_at
 from datacheck.parquet.decoder import ParquetDecoder, Unreadable
+from datacheck.plan.plan import Plan
 from datacheck.run.engine import Engine
 from datacheck.run.resume import State
 from datacheck.storage import Location, Source, open_source
@@ -50,9 +55,20 @@ def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location 
         scanned.findings = [Finding.warning("empty_file", "It holds no rows.")]
         return scanned
     part, scanner = engine.open(found, file)
-    scanned.findings, scanned.types = scanner.findings, scanner.plan.types
-    with quarantine_at(quarantine) as set_aside:
+    scanned.findings, scanned.types = scanner.findings, _stored_types(scanner.plan)
+    if any(key in file.names for key, _ in found.partition):
+        read = {*scanner.plan.columns, *(name for rule in scanner.plan.rules for name in rule.reads)}
+        scanned.findings = [*scanned.findings, *shadowed_columns(found, file, read)]
+    with quarantine_at(quarantine, file) as set_aside:
         scanned.result = scanner.scan(part, engine.threads, set_aside)
         if stamp_of(found.location) != source.stamp:
             raise Unreadable(CHANGED)
     return scanned
+
+
+def _stored_types(plan: Plan) -> dict[str, str]:
+    """Unlike the plan's, these name Arrow's null type, which readers cannot put beside another."""
+    if all(plan.types.values()):
+        return plan.types
+    untyped = (plan.shapes[name] for name in plan.columns if name not in plan.unstored)
+    return plan.types | {shape.name: stored_type(shape) for shape in untyped if pa.types.is_null(shape.type)}

@@ -17,22 +17,25 @@ from datacheck.check.result import FileResult
 from datacheck.inputs.discovery import DataFile
 from datacheck.parquet.decoder import identity
 from datacheck.run.engine import Job
+from datacheck.schema.vocabulary import file_fingerprint
 from datacheck.storage import Location, Source
 
 FORMAT = 1
+_CHECKSUM = b',"checksum":"'
 _OURS = re.compile(r"[0-9a-f]{32}\.(json|[0-9a-f]{16}\.rows)|\.[0-9a-f]{32}\.draft")
 
 
 @dataclass
-class _Entry:
+class _SavedResult:
     version: int
     scanned: FileResult
     rows_bytes: int  # the size of its quarantine file, kept beside it
+    rows_digest: str = ""
 
 
 @cache
-def _entries() -> TypeAdapter[_Entry]:
-    return TypeAdapter(_Entry)
+def _entries() -> TypeAdapter[_SavedResult]:
+    return TypeAdapter(_SavedResult)
 
 
 def _digest(value: object) -> str:
@@ -52,36 +55,42 @@ class State:
 
     def restore(self, quarantine: Location | None) -> FileResult | None:
         """The result, with its quarantined rows put in place. What is damaged or outdated is scanned anew."""
-        if (entry := self._read()) is None or entry.scanned.key != self._key:
+        if (entry := self._read(checked=True)) is None or entry.scanned.key != self._key:
             return None
         if entry.rows_bytes and quarantine:
-            if (rows := self._rows_file(self._key)).info().size != entry.rows_bytes:
+            rows = self._rows_file(self._key)
+            if rows.info().size != entry.rows_bytes or file_fingerprint(rows) != entry.rows_digest:
                 return None
             rows.copy_to(quarantine)
         entry.scanned.resumed = True
         return entry.scanned
 
     def save(self, scanned: FileResult, quarantine: Location | None) -> None:
-        earlier, scanned.key, size = self._read(), self._key, 0
+        earlier, scanned.key = self._read(checked=False), self._key
+        entry = _SavedResult(FORMAT, scanned, 0)
         if quarantine and scanned.result.bad + scanned.result.repaired:
             quarantine.copy_to(self._rows_file(self._key))
-            size = quarantine.info().size
-        self._file.write(_entries().dump_json(_Entry(FORMAT, scanned, size)))
+            entry.rows_bytes, entry.rows_digest = quarantine.info().size, file_fingerprint(quarantine)
+        self._file.write(_with_checksum(_entries().dump_json(entry).removesuffix(b"}")))
         if earlier and earlier.rows_bytes and earlier.scanned.key != self._key:
             self._rows_file(earlier.scanned.key).delete()
 
-    def _read(self) -> _Entry | None:
+    def _read(self, *, checked: bool) -> _SavedResult | None:
+        content = self._file.read(limits.SIDE_FILE_BYTES) if self._file.is_file() else b""
+        if checked and content != _with_checksum(content.rpartition(_CHECKSUM)[0]):
+            return None
         try:
-            return (
-                _entries().validate_json(self._file.read(limits.SIDE_FILE_BYTES))
-                if self._file.is_file()
-                else None
-            )
+            return _entries().validate_json(content)
         except ValueError:
             return None
 
     def _rows_file(self, key: str) -> Location:
         return self._file.parent / self._file.name.replace(".json", f".{key[:16]}.rows")
+
+
+def _with_checksum(unclosed: bytes) -> bytes:
+    """Close a JSON object with a last key that holds the digest of all before it."""
+    return unclosed + _CHECKSUM + hashlib.sha256(unclosed).hexdigest().encode() + b'"}'
 
 
 def _stem(part: DataFile) -> str:

@@ -8,8 +8,9 @@ from dataclasses import dataclass, replace
 
 from datacheck.check.result import FileResult, Result
 from datacheck.findings import Finding
-from datacheck.inputs.discovery import DataFile
+from datacheck.inputs.discovery import DataFile, for_each_file
 from datacheck.inputs.side_files import Footprint
+from datacheck.measures.gates import Average
 from datacheck.plan.contract import Contract
 
 _FILES_NAMED = 20  # for one and the same fault of a column
@@ -26,6 +27,10 @@ class FileCount:
     stamp: str
     key: str
 
+    @property
+    def is_rewritten(self) -> bool:
+        return bool(self.bad or self.repaired)
+
 
 class Totals:
     def __init__(self, contracts: Sequence[Contract]) -> None:
@@ -34,6 +39,7 @@ class Totals:
         self.files: dict[str, FileCount] = {}
         self.footprints: dict[str, Footprint] = {}
         self.rows_by_file: dict[str, Counter[str]] = defaultdict(Counter)  # by the key of a tally
+        self.untouched = Result()  # what the gates need of the files that a clean copy takes as they are
         self.resumed = 0
         # Most files are alike, so each distinct finding and layout is held once, with the files that have it.
         self._findings: dict[tuple[Finding, ...], list[str]] = defaultdict(list)
@@ -44,6 +50,9 @@ class Totals:
         """Returns whether the file has a finding that fails the run."""
         result, contract = scanned.result, self.contracts[part.root]
         self.result.add(result)
+        for key, summary in () if result.bad or result.repaired else result.summaries.items():
+            if isinstance(summary, Average):
+                self.untouched.add_summary(key, summary)
         self.resumed += scanned.resumed
         self.files[part.name] = FileCount(
             part, result.rows, result.bad, result.repaired, scanned.stamp, scanned.key
@@ -64,7 +73,7 @@ class Totals:
         """Each declared column that was met, with its type in the first file that has it."""
         types: dict[str, str] = {}
         for (_, layout), _ in sorted(self._layouts.items(), key=lambda item: min(item[1])):
-            types |= {name: type for name, type in layout if not types.get(name)}
+            types |= {name: "" if _is_null(type) else type for name, type in layout if not types.get(name)}
         return types
 
     def findings(self) -> Iterator[Finding]:
@@ -113,13 +122,15 @@ class Totals:
                 yield Finding.error("type_drift", f"{message}.", file=uses[-1][1], column=name)
 
 
+def _is_null(type: str) -> bool:
+    return type.replace("list<", "").rstrip(">") == "null"
+
+
 def _and_more(first: str, count: int) -> str:
     return first if count == 1 else f"{first} and {count - 1:,} more"
 
 
 def _for_files(finding: Finding, files: list[str]) -> Iterator[Finding]:
-    named = files if finding.column is None else files[: _FILES_NAMED if finding.severity == "error" else 1]
-    yield from (replace(finding, file=file) for file in named[:-1])
-    more = len(files) - len(named)
-    also = f" The same holds for {more:,} more {'file' if more == 1 else 'files'}." if more else ""
-    yield replace(finding, file=named[-1], message=finding.message + also)
+    if finding.column is None:
+        return for_each_file(finding, files, None)
+    return for_each_file(finding, files, _FILES_NAMED if finding.severity == "error" else 1)

@@ -6,6 +6,7 @@ be listed would look empty, and its files would never be scanned. It also expand
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
@@ -42,7 +43,7 @@ class FsspecHandler(fs.FSSpecHandler):  # type: ignore[misc]
     def size_and_version(self, path: str) -> tuple[int | None, object]:
         if (info := self._info(path))["type"] == "directory":
             raise FileNotFoundError(path)
-        return info["size"], next((info[key] for key in _VERSIONS if info.get(key)), None)
+        return info["size"], _version_of(info)
 
     def read_range(self, path: str, length: int, offset: int) -> bytes:
         """Unlike an open file, this is safe from several threads and reads nothing ahead."""
@@ -115,7 +116,13 @@ class FsspecHandler(fs.FSSpecHandler):  # type: ignore[misc]
     open_input_stream = open_input_file
 
 
+def _version_of(info: dict[str, Any]) -> object:
+    return next((info[key] for key in _VERSIONS if info.get(key)), None)
+
+
 def _file_info(path: str, info: dict[str, Any]) -> fs.FileInfo:
     if info["type"] == "directory":
         return fs.FileInfo(path, fs.FileType.Directory)
-    return fs.FileInfo(path, fs.FileType.File, size=info.get("size") or 0)
+    # pyarrow has no field for a version, and we only ever compare these times for equality.
+    version = zlib.crc32(repr(_version_of(info)).encode())
+    return fs.FileInfo(path, fs.FileType.File, size=info.get("size") or 0, mtime_ns=version)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 import posixpath
 import uuid
@@ -9,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -27,6 +28,13 @@ Pathlike = str | os.PathLike[str]
 
 _LOCAL = fs.LocalFileSystem()
 _LARGEST_COPY_ON_SERVER = 5 * 10**9  # S3 refuses more
+
+
+class Entry(NamedTuple):
+    """A file in a listing."""
+
+    size: int
+    version: tuple[int | None, ...]  # changes when the file does
 
 
 @dataclass(frozen=True)
@@ -107,14 +115,27 @@ class Location:
 
     def files(self, enter: Callable[[str], bool] = lambda folder: True) -> dict[str, int]:
         """The size of each file below, by relative path, in the folders whose names `enter` accepts."""
+        return {name: entry.size for name, entry in self.listing(enter).items()}
+
+    def entry(self) -> Entry:
+        """What a listing says of this file."""
+        if not self.is_local:
+            return _entry_of(self.info())
+        with storage_errors("look up", self):
+            return _local_entry(os.stat(self.path))  # noqa: PTH116
+
+    def listing(self, enter: Callable[[str], bool] = lambda folder: True) -> dict[str, Entry]:
+        """As `files`, with what tells one version of a file from another."""
         with storage_errors("list", self):
             if self.is_local:
                 return dict(_walk(self.path, "", enter, frozenset())) if Path(self.path).is_dir() else {}
             selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
             entries = self.filesystem.get_file_info(selector)
         start = len(self.path.strip("/"))
-        found = {entry.path.lstrip("/")[start:].lstrip("/"): entry.size for entry in entries if entry.is_file}
-        return {name: size for name, size in found.items() if all(map(enter, name.split("/")[:-1]))}
+        found = {
+            entry.path.lstrip("/")[start:].lstrip("/"): _entry_of(entry) for entry in entries if entry.is_file
+        }
+        return {name: entry for name, entry in found.items() if all(map(enter, name.split("/")[:-1]))}
 
     def read(self, limit: int) -> bytes:
         with storage_errors("read", self):
@@ -131,22 +152,27 @@ class Location:
         if size > limit:
             raise UsageError(f"{self} has {size:,} bytes, which is past the limit of {limit:,}.")
 
-    def write(self, content: bytes) -> None:
+    def write(self, content: bytes, *, durable: bool = False) -> None:
+        """Whole or not at all, and if `durable`, also across a power cut."""
         if urls.is_object_store(self.filesystem):
             with storage_errors("write", self), self.filesystem.open_output_stream(self.path, None) as file:
                 file.write(content)
             return
-        with self.writing() as file, storage_errors("write", self):
+        with self.writing(durable=durable) as file, storage_errors("write", self):
             file.write(content)
 
     @contextmanager
-    def writing(self) -> Iterator[pa.NativeFile]:
+    def writing(self, *, durable: bool = False) -> Iterator[pa.NativeFile]:
         """A stream whose content appears here whole or not at all, also if two write it at once."""
         with self._through_draft() as draft:
             with storage_errors("write", self):
                 file = self.filesystem.open_output_stream(draft.path, compression=None)
             with closing_written(file, self):
                 yield file
+            if durable:
+                draft.sync()
+        if durable:
+            self.parent.sync()
 
     def copy_to(self, target: Location) -> None:
         """An independent copy, made by reflink or on the server where that exists."""
@@ -204,6 +230,19 @@ class Location:
             elif not self._on_server(self.filesystem.move, target):
                 self.delete()
 
+    def sync(self) -> None:
+        """Make a local file's content, or a folder's names, survive a power cut. A store sees to that."""
+        if self.is_local:
+            with storage_errors("sync", self), suppress(FileNotFoundError):
+                descriptor = os.open(self.path, os.O_RDONLY)
+                try:
+                    os.fsync(descriptor)
+                except OSError as error:
+                    if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
+                        raise
+                finally:
+                    os.close(descriptor)
+
     def make_folder(self) -> None:
         if not urls.is_object_store(self.filesystem):  # it would only store a marker
             with storage_errors("create", self):
@@ -247,16 +286,24 @@ def _at(place: urls.Place, given: Any) -> Location:
     return Location("/" if path == "." else path, place.scheme, place.filesystem, given)
 
 
+def _entry_of(info: fs.FileInfo) -> Entry:
+    return Entry(info.size, (info.mtime_ns,))
+
+
+def _local_entry(status: os.stat_result) -> Entry:
+    return Entry(status.st_size, (status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
+
+
 def _walk(
     folder: str, prefix: str, enter: Callable[[str], bool], above: frozenset[str]
-) -> Iterator[tuple[str, int]]:
+) -> Iterator[tuple[str, Entry]]:
     """Unlike pyarrow's listing, this keeps broken links: a part that is gone must not go unnoticed."""
     if (real := os.path.realpath(folder)) in above:
         return
     with os.scandir(folder) as entries:
         for entry in entries:
             if not entry.is_dir():
-                yield prefix + entry.name, entry.stat().st_size if entry.is_file() else 0
+                yield prefix + entry.name, _local_entry(entry.stat()) if entry.is_file() else Entry(0, ())
             elif enter(entry.name):
                 yield from _walk(entry.path, f"{prefix}{entry.name}/", enter, above | {real})
 

@@ -34,7 +34,7 @@ def test_what_counts_as_data():
         write(f"data/{name}", {"x": [1]})
     for name in "_SUCCESS", ".a.parquet.crc", "README", "notes.txt":
         Path("data", name).write_text("text")
-    assert scanned("data") == ["000000_0", "a.parquet", "odd.bin", "sub/B.PARQUET"]
+    assert scanned("data") == ["000000_0", "a.parquet", "categories/e.parquet", "odd.bin", "sub/B.PARQUET"]
     assert scanned("data/*.parquet") == scanned("data/a.parquet") == ["a.parquet"]
     assert scanned("data/**/[aB].*") == ["a.parquet", "sub/B.PARQUET"]
     assert scanned(["data/sub", "data/a.parquet", "data/sub/B.PARQUET", "data/notes.txt"]) == [
@@ -218,7 +218,7 @@ def test_threads_and_spilling_change_nothing(monkeypatch):
 
 
 def test_what_the_shell_expands_is_sifted_and_brackets_may_be_literal():
-    for name in "a.parquet", "categories/c.parquet", "_temporary/t.parquet", "_committed_1":
+    for name in "a.parquet", "categories/unique.c.parquet", "_temporary/t.parquet", "_committed_1":
         write(f"d[1]/{name}", {"x": [1]})
     assert scanned(sorted(Path("d[1]").iterdir())) == scanned("d[1]/*.parquet") == ["a.parquet"]
 

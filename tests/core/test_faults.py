@@ -3,14 +3,19 @@
 import multiprocessing
 import os
 import resource
+import shlex
 import shutil
 import signal
+import socket
 import subprocess
 import sys
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
@@ -225,3 +230,141 @@ def test_no_changed_byte_of_a_footer_ends_the_process():
     report = datacheck.validate("data", ID_BELOW_10, out="out")
     assert "unreadable_file" in codes(report)
     assert len(quarantined("out")) == report.to_dict()["rows"]["bad"] > 0
+
+
+SIGNAL_AT_A_MARKER = """
+import os, signal, sys
+from datacheck import cli
+from datacheck.storage import Location
+
+move_to, number, marker = Location.move_to, int(sys.argv.pop()), sys.argv.pop()
+
+def interrupted(source, target):
+    if target.path.endswith(marker) and "previous" not in source.path:
+        Location.move_to = move_to
+        os.kill(os.getpid(), number)
+    move_to(source, target)
+
+Location.move_to = interrupted
+cli.main()
+"""
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    ("marker", "rows", "said"),
+    [("clean/_SUCCESS", 1, "Nothing was published"), ("out/report.json", 2, "published whole")],
+)
+def test_a_signal_at_either_marker_leaves_a_copy_beside_its_own_report(
+    earlier_output, marker, rows, said, number
+):
+    write("data/a.parquet", {"x": [1, 2, 10]})
+    command = [sys.executable, "-c", SIGNAL_AT_A_MARKER, *ARGUMENTS, marker, str(int(number))]
+    done = subprocess.run(command, capture_output=True, text=True)
+    if number == signal.SIGKILL:  # The next run sees to it before anything else.
+        (cancel := threading.Event()).set()
+        with pytest.raises(datacheck.RetryableError):
+            datacheck.validate("data", "s.yaml", cancel=cancel, **OPTIONS)
+    else:
+        assert done.returncode == 3 and said in done.stderr
+    assert Path("clean/_SUCCESS").exists() and pq.read_metadata("clean/a.parquet").num_rows == rows
+    assert datacheck.Report.load("out").to_dict()["rows"]["total"] == rows + 1
+
+
+def test_all_is_synced_before_a_marker_is_written(earlier_output, monkeypatch):
+    write("data/day=1/b.parquet", {"x": [2, 11]})
+    synced, unsynced_folders, fsync, move_to, markers = set(), set(), os.fsync, Location.move_to, []
+
+    def syncing(descriptor):
+        synced.add(inode := os.fstat(descriptor).st_ino)
+        unsynced_folders.discard(inode)
+        fsync(descriptor)
+
+    def moving(source, target):
+        is_published = ".datacheck" not in target.path
+        if is_published and target.name in ("_SUCCESS", "report.json"):
+            markers.append(not unsynced_folders)
+        assert not is_published or Path(source.path).stat().st_ino in synced
+        move_to(source, target)
+        if is_published:
+            unsynced_folders.add(Path(target.parent.path).stat().st_ino)
+
+    monkeypatch.setattr(os, "fsync", syncing)
+    monkeypatch.setattr(Location, "move_to", moving)
+    datacheck.validate("data", "s.yaml", **OPTIONS)
+    assert (markers, unsynced_folders) == ([True, True], set())
+
+
+def test_sigterm_ends_a_run_whose_store_does_not_answer(earlier_output):
+    quickly = "from datacheck import cli; cli.process._SECONDS_TO_STOP = 0.5; cli.main()"
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        url = f"s3://key:secret@bucket/data?region=us-east-1&scheme=http&endpoint_override=127.0.0.1:{silent.getsockname()[1]}"
+        command = [sys.executable, "-c", quickly, "validate", url, "--schema", "s.yaml"]
+        with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process, silent.accept()[0]:
+            process.terminate()
+            try:
+                assert process.wait(15) == 3 and "SIGTERM" in process.stderr.read()
+            finally:
+                process.kill()
+
+
+@pytest.mark.parametrize("redirect", ["> /dev/full", ">&-", "| true", "> /dev/full 2>&1"])
+def test_a_broken_standard_output_changes_no_verdict(earlier_output, redirect):
+    def status(*arguments):
+        line = shlex.join([sys.executable, "-m", "datacheck", *arguments])
+        return subprocess.run(
+            ["bash", "-c", f"set -o pipefail; {line} {redirect}"], capture_output=True
+        ).returncode
+
+    assert status(*ARGUMENTS, "--json") == 0
+    if "full" in redirect:  # Here the text is the result.
+        assert status("import", "s.yaml") == 3
+    else:
+        assert status(*ARGUMENTS[:-2]) == 1
+
+
+def test_a_forked_child_does_not_keep_the_output_folder(earlier_output):
+    children = []
+
+    def fork(progress):
+        children.append(multiprocessing.get_context("fork").Process(target=signal.pause, daemon=True))
+        children[-1].start()
+
+    try:
+        datacheck.validate("data", "s.yaml", progress=fork, **OPTIONS)
+        assert children and datacheck.validate("data", "s.yaml", **OPTIONS).ok
+    finally:
+        for child in children:
+            child.kill()
+
+
+def test_a_child_forked_while_other_threads_are_at_work_does_not_hang(earlier_output):
+    schema = datacheck.Schema(ID_BELOW_10 | {"checks": {"positive": "x > 0"}})
+    table, done = pa.table({"x": [1, 10]}), threading.Event()
+
+    def work():
+        reports = (
+            datacheck.check_batch(table, schema),
+            datacheck.split(table, schema)[2],
+            datacheck.validate("data", schema),
+        )
+        assert all("1 bad" in str(report) for report in reports)
+
+    def keep_working():
+        while not done.is_set():
+            work()
+
+    work()
+    with ThreadPoolExecutor(2) as pool:
+        busy = [pool.submit(keep_working) for _ in range(2)]
+        children = [multiprocessing.get_context("fork").Process(target=work, daemon=True) for _ in range(20)]
+        try:
+            for child in children:
+                child.start()
+                child.join(30)
+                assert child.exitcode == 0
+        finally:
+            done.set()
+            for child in filter(lambda child: child.is_alive(), children):
+                child.kill()
+    assert [future.result() for future in busy] == [None, None]

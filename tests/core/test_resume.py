@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import datacheck
-from tests.core.helpers import quarantined, snapshot, without_run, write
+from tests.core.helpers import ID_BELOW_10, quarantined, snapshot, without_run, write
 
 SCHEMA = {
     "columns": {"x": {"vocabulary": {"file": "ids.txt"}, "mean": {"min": 1}}, "f": {}},
@@ -84,3 +84,21 @@ def test_the_vocabulary_of_an_overridden_pattern_counts_too():
     resumed_files(schema)
     Path("ids.txt").write_text("2\n")
     assert resumed_files(schema) == 0
+
+
+@pytest.mark.parametrize(
+    ("pattern", "old", "new"), [("*.rows", b"PAR1", b"0000"), ("*.json", b'"bad":1', b'"bad":0')]
+)
+def test_state_that_is_damaged_but_of_the_right_size_is_scanned_again(pattern, old, new):
+    write("damaged/a.parquet", {"x": [1, 10]})
+    options = {"out": "damaged-out", "resume": True}
+    first = datacheck.validate("damaged", ID_BELOW_10, **options)
+    [file] = Path("damaged-out/.datacheck/state").glob(pattern)
+    assert old in file.read_bytes()
+    file.write_bytes(file.read_bytes().replace(old, new))
+    for resumed in 0, 1:
+        report = datacheck.validate("damaged", ID_BELOW_10, **options)
+        assert (without_run(report), report.to_dict()["run"]["resumed_files"]) == (
+            without_run(first),
+            resumed,
+        )

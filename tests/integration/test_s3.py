@@ -72,7 +72,7 @@ def test_every_path_may_be_a_url(s3, on_disk):
         root = locate(s3.url(f"all/{folder}"))
         for name in root.files():
             assert_no_credentials((root / name).read(1 << 24).decode("latin-1"))
-            assert not name.startswith(".") or name == ".datacheck/manifest.json"
+            assert not name.startswith(".") or name.startswith(".datacheck/manifest")
 
 
 def test_the_manuals_command_with_keys_from_the_environment(s3, monkeypatch):

@@ -27,7 +27,11 @@ def run(files, columns=IDS, out="out", schema=None, **options):
 def command(capsys, *arguments):
     """The exit status, standard output and standard error."""
     argv = ["datacheck", *arguments]
-    with patch.object(sys, "argv", argv), patch("signal.signal"), pytest.raises(SystemExit) as exit:
+    with (
+        patch.object(sys, "argv", argv),
+        patch("datacheck.cli.process.stop_on_signals"),
+        pytest.raises(SystemExit) as exit,
+    ):
         main()
     return exit.value.code, *capsys.readouterr()
 

@@ -1,0 +1,94 @@
+"""What each file under DATA is. Every path gets exactly one role.
+
+Readers differ: pyarrow passes over hidden names and reads all others as Parquet, while Polars and DuckDB also
+read hidden ones. So whatever any of them could take for data is either scanned or reported.
+"""
+
+from __future__ import annotations
+
+import re
+from enum import Enum, auto
+from fnmatch import fnmatchcase
+
+from datacheck import limits
+from datacheck.adapters.side_files import SIDE_FILE_NAMES
+from datacheck.storage import Location, open_source
+from datacheck.storage.partitions import is_partition
+
+PRIVATE = ".datacheck"  # in an output folder
+SUCCESS, TEMPORARY = "_SUCCESS", "_temporary"
+
+_PARQUET_SUFFIXES = {"parquet", "parq", "pq"}
+_MAGIC = b"PAR1", b"PARE"  # plain, and with an encrypted footer
+_BARE_PART = re.compile(r"(part|\d)[^.]*")  # as Hive and Impala name their files
+
+_MARKERS = (
+    SUCCESS,
+    *SIDE_FILE_NAMES,
+    "*_$folder$",
+    "*.crc",
+    "_committed_*",
+    "_started_*",
+    ".DS_Store",
+    "Thumbs.db",
+)
+_PRIVATE_FOLDERS = {PRIVATE, ".git"}
+# These are still true of a clean copy, or are written anew for it.
+_COPIED = {"_common_metadata", "_hugectr.keyset", "schema.pbtxt", "workflow.pkl"}
+_CATEGORIFYS = re.compile(r"(^|/)categories/(unique|meta|cat_stats)\.[^/]+\.parquet(/[^/]+)?$")
+
+_NOTE_SUFFIXES = {
+    *("json", "yaml", "yml", "toml", "pbtxt", "pb", "keyset"),
+    *("md", "rst", "txt", "html", "log", "py", "sh", "sql"),
+}
+_LARGEST_NOTE = limits.MIB
+_JSON_RECORDS = re.compile(rb"\A\s*\[\s*\{|\}\r?\n\{")  # a list of objects, or one object a line
+
+
+class Role(Enum):
+    DATA = auto()  # scanned
+    COMPANION = auto()  # a schema, a category file or a note, which a clean copy has too
+    MARKER = auto()  # known not to be data, and not true of a copy as it stands
+    SKIPPED = auto()  # it may be data, so it is reported and never copied
+    UNFINISHED = auto()  # a part that a job has written but not committed
+
+
+def role_of(folder: Location, path: str, size: int) -> Role:
+    """For the file at this path below a DATA's folder."""
+    *folders, name = path.split("/")
+    if _PRIVATE_FOLDERS.intersection(folders) or any(fnmatchcase(name, marker) for marker in _MARKERS):
+        return Role.MARKER
+    is_visible = not any(map(is_hidden, folders))
+    if (is_visible and (name in _COPIED or _CATEGORIFYS.search(path))) or path.endswith(
+        ".merlin/schema.json"
+    ):
+        return Role.COMPANION
+
+    is_visible = is_visible and not name.startswith(("_", "."))
+    suffixes = name.lower().split(".")[1:]
+    is_parquet = bool(_PARQUET_SUFFIXES.intersection(suffixes) or _BARE_PART.fullmatch(name))
+    start = b"" if is_parquet else _start_of(folder / path)
+    if is_parquet or start is None or start.startswith(_MAGIC):
+        if is_visible:
+            return Role.DATA
+        return Role.UNFINISHED if TEMPORARY in folders else Role.SKIPPED
+    if not is_visible:
+        return Role.MARKER
+    is_named_as_a_note = suffixes[-1] in _NOTE_SUFFIXES if suffixes else name.isupper()  # such as README
+    is_note = is_named_as_a_note and size <= _LARGEST_NOTE and not name.startswith("part")
+    has_records = suffixes[-1:] == ["json"] and _JSON_RECORDS.search(start)
+    return Role.COMPANION if is_note and not has_records else Role.SKIPPED
+
+
+def is_hidden(folder_name: str) -> bool:
+    """A partition such as `_c0=1` is not."""
+    return folder_name.startswith(".") or (folder_name.startswith("_") and not is_partition(folder_name))
+
+
+def _start_of(file: Location) -> bytes | None:
+    """None for a broken link, which may stand for a whole folder of parts."""
+    try:
+        with open_source(file) as source:
+            return source.read(0, min(source.size, 1 << 16))
+    except FileNotFoundError:
+        return None

@@ -1,0 +1,94 @@
+"""A Parquet footer as Thrift structs, for the changes that pyarrow has no calls for."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from enum import IntEnum
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck.parquet.thrift import Struct, read_struct, write_struct
+
+MAGIC = b"PAR1"
+
+
+# The numbers of the fields that we use, named after their structs in parquet.thrift.
+class FileField(IntEnum):
+    SCHEMA = 2
+    ROWS = 3
+    ROW_GROUPS = 4
+    KEY_VALUES = 5
+    COLUMN_ORDERS = 7
+
+
+class ElementField(IntEnum):
+    TYPE = 1
+    TYPE_LENGTH = 2
+    NAME = 4
+    CHILDREN = 5
+    CONVERTED_TYPE = 6
+    SCALE = 7
+    PRECISION = 8
+    LOGICAL_TYPE = 10
+
+
+class GroupField(IntEnum):
+    CHUNKS = 1
+    ROWS = 3
+    SORTING = 4
+    FILE_OFFSET = 5
+    ORDINAL = 7
+
+
+class ChunkField(IntEnum):
+    FILE_OFFSET = 2
+    METADATA = 3
+    OFFSET_INDEX_OFFSET = 4
+    OFFSET_INDEX_LENGTH = 5
+    COLUMN_INDEX_OFFSET = 6
+    COLUMN_INDEX_LENGTH = 7
+
+
+class MetadataField(IntEnum):
+    TYPE = 1
+    PATH = 3
+    STORED_BYTES = 7
+    DATA_PAGE_OFFSET = 9
+    INDEX_PAGE_OFFSET = 10
+    DICTIONARY_PAGE_OFFSET = 11
+    BLOOM_FILTER_OFFSET = 14
+    BLOOM_FILTER_LENGTH = 15
+
+
+def read_footer(read: Callable[[int, int], bytes], size: int) -> Struct:
+    """Of a file that pyarrow has opened. `read` takes an offset and a length."""
+    length = int.from_bytes(read(size - 8, 4), "little")
+    try:
+        return read_struct(read(size - 8 - length, length))[0]
+    except (IndexError, RecursionError):
+        raise ValueError("its footer is malformed") from None
+
+
+def footer_bytes(footer: Struct) -> bytes:
+    """What ends a file."""
+    content = write_struct(footer)
+    return content + len(content).to_bytes(4, "little") + MAGIC
+
+
+def for_pyarrow(footer: Struct) -> pq.FileMetaData:
+    return pq.read_metadata(pa.BufferReader(MAGIC + footer_bytes(footer)))
+
+
+def metadata_of(group: Struct) -> list[Struct]:
+    """Of each column chunk in a row group."""
+    return [chunk[ChunkField.METADATA] for chunk in group[GroupField.CHUNKS]]
+
+
+def leaves_of(footer: Struct) -> list[Struct]:
+    """The schema's elements that store values, in the order of the column chunks."""
+    return [
+        each
+        for each in footer[FileField.SCHEMA][1:]
+        if not each.get(ElementField.CHILDREN) and ElementField.TYPE in each
+    ]
