@@ -15,6 +15,7 @@ from datacheck.columns.shape import Shape, stored_type
 from datacheck.findings import Finding, Severity
 from datacheck.rules.base import Marks, Rule
 from datacheck.rules.binding import missing_column
+from datacheck.rules.sql import SqlEvaluator
 from datacheck.schema.conditions import parse_condition
 from datacheck.schema.declaration import Declaration, ForeignCheck
 
@@ -66,8 +67,6 @@ def bind_checks(
 def _evaluator(declaration: Declaration, name: str, shapes: Sequence[Shape]) -> Callable[[Columns], Indices]:
     if foreign := declaration.foreign_checks.get(name):
         return partial(_failing_foreign_check, foreign, shapes)
-    from datacheck.rules.sql import SqlEvaluator  # loads Polars
-
     return SqlEvaluator(name, declaration.checks[name], shapes).failing_rows
 
 

@@ -1,7 +1,6 @@
 """The SQL of a schema's `checks`, parsed into a small tree.
 
-Polars' own parser would accept aggregates and sort NaN above every number. Parsing here keeps a check
-row-wise by construction, and lets each comparison fail on NaN.
+The grammar has no aggregates and no windows, so a check is row-wise by construction.
 """
 
 from __future__ import annotations
@@ -14,6 +13,7 @@ from typing import Any
 
 from datacheck import limits
 from datacheck.errors import did_you_mean
+from datacheck.schema import literals
 
 # The fewest and the most arguments.
 FUNCTIONS = {
@@ -32,24 +32,33 @@ COMPARISONS = ("=", "!=", "<", "<=", ">", ">=")
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)|(?P<word>[^\W\d][\w.]*)|'(?P<text>(?:[^']|'')*)'"""
-    r"""|"(?P<name>(?:[^"]|"")*)"|(?P<symbol><=|>=|<>|!=|==|[-+*/%=<>(),])|(?P<stray>\S))"""
+    r"""|"(?P<name>(?:[^"]|"")*)"|(?P<comment>--[^\n]*|/\*(?s:.*?)(?:\*/|\Z))"""
+    r"""|(?P<symbol><=|>=|<>|!=|==|[-+*/%=<>(),])|(?P<stray>\S))"""
 )
+# YAML joins the lines of a plain or folded value, and a comment then swallows the lines after it.
+_SWALLOWED = re.compile(r"\b(?:AND|OR)\b|\b(?:and|or)\b[^=<>]{0,200}[=<>]|^--[\d(]")
+_MOST_DIGITS = 38
 _SYNONYMS = {"<>": "!=", "==": "="}
 _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
 _RESERVED = {"AND", "OR", "NOT", "IS", "IN", "BETWEEN", "LIKE", "WHEN", "THEN", "ELSE", "END", "AS", "SELECT"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Node:
     operator: str  # "column", "literal", an SQL operator or a function
     operands: tuple[Node, ...] = ()
     value: Any = None
 
+    def bottom_up(self) -> list[Node]:
+        """Every node after its operands. A long sum is a deep tree, so this does not recurse."""
+        found, waiting = [], [self]
+        while waiting:
+            found.append(node := waiting.pop())
+            waiting += node.operands
+        return found[::-1]
+
     def columns(self) -> Iterator[str]:
-        if self.operator == "column":
-            yield self.value
-        for operand in self.operands:
-            yield from operand.columns()
+        return (node.value for node in self.bottom_up() if node.operator == "column")
 
 
 @lru_cache(maxsize=256)
@@ -68,12 +77,40 @@ def parse_condition(sql: str) -> Node:
     return tree
 
 
+def _refuse_unclear(comment: str) -> None:
+    if comment.startswith("/*") and not comment[2:].endswith("*/"):
+        raise ValueError("a comment that starts with /* has no */")
+    if comment.startswith("--") and _SWALLOWED.search(comment):
+        raise ValueError(
+            f"the comment {comment!r:.60} may hide a part of the condition. Write comments as /* ... */"
+        )
+
+
+def _typed(kind: str, text: str) -> Node:
+    if kind == "INTERVAL":
+        return Node(kind, value=literals.interval(text))
+    if literals.microseconds_at(text) is None:
+        raise ValueError(f"{text!r:.60} is no {kind.lower()} in ISO 8601, such as '2026-01-31'")
+    return Node("CAST", (Node("literal", value=text),), kind.lower())
+
+
+def _digits(given: Node) -> int:
+    is_negative = given.operator == "NEGATIVE"
+    number = given.operands[0] if is_negative else given
+    if number.operator != "literal" or type(number.value) is not int or number.value > _MOST_DIGITS:
+        raise ValueError(f"ROUND takes its digits as a whole number from -{_MOST_DIGITS} to {_MOST_DIGITS}")
+    return -number.value if is_negative else number.value
+
+
 class _Parser:
     """Recursive descent: one method for each level of precedence, from the loosest."""
 
     def __init__(self, sql: str) -> None:
         self.tokens: list[tuple[str, str]] = []
         for match in _TOKEN.finditer(sql.strip()):
+            if match["comment"]:
+                _refuse_unclear(match["comment"])
+                continue
             self.tokens.append((match.lastgroup or "", match[match.lastgroup or 0]))
             if len(self.tokens) > limits.CONDITION_TOKENS:
                 raise ValueError(
@@ -128,12 +165,10 @@ class _Parser:
         match self.expect("IN", "BETWEEN", "LIKE") if negated else self.accept("IN", "BETWEEN", "LIKE"):
             case "IN":
                 self.expect("(")
-                equal, join = ("!=", "AND") if negated else ("=", "OR")
-                return Node(join, tuple(Node(equal, (left, choice)) for choice in self.arguments()))
+                return Node("NOT IN" if negated else "IN", (left, *self.arguments()))
             case "BETWEEN":
                 low, _, high = self.sum(), self.expect("AND"), self.sum()
-                join, to_low, to_high = ("OR", "<", ">") if negated else ("AND", ">=", "<=")
-                return Node(join, (Node(to_low, (left, low)), Node(to_high, (left, high))))
+                return Node("NOT BETWEEN" if negated else "BETWEEN", (left, low, high))
             case "LIKE":
                 tree = Node("LIKE", (left,), self.text())
                 return Node("NOT", (tree,)) if negated else tree
@@ -144,7 +179,7 @@ class _Parser:
 
     def atom(self) -> Node:
         if sign := self.accept("-", "+"):
-            return Node(sign, (Node("literal", value=0), self.atom()))
+            return Node("NEGATIVE", (self.atom(),)) if sign == "-" else self.atom()
         if self.accept("("):
             tree, _ = self.disjunction(), self.expect(")")
             return tree
@@ -164,7 +199,7 @@ class _Parser:
             return self.call(spelled.upper())
         typed = spelled.upper() in ("DATE", "TIMESTAMP", "INTERVAL")
         if kind == "word" and typed and self.tokens and self.tokens[-1][0] == "text":
-            return Node("typed", value=(spelled.upper(), self.text()))
+            return _typed(spelled.upper(), self.text())
         return Node("column", value=spelled.replace('""', '"'))
 
     def case(self) -> Node:
@@ -192,6 +227,10 @@ class _Parser:
         fewest, most = FUNCTIONS[function]
         if not fewest <= len(arguments) <= most:
             raise ValueError(f"{function} does not take {len(arguments)} arguments")
+        if function == "ROUND":
+            return Node(function, arguments[:1], _digits(arguments[1]) if arguments[1:] else 0)
+        if function == "REGEXP_LIKE" and arguments[1].operator == "literal":
+            literals.arrow_pattern(str(arguments[1].value))
         return Node(function, arguments)
 
     def arguments(self) -> tuple[Node, ...]:

@@ -13,6 +13,7 @@ import numpy as np
 
 from datacheck import limits
 from datacheck.adapters.pandera.dtypes import Untranslatable
+from datacheck.schema.literals import arrow_pattern
 
 COLUMN = "{0}"  # conditions are templates for `str.format`, since a pattern's columns are named later
 
@@ -97,8 +98,6 @@ class Builtin:
         raise Untranslatable("it has no counterpart here")
 
     def pattern_sql(self, *, in_polars: bool) -> str:
-        import polars as pl
-
         pattern = self.arguments["pattern"]
         if isinstance(pattern, re.Pattern):
             if pattern.flags & ~re.UNICODE and not in_polars:  # pandera gives Polars the text alone
@@ -108,8 +107,8 @@ class Builtin:
             # For Polars, pandera anchors only the first alternative of `a|b`.
             pattern = f"^{pattern.removeprefix('^')}" if in_polars else f"^(?:{pattern})"
         try:
-            pl.Series([""]).str.contains(pattern)
-        except pl.exceptions.PolarsError:
+            arrow_pattern(pattern)
+        except ValueError:
             raise Untranslatable("its pattern needs Python's own regular expressions") from None
         return f"REGEXP_LIKE({COLUMN}, {_literal(pattern)})"
 
