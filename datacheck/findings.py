@@ -56,6 +56,7 @@ Cause = Literal[
     "signed_ids",
     "single_table",
     "another_run",
+    "swapped",
     "log_of_zero",
     "missing_ids",
     "really_lengths",
@@ -65,6 +66,20 @@ Cause = Literal[
     "sizes_differ",
     "file_gone",
 ]
+
+# These spoil the rows that pass as well, so setting the others aside is no cure.
+SPOILS_ALL_ROWS: frozenset[Cause] = frozenset(
+    {
+        "off_by_one",
+        "counted_from_zero",
+        "signed_ids",
+        "single_table",
+        "another_run",
+        "swapped",
+        "really_lengths",
+        "other_convention",
+    }
+)
 
 # For these, an example's value is a length and not an element.
 SHOWN_AS_LENGTH: frozenset[Reason] = frozenset({"too_short", "too_long", "length_mismatch"})

@@ -11,12 +11,12 @@ import posixpath
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from datacheck.errors import SchemaError
 from datacheck.findings import Cause, Finding
-from datacheck.schema.categorify import Categories, UniqueFile, read_unique_file
+from datacheck.lazy import cached_property
+from datacheck.schema.categorify import Categories, UniqueFile, hashed_ids, read_unique_file
 from datacheck.schema.declaration import Declaration, Keys
 from datacheck.schema.document import parse_document, read_text
 from datacheck.storage import Location
@@ -74,17 +74,17 @@ def declare(document: Any, location: Location) -> Declaration:
     if not is_json_form(document):
         raise SchemaError(f"{location} is not a Merlin schema: it declares no `feature`.")
     reader = _MerlinReader(location)
-    columns = {}
+    columns: dict[str, Keys] = {}
     for index, keys in enumerate(document["feature"]):
         try:
             feature = _MerlinFeature(_camel_case(keys))
-            if feature.name in columns:
-                raise ValueError(f"{feature.name!r} is declared twice")
-            columns[feature.name] = reader.column(feature)
+            declared = reader.column(feature)
+            if columns.setdefault(feature.name, declared) != declared:
+                raise ValueError(f"{feature.name!r} is declared twice, and the two disagree")
         except (AttributeError, LookupError, TypeError, ValueError, OverflowError) as error:
             raise SchemaError(f"{location}: feature {index + 1} is malformed: {error}") from None
     known = {
-        "findings": tuple(reader.findings),
+        "findings": tuple(dict.fromkeys(reader.findings)),
         "notes": reader.notes,
         "causes": reader.causes,
         "categories": reader.categories,
@@ -211,14 +211,24 @@ class _MerlinReader:
             )
         by_file = self._categories(feature)
         rows = min(filter(None, (by_domain, by_cardinality)), default=by_file)
+        if hashed := self._hashed_rows(feature):
+            rows = min(rows or hashed, hashed)
         if rows is None:
             return {"min": first}
         return {"vocabulary": {"size": rows - first} | ({"first": first} if first else {})}
 
+    def _hashed_rows(self, feature: _MerlinFeature) -> int | None:
+        """Where Categorify hashed every value. Only versions up to 23.05 do, which record `start_index`."""
+        extra = feature.extra
+        keeps_values = extra.get("freq_threshold") != 0 or extra.get("max_size")
+        if "start_index" not in extra or keeps_values or not extra.get("num_buckets"):
+            return None
+        return hashed_ids(int(extra["start_index"] or 0), int(extra["num_buckets"])).stop
+
     def _categories(self, feature: _MerlinFeature) -> int | None:
         """Record how Categorify encoded the column. Returns the table rows that its file implies."""
         extra = feature.extra
-        if not extra.get("cat_path"):
+        if not extra.get("cat_path") or self._hashed_rows(feature):
             return None
         file, unique = self._unique_file(feature)
         buckets, start_index = int(extra.get("num_buckets") or 0), int(extra.get("start_index") or 0)

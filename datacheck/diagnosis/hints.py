@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from datacheck.check.result import Result, Tally
+from datacheck.diagnosis import room
 from datacheck.findings import Cause, Reason
 from datacheck.plan.contract import Contract
 from datacheck.rules.evidence import Sign
@@ -78,20 +79,25 @@ def _undeclared_padding(tally: Tally, context: Context) -> str | None:
     if padding is None or not sides:
         return None
     is_id = tally.reason == "out_of_vocabulary"
-    size = number - int(limits[0]) + 1 if is_id and limits and number == limits[1] + 1 else None
+    is_next_id = bool(is_id and limits and number == limits[1] + 1)
     # One offender to a list can stand at its end by chance, above all one that is merely off by one.
-    is_telling = (number is not None and number <= 0) or (tally.rows >= _ENOUGH and size is None)
+    is_telling = (number is not None and number <= 0) or (tally.rows >= _ENOUGH and not is_next_id)
     if tally.values == tally.rows and not (is_telling and len(sides) == 1):
         return None
     keys = {"padding": {"id": padding, "side": sides[0]}, "allow": [padding]}
     line = to_yaml(keys, inline=True).strip().removeprefix("{").removesuffix("}")
+    size = number and is_next_id and room.size_that_fits(context.contracts, tally.column, number)
     otherwise = f"a size of {size} would fit" if size else "pad with an id that the table has"
-    if not is_id:
-        cure = f"Declare `{line}`."
-    elif all(contract.may_allow(tally.column) for contract in context.contracts):
+    if room.trainer_refuses(context.contracts, tally.column, padding):
+        cure = (
+            "The trainer looks up padding too, so pad with an id that its table has."
+            if is_id
+            else "The trainer reads padding too, so pad with a value that it takes."
+        )
+    elif is_id:
         cure = f"If the trainer never looks it up, declare `{line}`; otherwise {otherwise}."
     else:
-        cure = "The trainer looks up padding too, so pad with an id that its table has."
+        cure = f"Declare `{line}`."
     end = "end" if sides[0] == "right" else "start"
     return f"Every bad value is {padding!r}, at the {end} of its list: likely undeclared padding. {cure}"
 
@@ -101,16 +107,34 @@ def _off_by_one(tally: Tally, context: Context) -> str | None:
     if limits is None or id is None:
         return None
     first, last = map(int, limits)
-    if id == last + 1 and first == 0:
-        return (
-            f"Every bad id equals the size: likely off by one. A size of {id + 1} would fit, "
-            f"or `first: 1` if the ids run from 1 to {id}."
-        )
-    if id == last + 1:
-        return (
-            f"Every bad id is {id}, one past the last: likely off by one. "
-            f"A size of {id - first + 1} would fit."
-        )
+    if id != last + 1:
+        return None
+    seen = "Every bad id equals the size" if first == 0 else f"Every bad id is {id}, one past the last"
+    if size := room.size_that_fits(context.contracts, tally.column, id):
+        from_one = f", or `first: 1` if the ids run from 1 to {id} and so do the table's rows"
+        may_shift = first == 0 and not room.trainer_specs(context.contracts, tally.column)
+        cure = f"A size of {size} would fit if the table has that many rows{from_one * may_shift}."
+    elif room.trainer_refuses(context.contracts, tally.column, id):
+        cure = f"The trainer's table has no row {id}. If the ids count from {first + 1}, subtract 1 from all."
+    else:
+        cure = f"The vocabulary ends at {last}, so it may be older than the data."
+    return f"{seen}: likely off by one. {cure}"
+
+
+def _swapped(tally: Tally, context: Context) -> str | None:
+    """The largest bad id is the very last id of another column, which has no bad ids itself."""
+    span, limits = tally.evidence.span, tally.evidence.limits
+    if span is None or limits is None or span[0] <= limits[1]:
+        return None
+    broken = {other.column for other in context.result.tallies.values() if other.reason == tally.reason}
+    declarations = [each for contract in context.contracts for each in contract.declarations]
+    for name in sorted(context.result.values.keys() - broken):
+        for vocabulary in filter(None, (each.vocabulary_of(name) for each in declarations)):
+            if vocabulary.ids and vocabulary.ids[-1] == span[1] and vocabulary.ids[0] <= span[0]:
+                return (
+                    f"The ids reach {int(span[1])}, exactly the last id of {name!r}: "
+                    "likely the two columns, or their sizes, are swapped."
+                )
     return None
 
 
@@ -165,11 +189,9 @@ def _another_run(tally: Tally, context: Context) -> str | None:
     # No run's table has rows below 0.
     if not _is_most(tally, context) or (limits and _all_show(tally, Sign.NEGATIVE)):
         return None
-    fit = (
-        f" A size of {int(span[1] - limits[0]) + 1} would fit."
-        if span and limits and span[0] > limits[1]
-        else ""
-    )
+    is_above = span and limits and span[0] > limits[1]
+    size = span and is_above and room.size_that_fits(context.contracts, tally.column, int(span[1]))
+    fit = f" A size of {size} would fit if the table has that many rows." if size else ""
     return f"Most rows are bad: likely the declaration is from another run than the data.{fit}"
 
 
@@ -193,9 +215,17 @@ def _longer_limit(tally: Tally, context: Context) -> str | None:
     may_lose = int(context.result.rows * (1 - _KEPT_SHARE) + 1e-9)
     if not tally.evidence.lengths or tally.rows <= may_lose:
         return None
+    if room.has_fixed_length(context.contracts, tally.column):
+        return None
+    most = room.longest_for_trainer(context.contracts, tally.column)
     longest_first = sorted(tally.evidence.lengths.items(), reverse=True)
     for length, rows in longest_first:
         if (may_lose := may_lose - rows) < 0:
+            if most is not None and length > most:
+                return (
+                    f"The trainer takes at most {most} elements, and the longest list has "
+                    f"{longest_first[0][0]}. Cut or split the lists."
+                )
             return (
                 f"A limit of {length} would keep 99.9% of the rows; "
                 f"the longest list has {longest_first[0][0]} elements."
@@ -213,10 +243,12 @@ def _really_lengths(tally: Tally, context: Context) -> str | None:
     if any(other.reason == "offsets_start" for other in broken) and all(
         other.evidence.signs[Sign.SUMS_LIKE_LENGTHS] == other.rows for other in broken
     ):
-        return (
-            "In every bad row the offsets sum to the number of values: likely they are lengths. "
-            "Declare `lengths` instead."
+        cure = (
+            "The trainer takes offsets, so store their running sums."
+            if _trainer_reads_offsets(tally, context)
+            else "Declare `lengths` instead."
         )
+        return f"In every bad row the offsets sum to the number of values: likely they are lengths. {cure}"
     return None
 
 
@@ -224,14 +256,18 @@ def _other_convention(tally: Tally, context: Context) -> str | None:
     if tally.evidence.signs[Sign.OTHER_CONVENTION] != tally.rows or 2 * tally.rows <= context.result.rows:
         return None
     if tally.reason == "offsets_end":
-        return (
-            "The last offset is always short of the end: likely there is no closing offset. "
-            "Try `include_last: false`."
-        )
-    return (
-        "The last offset always equals the number of values: likely it closes the last bag. "
-        "Try `include_last: true`."
-    )
+        seen = "The last offset is always short of the end: likely there is no closing offset."
+        setting, in_data = "false", "append one"
+    else:
+        seen = "The last offset always equals the number of values: likely it closes the last bag."
+        setting, in_data = "true", "drop it"
+    if _trainer_reads_offsets(tally, context):
+        return f"{seen} The trainer is set to the other convention, so {in_data}, or change the trainer."
+    return f"{seen} Try `include_last: {setting}`."
+
+
+def _trainer_reads_offsets(tally: Tally, context: Context) -> bool:
+    return any(spec.offsets for spec in room.trainer_specs(context.contracts, tally.column))
 
 
 def _place(tally: Tally, context: Context) -> str | None:
@@ -254,6 +290,7 @@ _GUESSES: dict[Reason, dict[Cause | None, Callable[[Tally, Context], str | None]
         "cast_nan": _cast_nan,
         "undeclared_padding": _undeclared_padding,
         "off_by_one": _off_by_one,
+        "swapped": _swapped,
         "counted_from_zero": _counted_from_zero,
         "signed_ids": _signed,
         "single_table": _single_table,

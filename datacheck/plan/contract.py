@@ -6,9 +6,9 @@ import hashlib
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 from datacheck.findings import NOT_SCANNED, Cause, Finding, Severity
+from datacheck.lazy import cached_property
 from datacheck.schema import lint
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.vocabulary import Vocabulary, file_fingerprint

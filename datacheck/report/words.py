@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from datacheck.findings import SHOWN_AS_LENGTH, SHOWN_AS_NULL
+from datacheck.findings import SHOWN_AS_LENGTH, SHOWN_AS_NULL, SPOILS_ALL_ROWS
 from datacheck.report.contents import Contents
 from datacheck.text import printable
 
@@ -15,6 +15,10 @@ def short_path(path: str, most: int) -> str:
     """Paths differ at their ends, so a long one loses its start."""
     shown = printable(path[-most - 1 :], 11 * most)
     return shown if len(shown) <= most else "…" + shown[1 - most :]
+
+
+def cut(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[:most]}… ({len(text):,} characters)"
 
 
 def counted(number: int, noun: str) -> str:
@@ -59,11 +63,19 @@ def consequences(report: Contents) -> Iterator[str]:
         scopes = [each.scope for each in budget.exceeded if each.scope]
         # Where most rows are bad, dropping them is no cure to suggest, unless a copy was asked for.
         is_worth_it = budget.needed and (run.clean_withheld or 2 * bad <= report.rows.total)
+        all_suspect = any(
+            each.severity == "error" and each.cause in SPOILS_ALL_ROWS for each in report.violations
+        )
         has_errors = any(finding.severity == "error" for finding in report.findings)
         yield (
             f"The budget of {budget.max_bad} bad rows is exceeded"
             + (f" in {listed(scopes, 3)}." if scopes else ".")
-            + (f" `--max-bad {budget.needed}` would tolerate these rows." if is_worth_it else "")
+            + (
+                f" `--max-bad {budget.needed}` would tolerate these rows."
+                if is_worth_it and not all_suspect
+                else ""
+            )
+            + " The likely cause spoils the other rows too, so a budget is no cure." * all_suspect
             + " The other errors fail the run too." * has_errors
         )
     if run.clean_withheld:

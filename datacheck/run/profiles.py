@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
+from datacheck import limits
 from datacheck.measures.base import Summaries
 from datacheck.measures.profile import Profile, profile_key
 from datacheck.measures.raw_values import raw_values
@@ -22,6 +24,7 @@ from datacheck.report.profile import (
     ReservedShares,
     VocabularySpan,
 )
+from datacheck.report.words import cut
 from datacheck.schema.categorify import Categories
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.vocabulary import Vocabulary
@@ -50,11 +53,11 @@ def _describe(name: str, profile: Profile, declarations: Sequence[Declaration]) 
             described, min=numbers.low, max=numbers.high, mean=numbers.mean, histogram=histogram
         )
     if lengths := profile.lengths:
-        limits, histogram = (
+        declared, histogram = (
             _length_limits(name, declarations),
             Histogram(lengths.edges(), list(lengths.counts)),
         )
-        of_lengths = LengthProfile(int(lengths.low), int(lengths.high), lengths.mean, limits, histogram)
+        of_lengths = LengthProfile(int(lengths.low), int(lengths.high), lengths.mean, declared, histogram)
         described = replace(described, lengths=of_lengths)
     return described if runs is None else _with_ids(described, name, runs, declarations)
 
@@ -102,11 +105,15 @@ def _top(runs: list[Run], categories: Categories | None, vocabulary: Vocabulary 
         raw_values([id for id, _ in top if isinstance(id, int)], categories, vocabulary) if categories else {}
     )
     return [
-        FrequentId(id, count, raw.get(id))
+        FrequentId(id, count, _shown(raw.get(id)))
         if isinstance(id, int)
-        else FrequentId(id.decode(errors="backslashreplace"), count, None)
+        else FrequentId(_shown(id.decode(errors="backslashreplace")), count, None)
         for id, count in top
     ]
+
+
+def _shown(value: Any) -> Any:
+    return cut(value, limits.REPORTED_VALUE) if isinstance(value, str) else value
 
 
 def _reserved_ids(

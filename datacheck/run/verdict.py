@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
 
-from datacheck import measures
+from datacheck import limits, measures
 from datacheck._version import __version__
 from datacheck.check.result import Result, Tally
 from datacheck.diagnosis.hints import Context, diagnose
@@ -30,6 +30,7 @@ from datacheck.report.contents import (
     Violation,
     VocabularyPrint,
 )
+from datacheck.report.words import cut
 from datacheck.run import budget as budgets
 from datacheck.run.profiles import describe_profiles
 from datacheck.schema.values import Budget
@@ -105,7 +106,10 @@ class Verdict:
             rows=RowCounts(result.rows, result.bad, result.repaired),
             budget=self._budget(),
             violations=[_violation(tally, context) for tally in tallies],
-            findings=sorted(set(self.findings), key=Finding.sort_key),
+            findings=[
+                replace(each, message=cut(each.message, limits.REPORTED_MESSAGE))
+                for each in sorted(set(self.findings), key=Finding.sort_key)
+            ],
             columns={name: CheckedColumn(result.values[name]) for name in self.types},
             vocabularies={
                 name: each for contract in contracts[::-1] for name, each in _prints(contract).items()
@@ -142,10 +146,13 @@ def _violation(tally: Tally, context: Context) -> Violation:
         tally.rows,
         tally.values,
         tally.repaired,
-        tally.declared,
-        [Example(each.file, each.row, each.position, each.value) for each in tally.examples],
+        cut(tally.declared, limits.REPORTED_MESSAGE),
+        [
+            Example(each.file, each.row, each.position, each.value and cut(each.value, limits.REPORTED_VALUE))
+            for each in tally.examples
+        ],
         [Excerpt(each.around_from, list(each.around)) for each in tally.examples],
-        hint,
+        hint and cut(hint, limits.REPORTED_MESSAGE),
         cause,
     )
 

@@ -50,6 +50,14 @@ class UniqueFile:
         return range(shift, self.start + self.rows), categories
 
 
+def hashed_ids(start_index: int, buckets: int) -> range:
+    """Up to 23.05, buckets with neither `freq_threshold` nor `max_size` hash every value.
+
+    The category file then says nothing of the ids, and no id stands for null or unseen values.
+    """
+    return range(start_index + buckets)
+
+
 def parts_of(location: Location) -> list[Location]:
     """A Parquet file, or the parts of a folder that stands for one, in order."""
     names = [name for name in location.files() if name.endswith(".parquet")] if location.is_folder() else []

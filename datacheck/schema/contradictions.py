@@ -12,7 +12,11 @@ from datacheck.schema.spec import ColumnSpec, VocabularySpec
 Problems = Iterator[tuple[str, str]]
 
 VOCABULARY_KINDS = ("size", "values", "file", "categorify")
-_BELONGS_TO = {"first": "size", "column": "file", "start_index": "categorify", "num_buckets": "categorify"}
+_BELONGS_TO = {
+    "first": "size",
+    "column": "file",
+    **dict.fromkeys(("start_index", "num_buckets", "freq_threshold"), "categorify"),
+}
 
 
 def in_vocabulary(spec: VocabularySpec) -> Problems:

@@ -7,11 +7,11 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from functools import cached_property
 from typing import Any, Literal, Protocol
 
 from datacheck.errors import SchemaError, did_you_mean
 from datacheck.findings import Cause, Finding
+from datacheck.lazy import cached_property
 from datacheck.schema import contradictions
 from datacheck.schema.categorify import Categories
 from datacheck.schema.conditions import parse_condition
@@ -59,6 +59,7 @@ class Declaration:
     settings: Keys  # the top-level keys but `columns`
     entries: tuple[tuple[str, Keys | None], ...]  # names and patterns, in the order in which they apply
     folder: Location  # what relative paths start from
+    layers: tuple[Keys, ...] = ()  # each file's own settings, from the one that the others extend
 
     # What an adapter knows beyond the keys of a schema.
     findings: tuple[Finding, ...] = ()
@@ -96,7 +97,8 @@ class Declaration:
         ]
         entries = [implied for entry in entries for implied in _implied_by_keyed(*entry)] + entries
         entries.sort(key=lambda entry: not is_pattern(entry[0]))
-        return cls(source, settings, tuple(entries), folder, **known)
+        layer = settings | ({"columns": None} if document.get("columns", {}) is None else {})
+        return cls(source, settings, tuple(entries), folder, (layer,), **known)
 
     def extending(self, base: Declaration) -> Declaration:
         own = {key: value for key, value in self.settings.items() if key != "extends"}
@@ -104,6 +106,7 @@ class Declaration:
             base,
             source=self.source,
             settings=_merged(base.settings, own),
+            layers=base.layers + self.layers,
             entries=base.entries + self.entries,
             folder=self.folder if "model" in own else base.folder,
             vocabularies=self.vocabularies,

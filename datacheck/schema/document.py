@@ -45,6 +45,8 @@ def parse_document(text: str, source: str) -> Any:
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise SchemaError(f"{source}{line}: {error.problem}.{_stray_character(text)}") from None
+    except json.JSONDecodeError as error:
+        raise SchemaError(f"{source}, line {error.lineno}: {error.msg} (column {error.colno}).") from None
     except (yaml.YAMLError, ValueError) as error:
         raise SchemaError(f"{source}: {error}.") from None
 
@@ -53,6 +55,7 @@ _TOO_DEEP = f"it nests deeper than the limit of {limits.DECLARATION_DEPTH} level
 _TOO_LARGE = (
     f"it expands past the limit of {limits.DECLARATION_NODES:,} values; give a long vocabulary as a `file`"
 )
+_TOO_LONG = f"it expands past the limit of {limits.DECLARATION_BYTES // limits.MIB} MiB of text"
 
 
 def _stray_character(text: str) -> str:
@@ -101,8 +104,8 @@ def plain_scalar(text: str) -> Any:
 class _Builder:
     def __init__(self, events: Iterator[yaml.Event]) -> None:
         self._events = events
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._nodes = 0
+        self._anchors: dict[str, tuple[Any, int, int]] = {}
+        self._nodes = self._bytes = 0
 
     def document(self) -> Any:
         documents = []
@@ -122,13 +125,13 @@ class _Builder:
                 raise _mistake(
                     event, f"*{event.anchor} names no finished anchor (quote a pattern that starts with *)"
                 )
-            value, nodes = self._anchors[event.anchor]
-            self._count(event, nodes)
+            value, nodes, size = self._anchors[event.anchor]
+            self._count(event, nodes, size)
             return value
         if event.tag not in (None, "tag:yaml.org,2002:str"):
             raise _mistake(event, f"the tag {event.tag} is not supported")
-        before = self._nodes
-        self._count(event, 1)
+        nodes_before, bytes_before = self._nodes, self._bytes
+        self._count(event, 1, len(getattr(event, "value", "").encode()))
         if isinstance(event, yaml.ScalarEvent):
             value = event.value if event.style or event.tag else plain_scalar(event.value)
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -136,7 +139,7 @@ class _Builder:
         else:
             value = self._mapping(depth)
         if event.anchor:
-            self._anchors[event.anchor] = value, self._nodes - before
+            self._anchors[event.anchor] = value, self._nodes - nodes_before, self._bytes - bytes_before
         return value
 
     def _mapping(self, depth: int) -> dict[str, Any]:
@@ -146,6 +149,7 @@ class _Builder:
                 raise _mistake(key, "a key must be a name (quote a pattern that starts with * or [)")
             if key.value in mapping:
                 raise _mistake(key, f"the key {key.value!r} is repeated")
+            self._count(key, 0, len(key.value.encode()))
             mapping[key.value] = self._node(next(self._events), depth + 1)
         merged = mapping.pop("<<", [])
         for other in merged if isinstance(merged, list) else [merged]:
@@ -158,8 +162,11 @@ class _Builder:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
             yield event
 
-    def _count(self, event: yaml.Event, nodes: int) -> None:
+    def _count(self, event: yaml.Event, nodes: int, size: int) -> None:
         self._nodes += nodes
+        self._bytes += size
+        if self._bytes > limits.DECLARATION_BYTES:
+            raise _mistake(event, _TOO_LONG)
         if self._nodes > limits.DECLARATION_NODES:
             raise _mistake(event, _TOO_LARGE)
 

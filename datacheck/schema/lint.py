@@ -12,12 +12,14 @@ import numpy as np
 from datacheck.errors import SchemaError
 from datacheck.findings import Finding
 from datacheck.schema.declaration import Declaration
+from datacheck.schema.empty_keys import empty_keys
 from datacheck.schema.spec import ColumnSpec
 from datacheck.schema.vocabulary import Vocabulary
 
 
 def lint(declaration: Declaration) -> Iterator[Finding]:
     yield from declaration.findings
+    yield from empty_keys(declaration)
     for name in declaration.standalone_keys:
         if (spec := declaration.column(name)) is not None:
             yield from lint_column(declaration, name, spec)
@@ -30,6 +32,12 @@ def lint_column(declaration: Declaration, name: str, spec: ColumnSpec) -> Iterat
         counted_values(declaration, name, spec)
     if vocabulary is None:
         return
+    if spec.vocabulary and spec.vocabulary.num_buckets and spec.vocabulary.freq_threshold is None:
+        message = (
+            "Give `freq_threshold` beside `num_buckets`. If Categorify had neither it nor max_size, give 0: "
+            f"it then hashed every value, and the table has fewer rows than the {vocabulary.size:,} admitted."
+        )
+        yield Finding.warning("ambiguous_declaration", message, column=name)
     if repeated := vocabulary.repeated:
         where = vocabulary.file.name if vocabulary.file else "its vocabulary"
         message = (

@@ -54,7 +54,11 @@ def microseconds_at(text: str) -> int | None:
 def interval(text: str) -> tuple[int, int]:
     """Its seconds, as an integer and the number of its digits that follow the point."""
     parts = _INTERVAL_PART.findall(text.lower())
-    if not parts or _INTERVAL_PART.sub("", text.lower()) or any(unit not in _NANOSECONDS for _, unit in parts):
+    if (
+        not parts
+        or _INTERVAL_PART.sub("", text.lower())
+        or any(unit not in _NANOSECONDS for _, unit in parts)
+    ):
         raise ValueError(
             f"{text!r:.60} is no interval. Give whole weeks, days, hours, minutes or seconds, "
             "as in '1 day 12 hours'; months and years vary in length"

@@ -1,18 +1,19 @@
-"""Reading the members of a vocabulary from Parquet, .npy or text."""
+"""Reading the members of a vocabulary from Parquet, .npy or a file of text."""
 
 from __future__ import annotations
 
 import io
+import posixpath
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
-from datacheck.columns import compute as pc
 from datacheck.errors import SchemaError, did_you_mean
 from datacheck.parquet.guards import check_chunks, refuse_huge_pages
 from datacheck.schema.categorify import parts_of
+from datacheck.schema.member_texts import parse_members
 from datacheck.storage import Location, open_source
 
 
@@ -23,13 +24,13 @@ def is_text_file(location: Location) -> bool:
 
 
 def read_members(location: Location, column: str | None) -> pa.ChunkedArray:
-    """The members as stored, which for a text file is as strings."""
+    """The members as stored. Lines of text and the cells of a table are strings."""
     is_npy, is_text = location.name.lower().endswith(".npy"), is_text_file(location)
     try:
-        if column is not None and (is_npy or is_text):
-            raise ValueError("`column` goes only with a Parquet file")
         if is_text:
-            return _read_text(location)
+            return _read_text(location, column)
+        if column is not None and is_npy:
+            raise ValueError("`column` goes only with a Parquet, .csv, .tsv or .json file")
         return _read_npy(location) if is_npy else _read_parquet(location, column)
     except UnicodeDecodeError as error:
         raise SchemaError(f"{location} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from None
@@ -44,14 +45,13 @@ def _refuse_past_limits(members: int, size: int) -> None:
         raise ValueError(f"it expands past the limit of {limits.VOCABULARY_BYTES:,} bytes")
 
 
-def _read_text(location: Location) -> pa.ChunkedArray:
+def _read_text(location: Location, column: str | None) -> pa.ChunkedArray:
     text = location.read(limits.VOCABULARY_BYTES).decode("utf-8-sig")
-    _refuse_past_limits(text.count("\n"), 0)
-    lines = pc.split_pattern(
-        pa.array([text.replace("\r\n", "\n").replace("\r", "\n")], pa.large_string()), "\n"
-    ).flatten()
-    lines = pc.utf8_trim(lines, " \t")
-    return pa.chunked_array([lines.filter(pc.not_equal(lines, ""))])
+    suffix = posixpath.splitext(location.name)[1].lower()
+    _refuse_past_limits(text.count("," if suffix == ".json" else "\n"), 0)
+    if "\0" in text:
+        raise ValueError("it holds zero bytes, so it is not UTF-8 text. Save it as UTF-8")
+    return parse_members(text, suffix, column)
 
 
 def _read_npy(location: Location) -> pa.ChunkedArray:

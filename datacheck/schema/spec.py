@@ -61,11 +61,14 @@ class VocabularySpec(Spec):
     size: Count | None = key("The number of ids, counted from `first`.")
     first: Integer | None = key("The lowest id of a `size`; 0 unless given.")
     values: tuple[Member, ...] | None = key("The members: all integers or all strings.")
-    file: File | None = key("The members in a Parquet, .npy or text file.")
-    column: str | None = key("The column of a Parquet `file`.")
+    file: File | None = key("The members in a Parquet, .npy, CSV, TSV, JSON or text file.")
+    column: str | None = key("The column of a Parquet, CSV or TSV `file`, or the key in a JSON one.")
     categorify: File | None = key("A unique.*.parquet file of NVTabular's Categorify.")
     start_index: Count | None = key("Categorify's start_index (up to NVTabular 23.05).")
     num_buckets: Count | None = key("Categorify's num_buckets (up to NVTabular 23.05).")
+    freq_threshold: Count | None = key(
+        "Categorify's freq_threshold: with 0, `num_buckets` hashes every value."
+    )
 
 
 class CountRange(Spec):

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,8 +13,10 @@ import pyarrow as pa
 from datacheck.columns import compute as pc
 from datacheck.columns.arrays import to_numpy
 from datacheck.errors import SchemaError
-from datacheck.schema.categorify import Categories, parts_of, read_unique_file
+from datacheck.lazy import cached_property, fork_safe_lock
+from datacheck.schema.categorify import Categories, hashed_ids, parts_of, read_unique_file
 from datacheck.schema.member_files import is_text_file, read_members
+from datacheck.schema.member_texts import SPELLS_INTEGER
 from datacheck.schema.members import IntegerSet, StringSet
 from datacheck.schema.spec import VocabularySpec
 from datacheck.storage import Location, open_source
@@ -86,7 +86,7 @@ class Vocabularies:
 
     def __init__(self) -> None:
         self._loaded: dict[VocabularySpec, Vocabulary] = {}
-        self._lock = threading.Lock()
+        self._lock = fork_safe_lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Vocabularies, ()
@@ -107,6 +107,8 @@ def _load(spec: VocabularySpec) -> Vocabulary:
             raise SchemaError(
                 f"{spec.categorify} gives its own first id: drop `start_index` and `num_buckets`."
             )
+        if spec.num_buckets and spec.freq_threshold == 0:
+            return Vocabulary(hashed_ids(spec.start_index or 0, spec.num_buckets), file=spec.categorify)
         ids, categories = unique.ids(spec.categorify, spec.start_index or 0, spec.num_buckets or 0)
         return Vocabulary(ids, file=spec.categorify, categories=categories)
     if spec.file is not None:
@@ -124,7 +126,7 @@ def _from_file(file: Location, members: pa.ChunkedArray) -> Vocabulary:
     members = members.drop_null()  # older Categorify files start with one
     if not len(members):
         raise SchemaError(f"{file} holds no members.")
-    if is_text_file(file):
+    if is_text_file(file) and not pa.types.is_integer(members.type):
         return _from_lines(members, file)
     if pa.types.is_floating(members.type):
         try:
@@ -146,14 +148,16 @@ def _from_integers(integers: Any, file: Location | None, lines: pa.ChunkedArray 
 
 
 def _from_lines(lines: pa.ChunkedArray, file: Location) -> Vocabulary:
-    spells_integer = pc.match_substring_regex(lines, r"^-?\d+$")
+    spells_integer = pc.match_substring_regex(lines, SPELLS_INTEGER)
     if not pc.all(spells_integer).as_py():
         odd = lines[pc.index(spells_integer, False).as_py()].as_py()
         return Vocabulary(
             lines=lines, file=file, not_integers=f"the line {odd!r:.60} of {file} is no integer"
         )
     try:
-        integers = lines.cast(pa.int64() if pc.any(pc.starts_with(lines, "-")).as_py() else pa.uint64())
+        has_points = pc.any(pc.ends_with(lines, ".0")).as_py()
+        digits = pc.replace_substring(lines, ".0", "") if has_points else lines
+        integers = digits.cast(pa.int64() if pc.any(pc.starts_with(lines, "-")).as_py() else pa.uint64())
     except pa.ArrowInvalid:
         return Vocabulary(lines=lines, file=file, not_integers=f"the numbers in {file} do not fit 64 bits")
     return _from_integers(integers.to_numpy(), file, lines)

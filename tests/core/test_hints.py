@@ -111,3 +111,69 @@ def test_the_place_is_no_second_cause(tmp_path):
     write(tmp_path / "a.parquet", {"x": [*FINE, 10, 10, 10]})
     write(tmp_path / "b.parquet", {"x": FINE})
     assert hints(datacheck.validate(tmp_path, ID_BELOW_10)).endswith(". All these rows are in a.parquet.")
+
+
+BERT = {"model_type": "bert", "vocab_size": 10, "max_position_embeddings": 4}
+PROPOSAL = re.compile(r"[Aa] size of (\d+)|A limit of (\d+)|`(padding.*?|first: 1|include_last: \w+)`")
+
+
+def applied(keys, proposal):
+    size, limit, line = proposal
+    if limit:
+        return keys | {"length": {"max": int(limit)}}
+    given = {"size": int(size)} if size else yaml.safe_load(f"{{{line}}}")
+    within = "vocabulary" if size or "first" in given else "offsets" if "include_last" in given else None
+    return keys | ({within: keys[within] | given} if within else given)
+
+
+@pytest.mark.parametrize(
+    ("keys", "values", "model", "proposals"),
+    [
+        (IDS, list(range(1, 11)), None, 2),
+        ({"vocabulary": {"size": 10, "first": 5}}, [5, 15], None, 1),
+        ({"vocabulary": {"size": 10, "first": 5}}, [20, 30, 40], None, 1),
+        ({"vocabulary": {"values": [5, 6, 7]}}, [5, 8], None, 0),
+        (IDS, [[1, 10, 10]], None, 2),
+        ({"length": {"max": 2}}, [[1] * 3], None, 1),
+        ({"length": {"min": 2, "max": 2}}, [[1] * 3], None, 0),
+        (BAGS, [[0, 1], [0, 2]], None, 1),
+        (OPEN_BAGS, [[0, 1, 3], [0, 3]], None, 1),
+        ({"vocabulary": {"size": 9}}, [[9, 1]], BERT, 1),
+        ({"length": {"max": 2}}, [[1] * 4], BERT, 1),
+        ({"length": {"max": 2}}, [[1] * 5], BERT, 0),
+        ({}, [[1] * 5], BERT, 0),
+        *((keys, rows, BERT, 0) for keys in ({}, IDS) for rows in ([[10, 1]], [[1, 10, 10]], [[20, 30]] * 3)),
+        ({}, [[1, -1, -1]], {"kind": "pytorch", "tables": {"input_ids": {"num_embeddings": 10}}}, 0),
+    ],
+)
+def test_whatever_a_hint_proposes_makes_the_data_safe(keys, values, model, proposals):
+    def run(keys):
+        table = pa.table({"input_ids": values, "v": [[1, 2, 3]] * len(values)})
+        return datacheck.validate(table, {"columns": {"input_ids": keys}}, model=model)
+
+    report = run(keys)
+    found = PROPOSAL.findall(hints(report))
+    assert report.violations and len(found) == proposals, hints(report)
+    assert all(run(applied(keys, proposal)).ok for proposal in found)
+
+
+def test_no_size_is_proposed_for_a_vocabulary_file(tmp_path):
+    vocabulary = {"file": write(tmp_path / "v.parquet", {"id": [100, 101, 102]})}
+    found = hints(
+        datacheck.validate(pa.table({"x": [100, 103]}), {"columns": {"x": {"vocabulary": vocabulary}}})
+    )
+    assert "ends at 102" in found and "size" not in found
+
+
+@pytest.mark.parametrize(("largest", "is_named"), [(49, True), (48, False), (50, False)])
+def test_swapped_sizes_are_named(largest, is_named):
+    columns = {"x": IDS, "y": {"vocabulary": {"size": 50}}}
+    report = datacheck.validate(pa.table({"x": [*FINE, 20, largest], "y": [1] * 22}), {"columns": columns})
+    assert ("last id of 'y'" in hints(report)) == is_named
+    assert ("--max-bad" in str(report)) != is_named
+
+
+@pytest.mark.parametrize("bad", [[10, 10], [-(2**62) - 9, -(2**61), -77]])
+def test_no_budget_is_proposed_where_all_rows_are_suspect(bad):
+    told = str(datacheck.validate(pa.table({"x": FINE + bad}), ID_BELOW_10))
+    assert "--max-bad" not in told and "spoils the other rows" in told

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import pyarrow as pa
 
 from datacheck.columns.shape import Shape, shapes_of
+from datacheck.lazy import cached_property
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.names import exact_key
 from datacheck.storage import Location

@@ -103,7 +103,9 @@ def alike(numbers: Sequence[Vector]) -> list[Vector]:
         numbers = [_as_typed(each) for each in numbers]
     if all(each.sort is not Sort.FLOAT for each in numbers):
         return [rescaled(each, max(other.scale for other in numbers)) for each in numbers]
-    widths = [each.values.itemsize if each.sort is Sort.FLOAT else 8 for each in numbers if not each.is_constant]
+    widths = [
+        each.values.itemsize if each.sort is Sort.FLOAT else 8 for each in numbers if not each.is_constant
+    ]
     dtype = np.dtype(f"f{max(widths, default=8)}")
     return [Vector(Sort.FLOAT, floats(each, dtype), each.valid) for each in numbers]
 

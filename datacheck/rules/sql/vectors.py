@@ -152,7 +152,9 @@ def _of_values(values: Array, type: pa.DataType) -> Vector:
 def _unscaled(decimals: pa.Array) -> Array:
     width, count = decimals.type.byte_width, len(decimals)
     word = min(width, 8)
-    stored = np.frombuffer(decimals.buffers()[1] or b"", f"<i{word}", (decimals.offset + count) * width // word)
+    stored = np.frombuffer(
+        decimals.buffers()[1] or b"", f"<i{word}", (decimals.offset + count) * width // word
+    )
     words = stored.reshape(-1, width // word)[decimals.offset :]
     if (words[:, 1:] == words[:, :1] >> (8 * word - 1)).all():  # the upper words hold only the sign
         return np.ascontiguousarray(words[:, 0])
