@@ -67,6 +67,8 @@ Cause = Literal[
     "file_gone",
 ]
 
+ENOUGH_ROWS = 3  # fewer offenders than this agree by chance
+
 # These spoil the rows that pass as well, so setting the others aside is no cure.
 SPOILS_ALL_ROWS: frozenset[Cause] = frozenset(
     {

@@ -10,13 +10,12 @@ from itertools import pairwise
 
 from datacheck.check.result import Result, Tally
 from datacheck.diagnosis import room
-from datacheck.findings import Cause, Reason
+from datacheck.findings import ENOUGH_ROWS, Cause, Reason
 from datacheck.plan.contract import Contract
 from datacheck.rules.evidence import Sign
 from datacheck.schema.document import to_yaml
 from datacheck.storage.partitions import is_partition
 
-_ENOUGH = 3  # fewer offenders than this agree by chance
 _BY_CHANCE = 0.2  # what is likelier than this tells nothing
 _KEPT_SHARE = 0.999
 _MARKERS = (-99, -100, -999, -9999)  # for "missing" or "ignore": chosen by people, not by a hash
@@ -81,7 +80,7 @@ def _undeclared_padding(tally: Tally, context: Context) -> str | None:
     is_id = tally.reason == "out_of_vocabulary"
     is_next_id = bool(is_id and limits and number == limits[1] + 1)
     # One offender to a list can stand at its end by chance, above all one that is merely off by one.
-    is_telling = (number is not None and number <= 0) or (tally.rows >= _ENOUGH and not is_next_id)
+    is_telling = (number is not None and number <= 0) or (tally.rows >= ENOUGH_ROWS and not is_next_id)
     if tally.values == tally.rows and not (is_telling and len(sides) == 1):
         return None
     keys = {"padding": {"id": padding, "side": sides[0]}, "allow": [padding]}
@@ -147,7 +146,12 @@ def _counted_from_zero(tally: Tally, context: Context) -> str | None:
 
 def _signed(tally: Tally, context: Context) -> str | None:
     span, limits, negative = tally.evidence.span, tally.evidence.limits, tally.evidence.signs[Sign.NEGATIVE]
-    if span is None or negative < _ENOUGH or span[0] in (span[1], *_MARKERS) or (limits and limits[0] < 0):
+    if (
+        span is None
+        or negative < ENOUGH_ROWS
+        or span[0] in (span[1], *_MARKERS)
+        or (limits and limits[0] < 0)
+    ):
         return None
     reaches_a_type = any(-(2**bits) <= span[0] <= -(2**bits) // 2 for bits in (7, 15, 31, 63))
     mirrors_the_table = (
@@ -181,7 +185,7 @@ def _single_table(tally: Tally, context: Context) -> str | None:
 
 
 def _is_most(tally: Tally, context: Context) -> bool:
-    return tally.rows >= _ENOUGH and 2 * tally.rows > context.result.rows
+    return tally.rows >= ENOUGH_ROWS and 2 * tally.rows > context.result.rows
 
 
 def _another_run(tally: Tally, context: Context) -> str | None:
@@ -273,7 +277,7 @@ def _trainer_reads_offsets(tally: Tally, context: Context) -> bool:
 def _place(tally: Tally, context: Context) -> str | None:
     """The file or the innermost folder that holds all the bad rows, unless its size alone explains that."""
     files = context.rows_by_file.get(tally.key)
-    if not files or tally.rows < _ENOUGH or not (place := posixpath.commonpath(list(files))):
+    if not files or tally.rows < ENOUGH_ROWS or not (place := posixpath.commonpath(list(files))):
         return None
     folder, file_rows = f"{place}/", context.file_rows
     rows = file_rows.get(place) or sum(rows for name, rows in file_rows.items() if name.startswith(folder))

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from datacheck.findings import SHOWN_AS_LENGTH, SHOWN_AS_NULL, SPOILS_ALL_ROWS
+from datacheck.findings import ENOUGH_ROWS, SHOWN_AS_LENGTH, SHOWN_AS_NULL, SPOILS_ALL_ROWS
 from datacheck.report.contents import Contents
 from datacheck.text import printable
 
@@ -64,7 +64,8 @@ def consequences(report: Contents) -> Iterator[str]:
         # Where most rows are bad, dropping them is no cure to suggest, unless a copy was asked for.
         is_worth_it = budget.needed and (run.clean_withheld or 2 * bad <= report.rows.total)
         all_suspect = any(
-            each.severity == "error" and each.cause in SPOILS_ALL_ROWS for each in report.violations
+            each.severity == "error" and each.cause in SPOILS_ALL_ROWS and each.rows >= ENOUGH_ROWS
+            for each in report.violations
         )
         has_errors = any(finding.severity == "error" for finding in report.findings)
         yield (

@@ -38,6 +38,7 @@ _UNICODE_CLASSES = {
     "s": r"\t-\r\x85\p{Z}",
     "S": r"\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f\p{L}\p{M}\p{N}\p{P}\p{S}\p{Cf}\p{Co}",
 }
+_SAME_IN_ASCII = {r"\d", r"\D", r"\w", r"\W"}  # and far quicker to compile as they are
 _PATTERN_PIECE = re.compile(r"\\u[\da-fA-F]{4}|\\.|\[:\^?\w+:\]|\[\^?\]?|&&|--|~~|.", re.DOTALL)
 
 
@@ -69,7 +70,7 @@ def interval(text: str) -> tuple[int, int]:
 
 
 @lru_cache(maxsize=256)
-def arrow_pattern(pattern: str) -> str:
+def arrow_pattern(pattern: str, *, for_ascii: bool = False) -> str:
     """A regular expression as Arrow must be given it. Raises ValueError if Arrow cannot follow it."""
     pieces, in_class = [], False
     for piece in _PATTERN_PIECE.findall(pattern):
@@ -77,7 +78,9 @@ def arrow_pattern(pattern: str) -> str:
         if in_class and (is_bracket or piece in ("&&", "--", "~~")):
             raise ValueError(f"the pattern {pattern!r:.60} has {piece} in a class; put a backslash before it")
         in_class = is_bracket or (in_class and piece != "]")
-        if piece.startswith("\\") and (members := _UNICODE_CLASSES.get(piece[1:])):
+        if for_ascii and piece in _SAME_IN_ASCII:
+            pieces.append(piece)
+        elif piece.startswith("\\") and (members := _UNICODE_CLASSES.get(piece[1:])):
             pieces.append(members if in_class else f"[{members}]")
         else:
             pieces.append(rf"\x{{{piece[2:]}}}" if piece.startswith(r"\u") and piece[2:] else piece)

@@ -101,6 +101,7 @@ PRICES = pa.array([Decimal("0.10"), Decimal("0.25"), None], pa.decimal128(30, 2)
         ("x > 9007199254740992.5 - 0.5", [2**53 + 1, 2**53], [1]),
         ("x % 0 = 1", [1], []),
         ("x + 0.2 = 0.3", PRICES, [1]),
+        ("x <= '0.1'", PRICES, [1]),
         ("ROUND(x, 1) = 0.3 AND CAST(x AS TEXT) = '0.25'", PRICES, [0]),
         ("x > 0", pa.array([2**100, -(2**100)], pa.decimal128(38, 0)), [1]),
         ("x < DATE '9999-01-01' AND x > '1970-01-01'", pa.array([1, 0], pa.timestamp("ns")), [1]),

@@ -168,12 +168,14 @@ def test_no_size_is_proposed_for_a_vocabulary_file(tmp_path):
 @pytest.mark.parametrize(("largest", "is_named"), [(49, True), (48, False), (50, False)])
 def test_swapped_sizes_are_named(largest, is_named):
     columns = {"x": IDS, "y": {"vocabulary": {"size": 50}}}
-    report = datacheck.validate(pa.table({"x": [*FINE, 20, largest], "y": [1] * 22}), {"columns": columns})
+    report = datacheck.validate(
+        pa.table({"x": [*FINE, 20, 30, largest], "y": [1] * 23}), {"columns": columns}
+    )
     assert ("last id of 'y'" in hints(report)) == is_named
     assert ("--max-bad" in str(report)) != is_named
 
 
-@pytest.mark.parametrize("bad", [[10, 10], [-(2**62) - 9, -(2**61), -77]])
+@pytest.mark.parametrize("bad", [[10, 10, 10], [-(2**62) - 9, -(2**61), -77]])
 def test_no_budget_is_proposed_where_all_rows_are_suspect(bad):
     told = str(datacheck.validate(pa.table({"x": FINE + bad}), ID_BELOW_10))
     assert "--max-bad" not in told and "spoils the other rows" in told

@@ -95,6 +95,9 @@ def test_a_failure_by_budget_names_the_partition_and_the_budget_that_would_do():
 def test_dropping_most_rows_is_suggested_only_to_those_who_ask_for_a_copy():
     files = {"a.parquet": {"id": [10, 11, 12, 1]}}
     assert "--max-bad" not in str(run(files))
+    assert "--max-bad" not in str(run(files, clean="clean"))  # from another run, so the rest is wrong too
+    files = {"a.parquet": {"id": [None, None, None, 1]}}
+    assert "--max-bad" not in str(run(files))
     assert "--max-bad 3" in str(run(files, clean="clean"))
 
 

@@ -150,10 +150,17 @@ class _Evaluation:
         sorts = {left.sort, right.sort}
         if Sort.TEXT in sorts and sorts & MOMENTS:
             left, right = self._cast(left, "timestamp"), self._cast(right, "timestamp")
+        if sorts == {Sort.TEXT, Sort.EXACT} and (left.scale or right.scale):  # as in price < '9.99'
+            left, right = (self._as_number(side) for side in (left, right))
         if sorts == {Sort.LIST} and sign in ("=", "!="):
             same = lists.equal(left, right)
             return same if sign == "=" else comparing.negation(same)
         return comparing.compare(sign, left, right)
+
+    def _as_number(self, value: Vector) -> Vector:
+        if value.sort is not Sort.TEXT:
+            return value
+        return replace(self._cast(value, "float"), is_constant=value.is_constant)
 
     def _membership(self, value: Vector, choices: Sequence[Vector], *, is_negated: bool) -> Vector:
         if (found := comparing.among(value, choices)) is not None:

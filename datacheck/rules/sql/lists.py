@@ -60,7 +60,7 @@ def elementwise(function: Callable[[Vector, Vector], Vector], left: Vector, righ
         return function(left, right)
     offsets, elements, differs = _side_by_side(left, right)
     valid = both(*(each.valid if each.sort is Sort.LIST else None for each in (left, right)))
-    if np.any(both(differs, valid)):  # type: ignore[arg-type]
+    if np.any(both(differs, valid)):
         raise ValueError("it pairs the elements of two lists that differ in length")
     return Vector(Sort.LIST, offsets, valid, elements=elementwise(function, *elements))
 

@@ -53,7 +53,8 @@ def matches(name: str, text: Vector, pattern: Vector) -> Vector:
 
 def _matching(name: str, texts: Array, pattern: str) -> Array:
     if name == "REGEXP_LIKE":
-        return to_numpy(pc.match_substring_regex(texts, arrow_pattern(pattern)))
+        is_ascii = "\\" in pattern and np.frombuffer(texts.buffers()[2] or b"", np.uint8).max(initial=0) < 128
+        return to_numpy(pc.match_substring_regex(texts, arrow_pattern(pattern, for_ascii=bool(is_ascii))))
     return to_numpy((pc.starts_with if name == "STARTS_WITH" else pc.ends_with)(texts, pattern))
 
 
