@@ -87,8 +87,10 @@ SPOILS_ALL_ROWS: frozenset[Cause] = frozenset(
 SHOWN_AS_LENGTH: frozenset[Reason] = frozenset({"too_short", "too_long", "length_mismatch"})
 SHOWN_AS_NULL: frozenset[Reason] = frozenset({"null_value", "null_element"})
 
-# These mean that something was not scanned, so `warn` cannot excuse them.
-NOT_SCANNED: frozenset[Code] = frozenset({"unreadable_file", "missing_column", "wrong_type", "empty_dataset"})
+# These mean that something was not scanned or not copied, so `warn` cannot excuse them.
+NOT_SCANNED: frozenset[Code] = frozenset(
+    {"unreadable_file", "missing_column", "wrong_type", "empty_dataset", "unfinished_job", "type_changed"}
+)
 
 
 @dataclass(frozen=True)

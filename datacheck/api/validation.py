@@ -126,7 +126,7 @@ def split(
     device: DeviceChoice = "auto",
     threads: int | None = None,
 ) -> tuple[F, F, Report]:
-    """DataFile a frame into its good rows and its bad ones, both in the frame's own type.
+    """Split a frame into its good rows and its bad ones, both in the frame's own type.
 
     The bad rows gain the columns of quarantine. A repaired row is in both, its original among the bad.
     Bad rows never raise. `ValidationFailed` is raised only if a declared column could not be checked at all.

@@ -38,7 +38,7 @@ class Contract:
     def excused(self, finding: Finding) -> Finding:
         if finding.code in NOT_SCANNED:
             return finding
-        spec = self.schema.column(finding.column) if finding.column else None
+        spec = self.schema.column(finding.column) if finding.column is not None else None
         warned = {*(self.schema.spec.warn or ()), *((spec.warn or ()) if spec else ())}
         return replace(finding, severity="warning") if finding.code in warned else finding
 
