@@ -4,7 +4,7 @@ project(datacheck LANGUAGES CXX)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-# No -march: kernels/host/isa.h chooses vector instructions at run time.
+# No -march: native/host/isa.h chooses vector instructions at run time.
 nanobind_add_module(_native NOMINSIZE datacheck/native/host/module.cpp)
 target_compile_features(_native PRIVATE cxx_std_17)
 target_compile_options(_native PRIVATE -O3 -Wall -Wextra)
@@ -17,3 +17,9 @@ target_compile_features(_counting PRIVATE cxx_std_17)
 target_compile_options(_counting PRIVATE -O3 -fno-trapping-math -Wall -Wextra)
 
 install(TARGETS _counting LIBRARY DESTINATION datacheck)
+
+nanobind_add_module(_sizes NOMINSIZE datacheck/native/host/sizes.cpp)
+target_compile_features(_sizes PRIVATE cxx_std_17)
+target_compile_options(_sizes PRIVATE -O3 -Wall -Wextra)
+
+install(TARGETS _sizes LIBRARY DESTINATION datacheck)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable
@@ -10,9 +9,8 @@ from concurrent.futures import FIRST_COMPLETED, Executor, Future, ThreadPoolExec
 from itertools import islice
 from typing import Any, TypeVar
 
-import pyarrow as pa
-
 from datacheck.errors import RetryableError, UsageError
+from datacheck.memory import available_cores
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -22,9 +20,7 @@ class Threads:
     def __init__(self, count: int | None = None, cancel: threading.Event | None = None) -> None:
         if count is not None and count < 1:
             raise UsageError(f"The number of threads is 1 or more, not {count}.")
-        self.count = count or (
-            len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else pa.cpu_count()
-        )
+        self.count = count or available_cores()
         self.pool = ThreadPoolExecutor(self.count, "datacheck")
         self._cancel = cancel
         self._closed = False

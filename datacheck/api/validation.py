@@ -13,6 +13,7 @@ from datacheck.errors import UsageError
 from datacheck.inputs.discovery import discover
 from datacheck.inputs.frames import as_frame
 from datacheck.inputs.roles import PRIVATE
+from datacheck.memory import Memory
 from datacheck.plan.declaring import contract_in_memory
 from datacheck.progress import Progress
 from datacheck.report.report import Report
@@ -43,6 +44,7 @@ def validate(
     state: Pathlike | None = None,
     executor: Executor | Any = None,
     filesystem: Any = None,
+    memory: int | None = None,
     gpu_memory: int | None = None,
     screen: bool = True,
     progress: Callable[[Progress], None] | None = None,
@@ -59,12 +61,13 @@ def validate(
         max_bad: The bad rows to tolerate: a count, or a share such as "0.1%". It overrides the schema's.
         device: "cpu", "gpu" or "auto".
         fail_fast: Stop once the run must fail.
-        threads: All cores unless given.
+        threads: One for each core that the process may use, unless given.
         profile: Also measure extremes, distinct ids and distributions.
         resume: Keep each file's result, and reuse those that still hold.
         state: Where to keep them; under `out` unless given.
         executor: Spread the files over this executor's workers, or those of a Dask client.
         filesystem: A pyarrow or fsspec file system for `data`, and for any other argument that is a URL.
+        memory: What the scan may hold on the host besides vocabularies, in MiB. Fewer threads run if needed.
         gpu_memory: The most bytes to use on each GPU.
         screen: False decodes every page. Only the time differs.
         progress: Called now and then with an object that has `share`, `rows` and `bad`.
@@ -86,6 +89,7 @@ def validate(
         if not out_folder:
             raise UsageError("`resume` needs `out` or `state`, where results are kept.")
         state_folder = out_folder / PRIVATE / "state"
+    limit = Memory.of_mib(memory)
     options = Options(
         out=out_folder,
         clean=clean_folder,
@@ -94,7 +98,8 @@ def validate(
         fail_fast=fail_fast,
         device=device,
         gpu_memory=gpu_memory,
-        threads=threads,
+        memory=limit,
+        threads=limit.threads(threads),
         profile=profile,
         screen=screen,
         executor=executor,

@@ -39,6 +39,9 @@ def validate(
     scheduler: Annotated[
         str | None, Option(metavar="ADDRESS", help="Spread the files over a Dask cluster.")
     ] = None,
+    memory: Annotated[
+        int | None, Option(metavar="MIB", help="The most to hold on the host. [default: the container's]")
+    ] = None,
     gpu_memory: Annotated[
         int | None, Option(metavar="MIB", min=1, help="The most to use on each GPU.")
     ] = None,
@@ -71,6 +74,7 @@ def validate(
             resume=resume,
             state=state,
             executor=executor,
+            memory=memory,
             gpu_memory=gpu_memory and gpu_memory << 20,
             screen=not no_screen,
             progress=stack.enter_context(progress_display()),

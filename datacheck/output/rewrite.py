@@ -6,7 +6,8 @@ original's with the new row groups in it, so the types and the key-value metadat
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+import io
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import compress
 from typing import Any
@@ -90,13 +91,14 @@ class Rewriter:
 
     def write_group(self, rows: pa.Table, like: int) -> None:
         """Encode these rows as one row group, with the codecs of the original's row group `like`."""
-        encoded = pa.BufferOutputStream()
-        pq.write_table(rows, encoded, row_group_size=len(rows), **self._options(like))
-        content = memoryview(encoded.getvalue())
+        shift, encoded = self._size - len(MAGIC), _PagesOnly(self._append)
+        with pq.ParquetWriter(encoded, rows.schema, **self._options(like)) as writer:
+            writer.write_table(rows, row_group_size=len(rows))
+            encoded.end = bytearray()
+        content = memoryview(encoded.end)
         footer = read_footer(lambda offset, length: bytes(content[offset : offset + length]), len(content))
         pages_end = len(content) - 8 - int.from_bytes(content[-8:-4], "little")
-        shift = self._size - len(MAGIC)
-        self._append(content[len(MAGIC) : pages_end])
+        self._append(content[:pages_end])
         original = self._footer[FileField.ROW_GROUPS][like]
         for group in footer[FileField.ROW_GROUPS]:
             for ours, theirs in zip(metadata_of(group), metadata_of(original), strict=True):
@@ -160,6 +162,28 @@ class Rewriter:
             },
             "use_dictionary": [path for path, chunk in chunks.items() if _gains_from_dictionary(chunk)],
         }
+
+
+class _PagesOnly(io.RawIOBase):
+    """A file for pyarrow that passes its pages on, so that no encoded row group has to be held."""
+
+    def __init__(self, append: Callable[[bytes | memoryview], None]) -> None:
+        self._append, self._position = append, 0
+        self.end: bytearray | None = None  # once set, it takes what is left: the last pages, and the footer
+
+    def writable(self) -> bool:
+        return True
+
+    def tell(self) -> int:
+        return self._position
+
+    def write(self, content: Any) -> int:
+        if self.end is not None:
+            self.end += content
+        else:
+            self._append(memoryview(content)[max(0, len(MAGIC) - self._position) :])
+        self._position += len(content)
+        return len(content)
 
 
 def _gains_from_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:

@@ -17,11 +17,13 @@ from datacheck.columns.arrow import flatten, take_rows
 from datacheck.columns.column import Array, Indices
 from datacheck.columns.shape import is_list, plain, shapes_of
 from datacheck.errors import RetryableError
-from datacheck.parquet.guards import check_chunks, chunk_range, refuse_huge_pages
+from datacheck.memory import Memory
+from datacheck.parquet.guards import check_chunks, chunk_range
+from datacheck.parquet.pages import refuse_huge_pages
+from datacheck.parquet.row_sizes import LeafChunk, RowSizes, runs_within
 from datacheck.storage import Source
 from datacheck.storage.trouble import storage_errors
 
-BATCH_BYTES = 32 * limits.MIB
 _MOST_BATCH_ROWS = 1 << 18  # a bad row costs memory of its own, however narrow it is
 
 
@@ -46,9 +48,11 @@ def decoding(source: Source) -> Iterator[None]:
 
 
 class ParquetDecoder:
-    def __init__(self, source: Source, footer: pq.FileMetaData | None = None) -> None:
+    def __init__(
+        self, source: Source, footer: pq.FileMetaData | None = None, memory: Memory | None = None
+    ) -> None:
         """`footer` stands in for the file's own."""
-        self.source = source
+        self.source, self.memory = source, memory or Memory()
         self.int96_unit = "ns"
         self.int96_fields: list[int] = []  # the top-level fields that hold such times
         with decoding(source):
@@ -118,11 +122,11 @@ class ParquetDecoder:
             return list(map(self.footer.row_group(group).column, leaves))
 
     def batch_rows(self, group: int) -> int:
-        """Taken from all columns, so that batches end at the same rows whichever are decoded."""
+        """For rows of the usual size. All columns count, so batches end alike whichever are decoded."""
         if group not in self._batch_rows:
             try:
-                size = sum(map(_decoded_bytes, self.chunks(group, range(len(self.schema)))))
-                rows = rows_in_a_batch(self.group_rows[group], size)
+                size = sum(leaf.usual_bytes for leaf in self._leaf_chunks(group, range(len(self.schema))))
+                rows = rows_in_a_batch(self.group_rows[group], size, self.memory)
             except Unreadable:  # which matters only if that column is decoded
                 rows = 1 << 12
             self._batch_rows[group] = rows
@@ -138,21 +142,49 @@ class ParquetDecoder:
             for chunk in self.chunks(group, fields):
                 refuse_huge_pages(file.source, chunk)
             reader = self._reader(file.source, self.footer)
-            for batch in reader.iter_batches(self.batch_rows(group), [group], leaves, threads):
+            planned = file._batch_ends(group, fields)
+            end = next(planned, 1)
+            for batch in reader.iter_batches(end, [group], leaves, threads):
                 if (rows := rows + batch.num_rows) > self.group_rows[group]:
                     break
                 yield batch
+                if rows >= end:  # pyarrow may hand one batch over in pieces
+                    end = next(planned, rows + 1)
+                    reader.set_batch_size(max(end - rows, 1))
         if rows != self.group_rows[group]:
             raise Unreadable(
                 f"row group {group} holds {rows:,} rows, but the footer says {self.group_rows[group]:,}"
             )
+
+    def row_sizes(self, group: int, fields: Iterable[int]) -> RowSizes:
+        """Of these top-level fields, whose pages may be read for it."""
+        leaves, harmless = self._leaf_chunks(group, fields), 2 * self.memory.batch_bytes
+        return RowSizes(self.source, leaves, self.group_rows[group], harmless)
+
+    def _leaf_chunks(self, group: int, fields: Iterable[int]) -> list[LeafChunk]:
+        fields = list(fields)
+        columns = (self.footer.schema.column(leaf) for field in fields for leaf in self.leaves[field])
+        return list(map(LeafChunk, columns, self.chunks(group, fields)))
+
+    def _batch_ends(self, group: int, fields: list[int]) -> Iterator[int]:
+        """A batch of the usual number of rows is divided where its rows are far larger than usual."""
+        sizes, step, most = self.row_sizes(group, fields), self.batch_rows(group), self.memory.batch_bytes
+        for start in range(0, self.group_rows[group], step):
+            end = min(start + step, self.group_rows[group])
+            if sizes.between(np.array([start]), np.array([end]))[0] <= 1.5 * most:
+                yield end
+                continue
+            each = sizes.of(np.arange(start, end))
+            largest = sum(self.group_rows[:group]) + start + int(each.argmax())
+            self.memory.refuse_row(self.source.location, largest, each.max())
+            yield from (start + np.cumsum(runs_within(each, most))).tolist()
 
     def _reader(self, source: Source, footer: pq.FileMetaData | None) -> pq.ParquetReader:
         reader = pq.ParquetReader()
         reader.open(
             source.for_pyarrow(),
             metadata=footer,
-            buffer_size=1 << 18,  # without it a whole column chunk is read at once
+            buffer_size=self._buffer_bytes(footer),  # without it a whole column chunk is read at once
             pre_buffer=False,
             page_checksum_verification=True,
             arrow_extensions_enabled=True,
@@ -160,13 +192,14 @@ class ParquetDecoder:
         )
         return reader
 
+    def _buffer_bytes(self, footer: pq.FileMetaData | None) -> int:
+        """For each column that is decoded."""
+        columns = footer.num_columns if footer else 1
+        return max(1 << 12, min(1 << 18, self.memory.batch_bytes // max(columns, 1)))
 
-def rows_in_a_batch(rows: int, decoded_bytes: int) -> int:
-    return min(max(1, rows * BATCH_BYTES // max(decoded_bytes, 1)), _MOST_BATCH_ROWS)
 
-
-def _decoded_bytes(chunk: pq.ColumnChunkMetaData) -> int:
-    return int(max(chunk.total_uncompressed_size, 8 * chunk.num_values))
+def rows_in_a_batch(rows: int, decoded_bytes: int, memory: Memory | None = None) -> int:
+    return min(max(1, rows * (memory or Memory()).batch_bytes // max(decoded_bytes, 1)), _MOST_BATCH_ROWS)
 
 
 class RowPicker:

@@ -58,7 +58,7 @@ def physical_view(file: ParquetDecoder, footer: Struct, typed_leaves: Collection
             element.put(ElementField.TYPE_LENGTH, thrift.INT32, 12)
     if is_changed:
         bare = _with_chunk_types(bare)
-    return ParquetDecoder(file.source, for_pyarrow(bare))
+    return ParquetDecoder(file.source, for_pyarrow(bare), file.memory)
 
 
 def _with_chunk_types(footer: Struct) -> Struct:

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from datacheck import limits
 from datacheck.check.cleaner import Cleaner
 from datacheck.check.result import Result
 from datacheck.findings import Finding
@@ -21,7 +20,7 @@ from datacheck.storage import Location, open_source
 from datacheck.storage.location import stamp_of
 from datacheck.storage.trouble import storage_errors
 
-ROW_GROUP_BYTES = 384 * limits.MIB  # pyarrow writes a row group from memory, so a larger one is split
+_BATCHES_A_GROUP = 4  # pyarrow writes a row group from memory, so a larger one is split
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ def copy_part(engine: Engine, copy: Copy) -> Finding | None:
             if source.stamp != scanned.stamp:
                 raise Unreadable(CHANGED)
             if scanned.is_rewritten:
-                _rewrite(engine, ParquetDecoder(source), copy)
+                _rewrite(engine, ParquetDecoder(source, memory=engine.job.memory), copy)
             else:
                 part.location.copy_to(copy.target)
             if stamp_of(part.location) != source.stamp:
@@ -60,6 +59,7 @@ def _rewrite(engine: Engine, file: ParquetDecoder, copy: Copy) -> None:
     verdicts = quarantine.read_verdicts(engine.job.quarantine / quarantine.file_name(copy.scanned.part.name))
     repairer = scanner.repairer if copy.scanned.repaired else None
     cleaner = Cleaner(verdicts, repairer, list(part.constants.values()))
+    most_bytes = _BATCHES_A_GROUP * file.memory.batch_bytes
     with rewriting(file, copy.target, repairer.fields if repairer else ()) as writer:
 
         def write(pieces: list[pa.RecordBatch], group: int) -> None:
@@ -75,7 +75,7 @@ def _rewrite(engine: Engine, file: ParquetDecoder, copy: Copy) -> None:
             for batch in writer.rows.batches(group, range(len(file.schema))):
                 engine.threads.check()
                 held += cleaner.next(batch)
-                if (held_bytes := held_bytes + batch.get_total_buffer_size()) > ROW_GROUP_BYTES:
+                if (held_bytes := held_bytes + batch.get_total_buffer_size()) > most_bytes:
                     write(held, group)
                     held, held_bytes = [], 0
             write(held, group)
@@ -85,7 +85,7 @@ def measure_copy(engine: Engine, copy: Copy) -> Result:
     """What the gates need of a rewritten file. Dropping and repairing rows can break a gate that held."""
     result = Result()
     with open_source(copy.target) as source, storage_errors("read", copy.target):
-        if (file := ParquetDecoder(source)).rows:
+        if (file := ParquetDecoder(source, memory=engine.job.memory)).rows:
             part, scanner = engine.open(copy.scanned.part, file)
             plan = scanner.plan
             gates = list(

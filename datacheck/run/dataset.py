@@ -93,6 +93,7 @@ class _DatasetRun:
             repair=options.clean is not None,
             quarantine=outputs.quarantine if outputs else None,
             state=options.state,
+            memory=options.memory,
         )
         self.workers = (
             RemoteWorkers(job, threads, options.executor)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -11,6 +11,7 @@ from datacheck.check.scanner import Scanner, Watch
 from datacheck.columns.shape import shapes_of
 from datacheck.inputs.discovery import DataFile
 from datacheck.inputs.parquet import ParquetPart
+from datacheck.memory import Memory
 from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.plan.contract import Contract
 from datacheck.plan.plan import make_plan
@@ -33,6 +34,7 @@ class Job:
     repair: bool = False
     quarantine: Location | None = None  # where its files are staged
     state: Location | None = None
+    memory: Memory = field(default_factory=Memory)
 
 
 def choose_backend(device: DeviceChoice, gpu_memory: int | None = None) -> tuple[Backend, str]:

@@ -49,7 +49,7 @@ def unreadable(error: Exception, file: str | None = None) -> Finding:
 
 
 def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location | None) -> FileResult:
-    file = ParquetDecoder(source)
+    file = ParquetDecoder(source, memory=engine.job.memory)
     scanned = FileResult(footprint=Footprint(tuple(file.group_rows), tuple(file.names)), stamp=source.stamp)
     if not file.rows:
         scanned.findings = [Finding.warning("empty_file", "It holds no rows.")]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from datacheck.memory import Memory
 from datacheck.progress import Progress
 from datacheck.rules.backend import DeviceChoice
 from datacheck.schema.values import Budget
@@ -23,6 +24,7 @@ class Options:
     fail_fast: bool = False
     device: DeviceChoice = "auto"
     gpu_memory: int | None = None
+    memory: Memory = field(default_factory=Memory)
     threads: int | None = None
     profile: bool = False
     screen: bool = True

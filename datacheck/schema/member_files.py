@@ -11,7 +11,8 @@ import pyarrow.parquet as pq
 
 from datacheck import limits
 from datacheck.errors import SchemaError, did_you_mean
-from datacheck.parquet.guards import check_chunks, refuse_huge_pages
+from datacheck.parquet.guards import check_chunks
+from datacheck.parquet.pages import refuse_huge_pages
 from datacheck.schema.categorify import parts_of
 from datacheck.schema.member_texts import parse_members
 from datacheck.storage import Location, open_source

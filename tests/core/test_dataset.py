@@ -11,7 +11,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import datacheck
-from datacheck.parquet import decoder
 from tests.core.helpers import ID_BELOW_10, codes, counts, findings, quarantined, without_run, write
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -211,7 +210,7 @@ def test_threads_and_spilling_change_nothing(monkeypatch):
             row_group_size=200,
         )
     expected = without_run(datacheck.validate("data", ID_BELOW_10, out="one", threads=1))
-    monkeypatch.setattr(decoder, "BATCH_BYTES", 1000)
+    monkeypatch.setattr("datacheck.memory.BATCH_BYTES", 1000)
     monkeypatch.setattr("datacheck.check.spool.IN_MEMORY_BYTES", 2000)
     assert without_run(datacheck.validate("data", ID_BELOW_10, out="many", threads=7)) == expected
     assert quarantined("many") == quarantined("one")

@@ -6,7 +6,6 @@ import pytest
 
 import datacheck
 from datacheck.columns.shape import shapes_of
-from datacheck.parquet import decoder
 from tests.core import oracle
 from tests.core.helpers import as_dict, codes, quarantined, read, reasons, write
 from tests.core.random_data import random_case
@@ -15,7 +14,7 @@ from tests.support import shared_data
 
 @pytest.mark.parametrize("seed", range(200, 215))
 def test_every_row_is_in_the_clean_copy_or_in_quarantine(seed, tmp_path, monkeypatch):
-    monkeypatch.setattr(decoder, "BATCH_BYTES", 4_000)
+    monkeypatch.setattr("datacheck.memory.BATCH_BYTES", 4_000)
     table, columns, _ = random_case(seed)
     columns["id"]["repair"] = {"out_of_vocabulary": 1}
     columns["history"] |= {

@@ -13,7 +13,6 @@ import pytest
 
 import datacheck
 from datacheck import RetryableError, UsageError
-from datacheck.run import cleaning
 from tests.core.helpers import ID_BELOW_10, codes, quarantined, read, snapshot, write
 from tests.core.test_dataset import with_side_files
 
@@ -177,8 +176,7 @@ def test_side_files_match_the_copy(here):
 
 
 def test_a_huge_row_group_is_split(monkeypatch):
-    monkeypatch.setattr("datacheck.parquet.decoder.BATCH_BYTES", 800)
-    monkeypatch.setattr(cleaning, "ROW_GROUP_BYTES", 2000)
+    monkeypatch.setattr("datacheck.memory.BATCH_BYTES", 800)
     write("data/a.parquet", {"x": [row % 11 for row in range(1100)]})
     run()
     assert read("clean/a.parquet")["x"].to_pylist() == list(range(10)) * 100

@@ -13,7 +13,6 @@ import datacheck
 from datacheck import rules
 from datacheck.columns.column import Column
 from datacheck.findings import Reason
-from datacheck.parquet import decoder
 from datacheck.rules.offsets import are_sound, offsets_rules
 from datacheck.run.engine import choose_backend
 from tests.core import oracle
@@ -100,7 +99,7 @@ def test_frames_and_batches(kind, case, device, tmp_path):
 def test_files(seed, case, device, tmp_path, monkeypatch):
     table, schema, expected = case(seed)
     rng = random.Random(seed)
-    monkeypatch.setattr(decoder, "BATCH_BYTES", rng.choice([2_000, 1 << 20]))
+    monkeypatch.setattr("datacheck.memory.BATCH_BYTES", rng.choice([2_000, 1 << 20]))
     options = {"row_group_size": rng.choice([20, 100]), "use_dictionary": rng.random() < 0.5}
     write(tmp_path / "data/a.parquet", table, compression=rng.choice(["none", "snappy", "zstd"]), **options)
     reports = []

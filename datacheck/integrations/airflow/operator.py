@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from datacheck.report.report import Report
 
 PATHS = "data", "schema", "model", "out", "clean", "state"
-_PASSED_ON = "device", "fail_fast", "threads", "profile", "gpu_memory", "screen"
+_PASSED_ON = "device", "fail_fast", "threads", "profile", "memory", "gpu_memory", "screen"
 ARGUMENTS = *PATHS, *_PASSED_ON, "max_bad", "resume", "scheduler", "filesystem", "conn_id", "report_url"
 
 _SECONDS_BETWEEN_LINES = 30
@@ -73,6 +73,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         state: Any = None,
         scheduler: str | None = None,
         filesystem: Any = None,
+        memory: int | None = None,
         gpu_memory: int | None = None,
         screen: bool = True,
         conn_id: str | None = None,
@@ -88,6 +89,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         self.max_bad, self.fail_fast, self.profile, self.resume = max_bad, fail_fast, profile, resume
         self.device, self.threads, self.gpu_memory, self.screen = device, threads, gpu_memory, screen
         self.scheduler, self.filesystem, self.conn_id = scheduler, filesystem, conn_id
+        self.memory = memory
         self.on_failure, self.report_url = on_failure, report_url
         # A mapped task is built only as it runs, too late for Airflow to learn of an asset.
         if clean is not None and not self.outlets and not getattr(self, "_BaseOperator__from_mapped", False):

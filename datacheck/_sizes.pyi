@@ -1,0 +1,12 @@
+"""The host build of native/host/sizes.cpp. Absent where there was no compiler."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+def count_row_starts(
+    levels: NDArray[np.uint8], width: int, entries: int, block: int, starts: NDArray[np.uint32], /
+) -> bool:
+    """Adds to `starts` the rows that start in each block of repetition levels. False if malformed."""
+
+def longest_text(dictionary_page: NDArray[np.uint8], /) -> int: ...
+def longest_prefix(delta_values: NDArray[np.uint8], /) -> int: ...
