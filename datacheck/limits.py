@@ -11,4 +11,5 @@ VOCABULARY_BYTES = 16_384 * MIB  # decoded
 SIDE_FILE_BYTES = 2_048 * MIB
 REPORTED_VALUE = 200  # characters; a report cuts longer text, and the quarantine keeps the row whole
 REPORTED_MESSAGE = 4_000
+JSON_LINE_BYTES = 512 * MIB
 PAGE_BYTES = 1_024 * MIB  # one Parquet page, expanded

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from datacheck.api.schemas import Schema, declaration_of
 from datacheck.errors import UsageError
 from datacheck.inputs.discovery import discover
+from datacheck.inputs.formats.choosing import Formats
 from datacheck.inputs.frames import as_frame
 from datacheck.inputs.roles import PRIVATE
 from datacheck.memory import Memory
@@ -33,12 +34,14 @@ def validate(
     schema: Schema | Pathlike | Mapping[str, Any] | Any = None,
     *,
     model: Any = None,
+    dtype: str | None = None,
     out: Pathlike | None = None,
     clean: Pathlike | None = None,
     max_bad: int | str | None = None,
     device: DeviceChoice = "auto",
     fail_fast: bool = False,
     threads: int | None = None,
+    io_threads: int = 32,
     profile: bool = False,
     resume: bool = False,
     state: Pathlike | None = None,
@@ -56,12 +59,14 @@ def validate(
         data: A folder, file, glob or URL, or a list of them; or a pyarrow, Polars, pandas or cuDF frame.
         schema: The declaration. Without it, the Merlin schema beside the data.
         model: The trainer's own configuration, which the data must satisfy too.
+        dtype: The type of the ids in a raw `.bin` file, such as "uint16".
         out: A folder for the report and the quarantined rows. Without it nothing is written.
         clean: A folder for a copy without the bad rows. It needs `out`, where those rows go.
         max_bad: The bad rows to tolerate: a count, or a share such as "0.1%". It overrides the schema's.
         device: "cpu", "gpu" or "auto".
         fail_fast: Stop once the run must fail.
         threads: One for each core that the process may use, unless given.
+        io_threads: The requests to keep in flight to an object store.
         profile: Also measure extremes, distinct ids and distributions.
         resume: Keep each file's result, and reuse those that still hold.
         state: Where to keep them; under `out` unless given.
@@ -100,6 +105,7 @@ def validate(
         gpu_memory=gpu_memory,
         memory=limit,
         threads=limit.threads(threads),
+        io_threads=io_threads,
         profile=profile,
         screen=screen,
         executor=executor,
@@ -109,7 +115,7 @@ def validate(
     declaration = None if schema is None else declaration_of(schema, filesystem)
 
     if (frame := as_frame(data)) is None:
-        dataset = discover(data, filesystem)
+        dataset = discover(data, filesystem, Formats.declared_by(declaration, dtype))
         contracts, findings = contracts_for_files(dataset, declaration, model, filesystem)
         return validate_files(dataset, contracts, findings, options, started)
     if clean or resume or executor is not None:

@@ -9,10 +9,9 @@ from typer import Argument, Exit, Option
 
 from datacheck.cli.process import printing
 
-Data = Annotated[
-    list[str], Argument(metavar="DATA...", help="Folders, files, globs or URLs of Parquet data.")
-]
+Data = Annotated[list[str], Argument(metavar="DATA...", help="Folders, files, globs or URLs.")]
 Model = Annotated[str | None, Option(metavar="FILE", help="The trainer's own configuration.")]
+Dtype = Annotated[str | None, Option(metavar="TYPE", help="Of the ids in a raw .bin file, such as uint16.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and only that, on standard output.")]
 
 
@@ -23,6 +22,7 @@ def validate(
         Option(metavar="FILE", help="The declaration. [default: the Merlin schema beside the data]"),
     ] = None,
     model: Model = None,
+    dtype: Dtype = None,
     out: Annotated[
         str, Option(metavar="DIR", help="For the report and the quarantined rows.")
     ] = "datacheck-out",
@@ -31,6 +31,9 @@ def validate(
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop once the run must fail.")] = False,
     device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where the checks run.")] = "auto",
     threads: Annotated[int | None, Option(metavar="N", help="[default: all cores]")] = None,
+    io_threads: Annotated[
+        int, Option(metavar="N", min=1, help="Requests in flight to an object store.")
+    ] = 32,
     profile: Annotated[
         bool, Option("--profile", help="Add extremes, distinct ids and distributions.")
     ] = False,
@@ -64,12 +67,14 @@ def validate(
             data,
             schema,
             model=model,
+            dtype=dtype,
             out=out,
             clean=clean,
             max_bad=max_bad,
             device=device,
             fail_fast=fail_fast,
             threads=threads,
+            io_threads=io_threads,
             profile=profile,
             resume=resume,
             state=state,

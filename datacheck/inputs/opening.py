@@ -6,19 +6,51 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from datacheck.inputs.discovery import DataFile
+from datacheck.inputs.formats.choosing import KNOWN_FORMATS
 from datacheck.inputs.parquet import ParquetPart
-from datacheck.inputs.part import Part
-from datacheck.parquet.decoder import ParquetDecoder
-from datacheck.storage import open_source
+from datacheck.inputs.roles import holds_parquet
+from datacheck.inputs.stream import StreamPart
+from datacheck.memory import Memory
+from datacheck.parquet.decoder import ParquetDecoder, Unreadable
+from datacheck.storage import Source, open_source
+from datacheck.storage.partitions import typed
+
+FilePart = ParquetPart | StreamPart
 
 
 @contextmanager
-def open_part(found: DataFile, is_text: Callable[[str], bool]) -> Iterator[Part]:
+def open_part(
+    found: DataFile, is_text: Callable[[str], bool], memory: Memory | None = None
+) -> Iterator[FilePart]:
     """`is_text` says of a partition column whether it is declared to hold text.
 
     Raises:
         Unreadable: The file is damaged.
         FileNotFoundError: It has gone since it was listed.
     """
-    with open_source(found.location) as source:
-        yield ParquetPart(found, ParquetDecoder(source), is_text)
+    with open_source(found.location) as source, part_in(source, found, is_text, memory or Memory()) as part:
+        yield part
+
+
+@contextmanager
+def part_in(
+    source: Source, found: DataFile, is_text: Callable[[str], bool], memory: Memory
+) -> Iterator[FilePart]:
+    """As `open_part`, for a file that is open already."""
+    if found.format is None:
+        yield ParquetPart(found, _parquet(source, found, memory), is_text)
+        return
+    with source.fetching(lambda: [(0, source.size)]) as fetched:
+        stream = found.format.read(fetched, memory)
+        unstored = ((key, text) for key, text in found.partition if key not in stream.schema.names)
+        constants = {key: typed(text, as_text=is_text(key)) for key, text in unstored}
+        yield StreamPart(stream, memory, found.name, constants)
+
+
+def _parquet(source: Source, found: DataFile, memory: Memory) -> ParquetDecoder:
+    try:
+        return ParquetDecoder(source, memory=memory)
+    except Unreadable:
+        if holds_parquet(found.location):
+            raise
+        raise Unreadable(f"its format is unknown. datacheck reads {KNOWN_FORMATS}") from None

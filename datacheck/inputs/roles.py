@@ -42,7 +42,8 @@ _NOTE_SUFFIXES = {
     *("md", "rst", "txt", "html", "log", "py", "sh", "sql"),
 }
 _LARGEST_NOTE = limits.MIB
-_JSON_RECORDS = re.compile(rb"\A\s*\[\s*\{|\}\r?\n\{")  # a list of objects, or one object a line
+_NEXT_RECORD = rb"\}\r?\n\{"
+_JSON_RECORDS = re.compile(rb"\A\s*\[\s*\{|" + _NEXT_RECORD)  # a list of objects, or one object a line
 
 
 class Role(Enum):
@@ -58,26 +59,41 @@ def role_of(folder: Location, path: str, size: int) -> Role:
     *folders, name = path.split("/")
     if _PRIVATE_FOLDERS.intersection(folders) or any(fnmatchcase(name, marker) for marker in _MARKERS):
         return Role.MARKER
-    is_visible = not any(map(is_hidden, folders))
-    if (is_visible and (name in _COPIED or _CATEGORIFYS.search(path))) or path.endswith(
-        ".merlin/schema.json"
-    ):
+    in_sight = not any(map(is_hidden, folders))
+    if (in_sight and (name in _COPIED or _CATEGORIFYS.search(path))) or path.endswith(".merlin/schema.json"):
         return Role.COMPANION
 
-    is_visible = is_visible and not name.startswith(("_", "."))
     suffixes = name.lower().split(".")[1:]
-    is_parquet = bool(_PARQUET_SUFFIXES.intersection(suffixes) or _BARE_PART.fullmatch(name))
+    is_parquet = _is_named_as_parquet(name)
     start = b"" if is_parquet else _start_of(folder / path)
     if is_parquet or start is None or start.startswith(_MAGIC):
-        if is_visible:
+        if is_visible(path):
             return Role.DATA
         return Role.UNFINISHED if TEMPORARY in folders else Role.SKIPPED
-    if not is_visible:
+    if not is_visible(path):
         return Role.MARKER
     is_named_as_a_note = suffixes[-1] in _NOTE_SUFFIXES if suffixes else name.isupper()  # such as README
     is_note = is_named_as_a_note and size <= _LARGEST_NOTE and not name.startswith("part")
     has_records = suffixes[-1:] == ["json"] and _JSON_RECORDS.search(start)
     return Role.COMPANION if is_note and not has_records else Role.SKIPPED
+
+
+def holds_parquet(file: Location) -> bool:
+    return _is_named_as_parquet(file.name) or (_start_of(file) or b"").startswith(_MAGIC)
+
+
+def holds_json_lines(file: Location) -> bool:
+    """As far as its start shows."""
+    return bool(re.search(_NEXT_RECORD, _start_of(file) or b""))
+
+
+def _is_named_as_parquet(name: str) -> bool:
+    return bool(_PARQUET_SUFFIXES.intersection(name.lower().split(".")[1:]) or _BARE_PART.fullmatch(name))
+
+
+def is_visible(path: str) -> bool:
+    *folders, name = path.split("/")
+    return not name.startswith(("_", ".")) and not any(map(is_hidden, folders))
 
 
 def is_hidden(folder_name: str) -> bool:

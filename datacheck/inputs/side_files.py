@@ -60,9 +60,10 @@ def side_files_of(dataset: Dataset) -> Iterator[SideFile]:
     }
     for folder in {above for start in around for above in up_through_partitions(start)} - set(whole):
         found |= {folder / name for name in SIDE_FILE_NAMES if (folder / name).is_file()}
+    parquet = [part for part in dataset.parts if part.format is None]
     for location in sorted(found, key=str):
         folder = location.parent
-        parts = {part.location.below(folder): part for part in dataset.parts if folder.holds(part.location)}
+        parts = {part.location.below(folder): part for part in parquet if folder.holds(part.location)}
         if (all_selected := any(root.holds(folder) for root in whole)) or parts:
             yield SideFile(location, parts, all_selected)
 

@@ -14,6 +14,7 @@ from datacheck import limits
 from datacheck.check.rejects import FILE, REPAIRED, ROW, VIOLATIONS, verdicts_in
 from datacheck.columns.column import Array, Indices
 from datacheck.columns.shape import with_leaves
+from datacheck.errors import UsageError
 from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.storage import Location, open_source
 from datacheck.storage.trouble import storage_errors
@@ -26,6 +27,17 @@ _ROW_GROUP_BYTES = 16 * limits.MIB
 def file_name(part_name: str) -> str:
     """Partition columns are stored in the rows, so the folders must not look like partitions as well."""
     return part_name.replace("=", "-").removesuffix(".parquet") + ".parquet"
+
+
+def parquet_writer(sink: pa.NativeFile, schema: pa.Schema, **options: Any) -> pq.ParquetWriter:
+    """Other formats can hold what Parquet cannot, such as a union or an object without keys."""
+    for field in schema:
+        if "struct<>" in (type := str(field.type)) or "union<" in type:
+            raise UsageError(
+                f"The column {field.name!r} has the type {type:.200}, which Parquet cannot store, so its "
+                "rows can be neither set aside nor copied. Drop that column."
+            )
+    return pq.ParquetWriter(sink, schema, data_page_version="1.0", **options)
 
 
 class QuarantineWriter:
@@ -54,12 +66,8 @@ class QuarantineWriter:
         if self._writer is None:
             sink = self._stack.enter_context(self._location.writing())
             repeating = [FILE, *(f"{VIOLATIONS}.list.element.{name}" for name in ("column", "rule"))]
-            self._writer = pq.ParquetWriter(
-                sink,
-                table.schema,
-                use_dictionary=repeating,
-                data_page_version="1.0",
-                use_deprecated_int96_timestamps=as_int96,
+            self._writer = parquet_writer(
+                sink, table.schema, use_dictionary=repeating, use_deprecated_int96_timestamps=as_int96
             )
             self._stack.enter_context(self._writer)
         self._writer.write_table(table)

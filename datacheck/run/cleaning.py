@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import pyarrow as pa
 
 from datacheck.check.cleaner import Cleaner
 from datacheck.check.result import Result
 from datacheck.findings import Finding
+from datacheck.inputs.opening import FilePart
+from datacheck.inputs.parquet import ParquetPart
+from datacheck.inputs.stream import StreamPart, joined
 from datacheck.measures.gates import gate_measures
 from datacheck.output import quarantine
+from datacheck.output.quarantine import parquet_writer
 from datacheck.output.rewrite import TypeChanged, rewriting
-from datacheck.parquet.decoder import ParquetDecoder, Unreadable
+from datacheck.parquet.decoder import Unreadable
 from datacheck.run.engine import Engine
 from datacheck.run.files import CHANGED, unreadable
 from datacheck.run.totals import FileCount
@@ -38,7 +44,12 @@ def copy_part(engine: Engine, copy: Copy) -> Finding | None:
             if source.stamp != scanned.stamp:
                 raise Unreadable(CHANGED)
             if scanned.is_rewritten:
-                _rewrite(engine, ParquetDecoder(source, memory=engine.job.memory), copy)
+                with engine.open(part, source) as opened:
+                    cleaner, typed_fields = _cleaner(engine, scanned, opened)
+                    if isinstance(opened, ParquetPart):
+                        _rewrite(engine, opened, cleaner, typed_fields, copy.target)
+                    else:
+                        _convert(engine, opened, cleaner, copy.target)
             else:
                 part.location.copy_to(copy.target)
             if stamp_of(part.location) != source.stamp:
@@ -53,41 +64,66 @@ def copy_part(engine: Engine, copy: Copy) -> Finding | None:
     return None
 
 
-def _rewrite(engine: Engine, file: ParquetDecoder, copy: Copy) -> None:
+def _cleaner(engine: Engine, scanned: FileCount, part: FilePart) -> tuple[Cleaner, Sequence[int]]:
+    """Also the top-level fields that its repairs work on."""
     assert engine.job.quarantine is not None
-    part, scanner = engine.open(copy.scanned.part, file)
-    verdicts = quarantine.read_verdicts(engine.job.quarantine / quarantine.file_name(copy.scanned.part.name))
-    repairer = scanner.repairer if copy.scanned.repaired else None
-    cleaner = Cleaner(verdicts, repairer, list(part.constants.values()))
-    most_bytes = _BATCHES_A_GROUP * file.memory.batch_bytes
-    with rewriting(file, copy.target, repairer.fields if repairer else ()) as writer:
+    set_aside = engine.job.quarantine / quarantine.file_name(scanned.part.name)
+    verdicts = quarantine.read_verdicts(set_aside) if scanned.bad or scanned.repaired else iter(())
+    repairer = engine.scanner_for(scanned.part, part).repairer if scanned.repaired else None
+    return Cleaner(verdicts, repairer, list(part.constants.values())), repairer.fields if repairer else ()
 
-        def write(pieces: list[pa.RecordBatch], group: int) -> None:
-            if any(map(len, pieces)):
-                writer.write_group(pa.Table.from_batches(pieces), like=group)
 
+def _rewrite(
+    engine: Engine, part: ParquetPart, cleaner: Cleaner, typed_fields: Sequence[int], target: Location
+) -> None:
+    with rewriting(part.file, target, typed_fields) as writer:
         for group in part.filled_groups:
             engine.threads.check()
-            if cleaner.passes_over(file.group_rows[group]):
+            if cleaner.passes_over(part.group_rows[group]):
                 writer.copy_group(group)
                 continue
+            batches = writer.rows.batches(group, range(len(part.file.schema)))
+            _write_cleaned(engine, batches, cleaner, partial(writer.write_group, like=group))
+
+
+def _convert(engine: Engine, part: StreamPart, cleaner: Cleaner, target: Location) -> None:
+    with (
+        target.writing() as sink,
+        storage_errors("write", target),
+        parquet_writer(sink, part.stream.schema) as writer,
+    ):
+        _write_cleaned(engine, joined(part.stream.batches), cleaner, writer.write_table)
+
+
+def _write_cleaned(
+    engine: Engine,
+    batches: Iterable[pa.RecordBatch],
+    cleaner: Cleaner,
+    write_group: Callable[[pa.Table], None],
+) -> None:
+    held: list[pa.RecordBatch] = []
+    held_bytes = 0
+    for batch in batches:
+        engine.threads.check()
+        held += filter(len, cleaner.next(batch))
+        held_bytes += batch.get_total_buffer_size()
+        if held and held_bytes > _BATCHES_A_GROUP * engine.job.memory.batch_bytes:
+            write_group(pa.Table.from_batches(held))
             held, held_bytes = [], 0
-            for batch in writer.rows.batches(group, range(len(file.schema))):
-                engine.threads.check()
-                held += cleaner.next(batch)
-                if (held_bytes := held_bytes + batch.get_total_buffer_size()) > most_bytes:
-                    write(held, group)
-                    held, held_bytes = [], 0
-            write(held, group)
+    if held:
+        write_group(pa.Table.from_batches(held))
 
 
 def measure_copy(engine: Engine, copy: Copy) -> Result:
     """What the gates need of a rewritten file. Dropping and repairing rows can break a gate that held."""
-    result = Result()
-    with open_source(copy.target) as source, storage_errors("read", copy.target):
-        if (file := ParquetDecoder(source, memory=engine.job.memory)).rows:
-            part, scanner = engine.open(copy.scanned.part, file)
-            plan = scanner.plan
+    result, found = Result(), replace(copy.scanned.part, format=None)
+    with (
+        open_source(copy.target) as source,
+        storage_errors("read", copy.target),
+        engine.open(found, source) as part,
+    ):
+        if part.rows:
+            plan = engine.scanner_for(found, part).plan
             gates = list(
                 gate_measures(plan.contract.schema, {name: plan.shapes[name] for name in plan.columns}, [])
             )

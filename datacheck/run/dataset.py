@@ -13,8 +13,9 @@ from datacheck.check.scanner import Watch
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
 from datacheck.inputs.side_files import check_side_files
+from datacheck.inputs.stream import StreamPart
 from datacheck.output.overlap import refuse_overlaps
-from datacheck.parquet.decoder import ParquetDecoder, Unreadable
+from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.contract import Contract
 from datacheck.progress import Progress
 from datacheck.report.contents import FileRows, ScreenShares
@@ -27,7 +28,7 @@ from datacheck.run.outputs import Outputs
 from datacheck.run.resume import forget_others
 from datacheck.run.totals import Totals
 from datacheck.run.verdict import Verdict
-from datacheck.run.workers import LocalWorkers, RemoteWorkers
+from datacheck.run.workers import workers_for
 from datacheck.storage import open_source
 from datacheck.threads import Threads
 
@@ -95,11 +96,7 @@ class _DatasetRun:
             state=options.state,
             memory=options.memory,
         )
-        self.workers = (
-            RemoteWorkers(job, threads, options.executor)
-            if options.executor is not None
-            else LocalWorkers(job, threads, self._watch)
-        )
+        self.workers = workers_for(options.executor, job, threads, self._watch)
 
     def scan(self) -> None:
         dataset, verdict, halt = self._dataset, self._verdict, self._watch.halt
@@ -124,7 +121,7 @@ class _DatasetRun:
         if verdict.complete:
             verdict.add(check_side_files(dataset, self.totals.footprints))
             for name in dataset.folders_without_parts():
-                verdict.add([Finding.error("empty_dataset", "This DATA holds no Parquet file.", file=name)])
+                verdict.add([Finding.error("empty_dataset", "This DATA holds no data file.", file=name)])
         files = self.totals.files.values()
         counts = [
             (budgets.scopes_of(file.part, dataset, verdict.budget), file.rows, file.bad) for file in files
@@ -165,9 +162,9 @@ class _DatasetRun:
         }
 
 
-def _count_rows(engine: Engine, part: DataFile) -> int:
+def _count_rows(engine: Engine, found: DataFile) -> int:
     try:
-        with open_source(part.location) as source:
-            return ParquetDecoder(source).rows
+        with open_source(found.location) as source, engine.open(found, source) as part:
+            return sum(map(len, part.stream.batches)) if isinstance(part, StreamPart) else part.rows
     except (Unreadable, FileNotFoundError):
         return 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -10,15 +11,15 @@ import pyarrow as pa
 from datacheck.check.scanner import Scanner, Watch
 from datacheck.columns.shape import shapes_of
 from datacheck.inputs.discovery import DataFile
+from datacheck.inputs.opening import FilePart, part_in
 from datacheck.inputs.parquet import ParquetPart
 from datacheck.memory import Memory
-from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.plan.contract import Contract
 from datacheck.plan.plan import make_plan
 from datacheck.rules.backend import Backend, CpuBackend, DeviceChoice, check_device
 from datacheck.screen.base import Screen
 from datacheck.screen.host import host_screen
-from datacheck.storage import Location
+from datacheck.storage import Location, Source
 from datacheck.threads import Threads
 
 _MOST_LAYOUTS = 64
@@ -70,14 +71,17 @@ class Engine:
             return gpu_screen(self.backend)  # type: ignore[arg-type]
         return host_screen()
 
-    def open(self, found: DataFile, file: ParquetDecoder) -> tuple[ParquetPart, Scanner]:
-        """A file as a part, and the scanner for its columns."""
-        job = self.job
+    def open(self, found: DataFile, source: Source) -> AbstractContextManager[FilePart]:
+        return part_in(source, found, self.job.contracts[found.root].declares_text, self.job.memory)
+
+    def scanner_for(self, found: DataFile, part: FilePart) -> Scanner:
+        job, stored = self.job, None
         contract = job.contracts[found.root]
-        part = ParquetPart(found, file, contract.declares_text)
-        part.has_idle_threads = len(file.group_rows) == 1 and self.threads.count >= pa.cpu_count()
+        if isinstance(part, ParquetPart):
+            part.has_idle_threads = len(part.group_rows) == 1 and self.threads.count >= pa.cpu_count()
+            stored = part.file.footer.schema
         # Comparing is far cheaper than hashing a schema, and a data set has few layouts.
-        layout = contract, part.schema, file.footer.schema
+        layout = contract, type(part), part.schema, stored
         with self._lock:
             scanner = next((scanner for known, scanner in self._scanners if known == layout), None)
             if scanner is None:
@@ -92,4 +96,4 @@ class Engine:
                     keeps_rows=job.quarantine is not None,
                 )
                 self._scanners = [(layout, scanner), *self._scanners[:_MOST_LAYOUTS]]
-        return part, scanner
+        return scanner

@@ -8,10 +8,11 @@ from datacheck.check.result import FileResult
 from datacheck.columns.shape import stored_type
 from datacheck.findings import Cause, Finding
 from datacheck.inputs.discovery import DataFile
+from datacheck.inputs.parquet import ParquetPart
 from datacheck.inputs.shadowing import shadowed_columns
 from datacheck.inputs.side_files import Footprint
 from datacheck.output.quarantine import file_name, quarantine_at
-from datacheck.parquet.decoder import ParquetDecoder, Unreadable
+from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.plan import Plan
 from datacheck.run.engine import Engine
 from datacheck.run.resume import State
@@ -49,20 +50,25 @@ def unreadable(error: Exception, file: str | None = None) -> Finding:
 
 
 def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location | None) -> FileResult:
-    file = ParquetDecoder(source, memory=engine.job.memory)
-    scanned = FileResult(footprint=Footprint(tuple(file.group_rows), tuple(file.names)), stamp=source.stamp)
-    if not file.rows:
-        scanned.findings = [Finding.warning("empty_file", "It holds no rows.")]
-        return scanned
-    part, scanner = engine.open(found, file)
-    scanned.findings, scanned.types = scanner.findings, _stored_types(scanner.plan)
-    if any(key in file.names for key, _ in found.partition):
-        read = {*scanner.plan.columns, *(name for rule in scanner.plan.rules for name in rule.reads)}
-        scanned.findings = [*scanned.findings, *shadowed_columns(found, file, read)]
-    with quarantine_at(quarantine, file) as set_aside:
-        scanned.result = scanner.scan(part, engine.threads, set_aside)
-        if stamp_of(found.location) != source.stamp:
-            raise Unreadable(CHANGED)
+    with engine.open(found, source) as part:
+        scanned, file = FileResult(stamp=source.stamp), part.file if isinstance(part, ParquetPart) else None
+        if file:
+            scanned.footprint = Footprint(tuple(file.group_rows), tuple(file.names))
+        if not part.rows:
+            scanned.findings = [Finding.warning("empty_file", "It holds no rows.")]
+            return scanned
+        scanner = engine.scanner_for(found, part)
+        scanned.findings, scanned.types = (
+            scanner.findings,
+            _stored_types(scanner.plan) if file else scanner.plan.types,
+        )
+        if file and any(key in file.names for key, _ in found.partition):
+            read = {*scanner.plan.columns, *(name for rule in scanner.plan.rules for name in rule.reads)}
+            scanned.findings = [*scanned.findings, *shadowed_columns(found, file, read)]
+        with quarantine_at(quarantine, file) as set_aside:
+            scanned.result = scanner.scan(part, engine.threads, set_aside)
+            if stamp_of(found.location) != source.stamp:
+                raise Unreadable(CHANGED)
     return scanned
 
 

@@ -26,6 +26,7 @@ class Options:
     gpu_memory: int | None = None
     memory: Memory = field(default_factory=Memory)
     threads: int | None = None
+    io_threads: int = 32
     profile: bool = False
     screen: bool = True
     executor: Executor | Any = None  # or a Dask client

@@ -21,7 +21,7 @@ from datacheck.report.report import HTML_FILE, JSON_FILE, Report
 from datacheck.run.cleaning import Copy, copy_part, measure_copy
 from datacheck.run.totals import FileCount, Totals
 from datacheck.run.verdict import Verdict
-from datacheck.run.workers import LocalWorkers, RemoteWorkers
+from datacheck.run.workers import Workers
 from datacheck.storage import Location
 from datacheck.threads import Threads
 
@@ -69,37 +69,35 @@ class Outputs:
     def quarantine(self) -> Location:
         return self.out.staging / quarantine.FOLDER
 
-    def stage_clean_copy(
-        self, dataset: Dataset, totals: Totals, verdict: Verdict, workers: LocalWorkers | RemoteWorkers
-    ) -> None:
+    def stage_clean_copy(self, dataset: Dataset, totals: Totals, verdict: Verdict, workers: Workers) -> None:
         """What goes wrong with it is added to the verdict."""
         clean, files = self.clean, [totals.files[name] for name in sorted(totals.files)]
         assert clean is not None
         # With --resume, a copy that was made from the same result and has not been touched since stays.
-        places = {file.part.name: clean.location / file.part.name for file in files}
+        places = {file.copy_name: clean.location / file.copy_name for file in files}
         outdated = [
             file
             for file in files
-            if not file.key or clean.origin_of(file.part.name) != _origin(file, places[file.part.name])
+            if not file.key or clean.origin_of(file.copy_name) != _origin(file, places[file.copy_name])
         ]
-        places |= {file.part.name: clean.staged(file.part.name) for file in outdated}
+        places |= {file.copy_name: clean.staged(file.copy_name) for file in outdated}
         outdated.sort(key=lambda file: not file.is_rewritten)  # the slow ones first
-        copies = (Copy(file, places[file.part.name]) for file in outdated)
+        copies = (Copy(file, places[file.copy_name]) for file in outdated)
         verdict.findings += [finding for _, finding in workers.map(copy_part, copies) if finding]
         if not verdict.ok:
             return
 
         rewritten = [file for file in outdated if file.is_rewritten]
-        self._each(lambda file: _confirm_rows(places[file.part.name], file.rows - file.bad), rewritten)
+        self._each(lambda file: _confirm_rows(places[file.copy_name], file.rows - file.bad), rewritten)
         verdict.add(_gates_of_the_copy(totals, places, workers))
         self._copied = {
-            file.part.name: _origin(file, places[file.part.name]) if file.key else "" for file in files
+            file.copy_name: _origin(file, places[file.copy_name]) if file.key else "" for file in files
         }
         for name, location in side_files.companions(dataset).items():
             if name not in places:
                 location.copy_to(clean.staged(name))
                 self._copied[name] = ""
-        rows, findings = {file.part.name: file.rows - file.bad for file in files}, list[Finding]()
+        rows, findings = {file.copy_name: file.rows - file.bad for file in files}, list[Finding]()
         for name, content in side_files.rewritten(dataset, places, rows, clean.location, findings):
             clean.staged(name).write(content)
             self._copied[name] = ""
@@ -136,10 +134,8 @@ class Outputs:
             pass
 
 
-def _gates_of_the_copy(
-    totals: Totals, places: Mapping[str, Location], workers: LocalWorkers | RemoteWorkers
-) -> Iterator[Finding]:
-    rewritten = [Copy(file, places[name]) for name, file in totals.files.items() if file.is_rewritten]
+def _gates_of_the_copy(totals: Totals, places: Mapping[str, Location], workers: Workers) -> Iterator[Finding]:
+    rewritten = [Copy(file, places[file.copy_name]) for file in totals.files.values() if file.is_rewritten]
     if not rewritten:
         return
     of_copy = Result()

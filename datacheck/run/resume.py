@@ -48,9 +48,8 @@ class State:
     def __init__(self, job: Job, part: DataFile, source: Source) -> None:
         assert job.state is not None
         options = job.profile, job.repair, job.quarantine is not None
-        self._key = _digest(
-            [__version__, job.contracts[part.root].fingerprint, options, part.name, identity(source)]
-        )
+        content = [repr(part.format), part.version, source.stamp] if part.format else identity(source)
+        self._key = _digest([__version__, job.contracts[part.root].fingerprint, options, part.name, content])
         self._file = job.state / f"{_stem(part)}.json"
 
     def restore(self, quarantine: Location | None) -> FileResult | None:

@@ -29,7 +29,12 @@ class FileCount:
 
     @property
     def is_rewritten(self) -> bool:
-        return bool(self.bad or self.repaired)
+        return bool(self.bad or self.repaired or self.part.format)
+
+    @property
+    def copy_name(self) -> str:
+        """A clean copy is always Parquet."""
+        return f"{self.part.name}.parquet" if self.part.format else self.part.name
 
 
 class Totals:
@@ -50,13 +55,12 @@ class Totals:
         """Returns whether the file has a finding that fails the run."""
         result, contract = scanned.result, self.contracts[part.root]
         self.result.add(result)
-        for key, summary in () if result.bad or result.repaired else result.summaries.items():
+        count = FileCount(part, result.rows, result.bad, result.repaired, scanned.stamp, scanned.key)
+        self.files[part.name] = count
+        for key, summary in () if count.is_rewritten else result.summaries.items():
             if isinstance(summary, Average):
                 self.untouched.add_summary(key, summary)
         self.resumed += scanned.resumed
-        self.files[part.name] = FileCount(
-            part, result.rows, result.bad, result.repaired, scanned.stamp, scanned.key
-        )
         for key, tally in result.tallies.items():
             self.rows_by_file[key][part.name] = tally.rows
         if footprint := scanned.footprint:

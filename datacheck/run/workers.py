@@ -147,6 +147,13 @@ class RemoteWorkers:
         self._cluster.tell_workers(tasks.end_job, self._job_id)
 
 
+Workers = LocalWorkers | RemoteWorkers
+
+
+def workers_for(executor: Any, job: Job, threads: Threads, watch: Watch) -> Workers:
+    return LocalWorkers(job, threads, watch) if executor is None else RemoteWorkers(job, threads, executor)
+
+
 def files_fitting(seconds_each: float) -> int:
     """How many a task should get through with time to spare."""
     return int(0.8 * tasks.SECONDS / max(seconds_each, 1e-6))

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from datacheck.report.report import Report
 
 PATHS = "data", "schema", "model", "out", "clean", "state"
-_PASSED_ON = "device", "fail_fast", "threads", "profile", "memory", "gpu_memory", "screen"
+_PASSED_ON = "dtype", "device", "fail_fast", "threads", "profile", "memory", "gpu_memory", "screen"
 ARGUMENTS = *PATHS, *_PASSED_ON, "max_bad", "resume", "scheduler", "filesystem", "conn_id", "report_url"
 
 _SECONDS_BETWEEN_LINES = 30
@@ -62,6 +62,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         data: Any,
         schema: Any = None,
         model: Any = None,
+        dtype: str | None = None,
         out: Any = None,
         clean: Any = None,
         max_bad: int | str | None = None,
@@ -89,7 +90,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         self.max_bad, self.fail_fast, self.profile, self.resume = max_bad, fail_fast, profile, resume
         self.device, self.threads, self.gpu_memory, self.screen = device, threads, gpu_memory, screen
         self.scheduler, self.filesystem, self.conn_id = scheduler, filesystem, conn_id
-        self.memory = memory
+        self.memory, self.dtype = memory, dtype
         self.on_failure, self.report_url = on_failure, report_url
         # A mapped task is built only as it runs, too late for Airflow to learn of an asset.
         if clean is not None and not self.outlets and not getattr(self, "_BaseOperator__from_mapped", False):

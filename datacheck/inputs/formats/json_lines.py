@@ -1,0 +1,126 @@
+"""JSON lines, compressed or not.
+
+Any line may bring a new key or a wider type, and a part has one schema. So the file is parsed twice: once for
+the types, and once for the rows.
+"""
+
+from __future__ import annotations
+
+import codecs
+import re
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck import limits
+from datacheck.columns.column import Indices
+from datacheck.columns.shape import with_leaves
+from datacheck.inputs.formats.base import Format
+from datacheck.inputs.stream import Stream
+from datacheck.memory import Memory
+from datacheck.parquet.decoder import Unreadable, decoding
+from datacheck.storage import Source
+
+CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}  # by suffix
+_DECODED_A_BYTE = 4  # at most, as "0," becomes an int64
+
+
+class _Lines(NamedTuple):
+    """Some whole lines of the file."""
+
+    first: int  # from 1
+    text: bytes
+    ends: Indices
+
+    def head(self, count: int) -> _Lines:
+        return _Lines(self.first, self.text[: self.ends[count - 1]], self.ends[:count])
+
+
+@dataclass(frozen=True)
+class JsonLines(Format):
+    codec: str | None
+
+    def read(self, source: Source, memory: Memory) -> Stream:
+        schema, rows = pa.schema([]), 0
+        for lines in self._pieces(source, memory):
+            try:
+                schema, count = _widened(schema, lines)
+            except pa.ArrowException:
+                raise _first_fault(schema, lines) from None
+            rows += count
+        if rows and not schema:
+            raise Unreadable("its lines have no keys")
+        return Stream(schema, rows, self._batches(source, memory, schema))
+
+    def _batches(self, source: Source, memory: Memory, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        for lines in self._pieces(source, memory):
+            with decoding(source):
+                yield from _parsed(lines, schema).combine_chunks().to_batches()
+
+    def _pieces(self, source: Source, memory: Memory) -> Iterator[_Lines]:
+        first, unfinished = 1, bytearray()
+        try:
+            with decoding(source):
+                stream = source.for_pyarrow().get_stream(0, source.size)
+                stream = pa.CompressedInputStream(stream, self.codec) if self.codec else stream
+                more = stream.read(len(codecs.BOM_UTF8)).removeprefix(codecs.BOM_UTF8)
+                while more := more + stream.read(memory.batch_bytes // _DECODED_A_BYTE):
+                    whole, newline, rest = more.rpartition(b"\n")
+                    if newline:
+                        lines = _lines(first, b"".join([unfinished, whole, newline]))
+                        first, unfinished = first + len(lines.ends), bytearray()
+                        yield from [] if lines.text.isspace() else [lines]
+                    unfinished += rest
+                    more = b""
+                    if len(unfinished) > limits.JSON_LINE_BYTES:
+                        raise ValueError(
+                            f"a line is longer than the limit of {limits.JSON_LINE_BYTES:,} bytes"
+                        )
+        except Unreadable as error:
+            raise Unreadable(f"at or after line {first:,}: {error}") from None
+        if unfinished.strip():
+            yield _lines(first, bytes(unfinished) + b"\n")
+
+
+def _lines(first: int, text: bytes) -> _Lines:
+    return _Lines(first, text, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
+
+
+def _parsed(lines: _Lines, schema: pa.Schema | None = None) -> pa.Table:
+    from pyarrow import json
+
+    longest = int(np.diff(lines.ends, prepend=0).max())
+    blocks = json.ReadOptions(block_size=max(limits.MIB, longest + 1))  # a line must not span three
+    return json.read_json(pa.BufferReader(lines.text), blocks, json.ParseOptions(explicit_schema=schema))
+
+
+def _widened(schema: pa.Schema, lines: _Lines) -> tuple[pa.Schema, int]:
+    """A schema that holds these lines too, and their rows."""
+    table = _parsed(lines)
+    found = pa.schema(field.with_type(with_leaves(field.type, _as_written)) for field in table.schema)
+    return pa.unify_schemas([schema, found], promote_options="permissive"), len(table)
+
+
+def _as_written(type: pa.DataType) -> pa.DataType:
+    """pyarrow takes text that looks like a date for one."""
+    return pa.string() if pa.types.is_timestamp(type) else type
+
+
+def _first_fault(schema: pa.Schema, lines: _Lines) -> Unreadable:
+    """pyarrow counts rows within its own blocks, so the line is found by halving."""
+
+    def fault_within(count: int) -> str:
+        try:
+            _widened(schema, lines.head(count))
+        except pa.ArrowException as error:
+            return re.sub(r"^JSON parse error: |\.? in row \d+$", "", str(error))
+        return ""
+
+    count = bisect_left(range(1, len(lines.ends)), True, key=lambda count: bool(fault_within(count))) + 1
+    return Unreadable(
+        f"line {lines.first + count - 1:,} is not a JSON object like the others: {fault_within(count)}"
+    )

@@ -1,0 +1,77 @@
+"""Rows that can be read only in order, as a part: a file that is not Parquet, or a stream in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import partial
+from typing import NamedTuple
+
+import pyarrow as pa
+
+from datacheck.columns.arrow import columns_of, take_rows
+from datacheck.columns.shape import Shape
+from datacheck.inputs.part import Batch, Part
+from datacheck.memory import Memory
+from datacheck.parquet.decoder import rows_in_a_batch
+
+_SMALL_ROWS, _SMALL_BYTES = 1 << 16, 1 << 20  # batches below both are joined, as each costs time to judge
+
+
+class Stream(NamedTuple):
+    schema: pa.Schema
+    rows: int  # an estimate will do, but it is 0 only if there are none
+    batches: Iterator[pa.RecordBatch]
+
+
+class StreamPart(Part):
+    """Its groups come into being as `filled_groups` is walked, and each can be read once."""
+
+    def __init__(
+        self,
+        stream: Stream,
+        memory: Memory,
+        name: str | None = None,
+        constants: Mapping[str, pa.Scalar] | None = None,
+    ) -> None:
+        """`constants` are the values of its partition."""
+        self.name, self.rows, self.stream, self._memory = name, stream.rows, stream, memory
+        self.constants = dict(constants or {})
+        self.unstored = tuple(self.constants)
+        added = [pa.field(key, value.type) for key, value in self.constants.items()]
+        self.schema = pa.schema([*stream.schema, *added]) if added else stream.schema
+        self.group_rows: list[int] = []
+        self._unread: dict[int, tuple[int, pa.RecordBatch]] = {}  # by group: its first row, and its rows
+
+    @property
+    def filled_groups(self) -> Iterator[int]:  # type: ignore[override]
+        first = 0
+        for piece in joined(self.stream.batches):
+            self._unread[len(self.group_rows)] = first, piece
+            self.group_rows.append(len(piece))
+            first += len(piece)
+            yield len(self.group_rows) - 1
+
+    def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
+        first, piece = self._unread.pop(group)
+        step = rows_in_a_batch(len(piece), piece.get_total_buffer_size(), self._memory)
+        for start in range(0, len(piece), step):
+            rows = piece[start : start + step]
+            if self.constants:
+                added = [pa.repeat(value, len(rows)) for value in self.constants.values()]
+                rows = pa.record_batch([*rows.columns, *added], schema=self.schema)
+            numbers = range(first + start, first + start + len(rows))
+            yield Batch(numbers, columns_of(rows.column, shapes), partial(take_rows, rows))
+
+
+def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The same rows, with no empty batch and few small ones."""
+    held: list[pa.RecordBatch] = []
+    rows = size = 0
+    for batch in filter(len, batches):
+        held.append(batch)
+        rows, size = rows + len(batch), size + batch.get_total_buffer_size()
+        if rows >= _SMALL_ROWS or size >= _SMALL_BYTES:
+            yield pa.concat_batches(held) if len(held) > 1 else batch
+            held, rows, size = [], 0, 0
+    if held:
+        yield pa.concat_batches(held)

@@ -1,0 +1,239 @@
+"""The formats other than Parquet: the same rows get the same verdict, and damage is named by its place."""
+
+import bz2
+import gzip
+import json
+import shutil
+import struct
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import datacheck
+
+SCHEMA = {"columns": {"ids": {"vocabulary": {"size": 100}}}}
+IDS = np.arange(3_000, dtype=np.uint16).reshape(1_000, 3) % 100
+BAD_ROWS = [0, 617, 999]
+IDS[BAD_ROWS, 1] = 100
+TABLE = pa.table({"ids": IDS.tolist()})
+LINES = "".join(json.dumps(row) + "\n" for row in TABLE.to_pylist())
+
+
+@pytest.fixture(autouse=True)
+def _small_batches_in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("datacheck.memory.BATCH_BYTES", 4_000)
+    monkeypatch.setattr("datacheck.inputs.stream._SMALL_ROWS", 100)
+    monkeypatch.setattr("datacheck.inputs.formats.megatron._ENTRIES_AT_ONCE", 300)
+    Path("data").mkdir()
+
+
+def save(name, content):
+    Path("data", name).parent.mkdir(exist_ok=True)
+    Path("data", name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return f"data/{name}"
+
+
+def arrow(name, table=TABLE, writer=pa.ipc.new_stream):
+    sink = pa.BufferOutputStream()
+    with writer(sink, table.schema) as stream:
+        stream.write_table(table, max_chunksize=70)
+    return save(name, sink.getvalue().to_pybytes())
+
+
+def npy(array):
+    np.save("data/x.npy", array)
+    return "data/x.npy"
+
+
+def megatron(**spoiled):
+    arrays = {
+        "lengths": np.full(1_000, 3, "<i4"),
+        "pointers": np.arange(1_000) * 6,
+        "documents": np.r_[0:1_001:10],
+    }
+    for name, (at, value) in spoiled.items():
+        arrays[name][at] = value
+    header = b"MMIDIDX\0\0" + struct.pack("<QBQQ", 1, 8, 1_000, 101)
+    save("x.idx", header + b"".join(array.tobytes() for array in arrays.values()))
+    return save("x.bin", IDS.tobytes())
+
+
+def saved_dataset(folder="", table=TABLE):
+    arrow(f"{folder}data-00000-of-00001.arrow", table)
+    arrow(f"{folder}cache-5f1c.arrow")
+    save(f"{folder}dataset_info.json", "{}")
+    save(f"{folder}state.json", json.dumps({"_data_files": [{"filename": "data-00000-of-00001.arrow"}]}))
+    return "data"
+
+
+def cut(path, count):
+    Path(path).write_bytes(Path(path).read_bytes()[:-count])
+    return path
+
+
+FORMS = {
+    "an Arrow stream": lambda: arrow("x.arrow"),
+    "an Arrow file": lambda: arrow("x.feather", writer=pa.ipc.new_file),
+    "save_to_disk": saved_dataset,
+    "JSON lines": lambda: save("x.jsonl", LINES),
+    "JSON lines from Windows": lambda: save("x.jsonl", "\ufeff" + LINES.replace("\n", "\r\n\r\n").rstrip()),
+    "JSON lines named .json": lambda: save("x.json", LINES),
+    "gzip in two members": lambda: save(
+        "x.jsonl.gz", b"".join(gzip.compress(each.encode()) for each in (LINES[:999], LINES[999:]))
+    ),
+    "bzip2": lambda: save("x.JSONL.bz2", bz2.compress(LINES.encode())),
+    "zstd": lambda: save("x.jsonl.zst", pa.compress(LINES.encode(), "zstd", asbytes=True)),
+    "npy": lambda: npy(IDS),
+    "npy by columns": lambda: npy(np.asfortranarray(IDS)),
+    "big-endian npy": lambda: npy(IDS.astype(">i4")),
+    "Megatron": megatron,
+}
+
+
+@pytest.mark.parametrize("by_folder", [False, True])
+@pytest.mark.parametrize("form", FORMS)
+def test_every_format_is_parted_into_the_same_rows(form, by_folder):
+    path = FORMS[form]()
+    report = datacheck.validate("data" if by_folder else path, SCHEMA, out="out", clean="clean", max_bad=3)
+    assert (report.status, report.findings) == ("tolerated", [])
+    aside = pq.read_table("out/quarantine")
+    assert (aside["_row"].to_pylist(), aside["ids"].to_pylist()) == (BAD_ROWS, IDS[BAD_ROWS].tolist())
+    assert pq.read_table("clean")["ids"].to_pylist() == np.delete(IDS, BAD_ROWS, 0).tolist()
+
+
+def test_a_sound_file_is_converted_for_the_clean_copy_and_resumed():
+    npy(IDS[1:600])
+    for resumed in 0, 1:
+        report = datacheck.validate("data", SCHEMA, out="out", clean="clean", resume=True)
+        assert (report.status, report.to_dict()["run"]["resumed_files"]) == ("passed", resumed)
+        assert pq.read_table("clean/x.npy.parquet")["ids"].to_pylist() == IDS[1:600].tolist()
+
+
+def test_a_saved_result_does_not_outlive_its_index_or_its_dtype():
+    run = lambda **more: datacheck.validate("data", SCHEMA, out="out", resume=True, max_bad=9, **more)  # noqa: E731
+    megatron()
+    assert run().ok
+    version = Path("data/x.bin").stat()
+    cut("data/x.idx", 8)
+    assert Path("data/x.bin").stat() == version
+    assert not run().ok
+    Path("data/x.idx").unlink()
+    assert [run(dtype=dtype).to_dict()["rows"]["total"] for dtype in ("uint16", "uint8")] == [3_000, 6_000]
+
+
+@pytest.mark.parametrize("name", ["data/x", "data/x.idx", "data/*.bin", ["data/x.bin", "data/x.idx"]])
+def test_the_ways_to_name_a_megatron_pair(name):
+    megatron()
+    assert datacheck.validate(name, SCHEMA).to_dict()["rows"] == {"total": 1_000, "bad": 3, "repaired": 0}
+
+
+@pytest.mark.parametrize(
+    ("array", "bad"),
+    [(IDS.ravel(), [1, 1852, 2998]), (np.asfortranarray(IDS.reshape(500, 2, 3)), [0, 308, 499])],
+)
+def test_one_dimension_gives_ids_and_more_give_nested_lists(array, bad):
+    report = datacheck.validate(npy(array), SCHEMA, out="out")
+    assert report.quarantine().collect()["ids"].to_list() == array[bad].tolist()
+
+
+def test_a_raw_file_needs_its_dtype():
+    path = save("train.bin", IDS.tobytes())
+    for data in path, "data":
+        with pytest.raises(datacheck.UsageError, match=r"train\.bin .* --dtype uint16"):
+            datacheck.validate(data, SCHEMA)
+    with pytest.raises(datacheck.UsageError, match="uint16, int16"):
+        datacheck.validate(path, SCHEMA, dtype="u16")
+    assert [each.row for each in datacheck.validate(path, SCHEMA, dtype="uint16").violations[0].examples] == [
+        1,
+        1852,
+        2998,
+    ]
+    assert "cut short or --dtype is wrong" in str(datacheck.validate(cut(path, 1), SCHEMA, dtype="uint16"))
+
+
+def with_line(number, text):
+    lines = LINES.splitlines()
+    lines[number - 1] = text
+    return save("x.jsonl", "\n".join(lines))
+
+
+def with_bad_offsets():
+    offsets = np.int32([0, 3, 6])
+    table = pa.table({"ids": pa.ListArray.from_arrays(offsets, pa.array([1] * 6))})
+    content = Path(arrow("x.arrow", table)).read_bytes()
+    return save("x.arrow", content.replace(offsets.tobytes(), np.int32([0, 9_999, 6]).tobytes()))
+
+
+DAMAGE = {
+    "line 700 is not": lambda: with_line(700, '{"ids": [1, 2'),
+    "line 1 is not": lambda: save("x.json", json.dumps(TABLE.to_pylist(), indent=1)),
+    "line 1,000 is not": lambda: cut(save("x.jsonl", LINES), 4),
+    "line 333 is not": lambda: with_line(333, '{"ids": "1 2 3"}'),
+    "at or after line": lambda: cut(save("x.jsonl.gz", gzip.compress(LINES.encode())), 9),
+    "so it is cut short or of another format": lambda: cut(arrow("x.arrow"), 8),
+    "bytes follow the end": lambda: save("x.arrow", Path(arrow("x.arrow")).read_bytes() * 2),
+    "from row 0 on": with_bad_offsets,
+    "promises 6,000 bytes, and 5,999 follow": lambda: cut(npy(IDS), 1),
+    "something was appended": lambda: save("x.npy", Path(npy(IDS)).read_bytes() * 2),
+    "pickled objects": lambda: npy(np.array([[1], [1, 2]], object)),
+    "NumPy header": lambda: save("x.npy", "1,2,3"),
+    "sequence 401 the negative length -3": lambda: megatron(lengths=(401, -3)),
+    "pointer to byte 7 for sequence 650": lambda: megatron(pointers=(650, 7)),
+    "covers only 5,998": lambda: megatron(lengths=(999, 2)),
+    "sequence 999 end at byte 6,000, past the 5,998": lambda: cut(megatron(), 2),
+    "starts document 50 at sequence 3": lambda: megatron(documents=(50, 3)),
+    "first document at sequence 1": lambda: megatron(documents=(0, 1)),
+    "last document at sequence 999 of 1,000": lambda: megatron(documents=(100, 999)),
+    "take 12,842, so it is cut short": lambda: cut(megatron() and "data/x.idx", 1),
+    "its format is unknown": lambda: save("x.csv", "ids\n1\n"),
+    "it is gone": lambda: (saved_dataset(), Path("data/data-00000-of-00001.arrow").unlink())[0],
+}
+
+
+@pytest.mark.parametrize("words", DAMAGE)
+def test_damage_is_named_with_its_place_and_cause(words):
+    (finding,) = datacheck.validate(DAMAGE[words](), SCHEMA, max_bad="100%", out="out").findings
+    assert (finding.code, words in finding.message) == ("unreadable_file", True), finding.message
+
+
+def test_later_lines_may_bring_keys_and_wider_types():
+    first, last = (
+        {"ids": [], "day": "2026-01-01", "w": 1},
+        {"ids": [1], "day": "soon", "w": 0.5, "new": {"a": 1}},
+    )
+    save("x.jsonl", f"{json.dumps(first)}\n" * 500 + json.dumps(last))
+    assert datacheck.validate("data", SCHEMA, out="out", clean="clean").status == "passed"
+    assert pq.read_table("clean").to_pylist() == [first | {"new": None}] * 500 + [last]
+
+
+def test_each_split_of_a_saved_dict_is_a_data():
+    saved_dataset("train/", TABLE[1:600])
+    saved_dataset("test/", TABLE[:2])
+    save("dataset_dict.json", '{"splits": ["train", "test"]}')
+    report = datacheck.validate("data", SCHEMA, max_bad="1%").to_dict()
+    assert ([scope["scope"] for scope in report["budget"]["exceeded"]], report["findings"]) == (["test"], [])
+    shutil.rmtree("data/test")
+    assert [each.code for each in datacheck.validate("data", SCHEMA).findings] == ["empty_dataset"]
+
+
+def test_a_folder_is_read_in_one_format_and_the_rest_is_reported():
+    megatron()
+    npy(np.arange(1_000))  # as Megatron caches its order of samples
+    save("source.jsonl", '{"text": "a"}\n')
+    report = datacheck.validate("data", SCHEMA)
+    assert [(each.code, each.file) for each in report.findings] == [
+        ("skipped_file", "source.jsonl"),
+        ("skipped_file", "x.npy"),
+    ]
+    assert report.to_dict()["rows"]["total"] == 1_000
+
+
+def test_a_partition_gives_its_column_to_any_format():
+    save("day=7/x.jsonl", '{"ids": [1]}\n')
+    assert [
+        each.column for each in datacheck.validate("data", {"columns": {"day": {"max": 6}}}).violations
+    ] == ["day"]
