@@ -2,6 +2,8 @@
 
 suites:
   scan      criteo, sessions, bags and hashed, beside Polars, dataframely, pandera and DuckDB
+  ordinary  a bad row in every row group, strings, gates, structs, nested lists, DELTA, tokens, small files,
+            beside Polars that only counts the bad rows
   scaling   10,000 small files and a file of 2,000 columns, each beside a tenth of it; start-up
   memory    peak memory on 2 threads as the data grows tenfold
   clean     the clean copy beside Polars filtering and rewriting; a resumed run
@@ -9,7 +11,7 @@ suites:
 
 method:
   Data is seeded. Three distinct files of each kind are copied up to size, and read into the page cache
-  before a case starts. A dirty row group has 35 bad rows, spread over all of the workload's faults.
+  before a case starts. In `scan`, a dirty row group has 35 bad rows or 1%, spread over all kinds of fault.
   Every run must count exactly the planted bad rows, or its case is reported as failed.
 
   Every run is a fresh Python process with the same packages and bytecode caching. It first does the job on
@@ -21,9 +23,9 @@ method:
   datacheck and the peers within 10% of the fastest take turns, and the best of --repeat runs counts.
   The other columns, and the memory suite, are run once.
 
-  On dirty data every contender writes the bad rows to parquet; datacheck also says what is wrong with each,
-  and writes its reports. For the clean copy Polars writes only the good rows, into one file. Polars is not
-  allowed to skip data on the word of footer statistics, which datacheck never trusts either.
+  On dirty data every contender writes the bad rows to parquet, except Polars in `ordinary`. datacheck also
+  says what is wrong with each, and writes its reports. For the clean copy Polars writes only the good rows,
+  into one file. Polars may not skip data on the word of footer statistics, which datacheck never trusts.
 
 Tables go to standard output and single runs to standard error. The exit status is 1 if a case failed to run;
 a missed target is only reported.
@@ -38,10 +40,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import machine, tables
-from benchmarks.suites import Case, clean, memory, profile, scaling, scan
+from benchmarks.suites import Case, clean, memory, ordinary, profile, scaling, scan
 from benchmarks.timing import PEERS, RunFailed, Settings
 
-SUITES = {"scan": scan, "scaling": scaling, "memory": memory, "clean": clean, "profile": profile}
+SUITES = {
+    "scan": scan,
+    "ordinary": ordinary,
+    "scaling": scaling,
+    "memory": memory,
+    "clean": clean,
+    "profile": profile,
+}
 
 
 def make_parser() -> argparse.ArgumentParser:
@@ -51,7 +60,7 @@ def make_parser() -> argparse.ArgumentParser:
     add = parser.add_argument
     add("select", nargs="*", metavar="SUITE[/CASE]", help="such as scan, or 'scan/criteo-*' (default: all)")
     add("--data", type=Path, default=Path("build/bench-data"), help="the folder for generated data")
-    add("--keep", action="store_true", help="keep the data for later runs: 45 GB in all at scale 1")
+    add("--keep", action="store_true", help="keep the data for later runs: about 90 GB in all at scale 1")
     add("--scale", type=float, default=1.0, help="share of the full size; the targets are meant for 1")
     add("--pages", type=int, choices=(1, 2), default=1, help="version of the parquet data pages")
     add("--threads", type=int, default=machine.cores(), help="for every contender (default: all cores)")

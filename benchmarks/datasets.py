@@ -18,14 +18,20 @@ from typing import Literal
 import pyarrow.parquet as pq
 import yaml
 
+from benchmarks.ordinary import ORDINARY
 from benchmarks.workloads import WORKLOADS, Workload, hashed
 
 DISTINCT_FILES = 3
 BAD_ROWS_PER_GROUP = 35
 CODECS = ("uncompressed", "snappy", "zstd")
+KINDS = WORKLOADS | ORDINARY
 
-Dirt = Literal["clean", "one", "some", "all", "rows"]
-"""Bad rows in no row group, in one, in those of every twentieth file, or in all; or nothing but bad rows."""
+Dirt = Literal["clean", "one", "some", "all", "single", "each", "percent", "rows"]
+"""Where the bad rows are.
+
+A few of them in no row group, in one, in those of every twentieth file, or in all. Or a single bad row, one
+in each row group, one row in a hundred, or nothing but bad rows.
+"""
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Dataset:
     @classmethod
     def of(cls, name: str, scale: float = 1.0, **changes: object) -> "Dataset":
         """A smaller scale takes files away; row groups shrink only once two files are left."""
-        workload = hashed(max(100, round(10_000_000 * scale))) if name == "hashed" else WORKLOADS[name]()
+        workload = hashed(max(100, round(10_000_000 * scale))) if name == "hashed" else KINDS[name]()
         rows = workload.full_rows * scale
         files = max(2, round(rows / (2 * workload.group_rows)))
         group_rows = max(100, min(workload.group_rows, round(rows / 4)))
@@ -89,12 +95,13 @@ class Dataset:
     def _bad_rows(self, number: int) -> list[int]:
         """How many bad rows each row group of this file has."""
         few = min(BAD_ROWS_PER_GROUP, self.group_rows)
-        if self.dirty == "rows":
-            return [self.group_rows] * self.groups
+        in_every_group = {"rows": self.group_rows, "percent": self.group_rows // 100, "each": 1}
+        if self.dirty in in_every_group:
+            return [in_every_group[self.dirty]] * self.groups
         if self.dirty == "all" or (self.dirty == "some" and number % 20 == 0):
             return [few] * self.groups
-        if self.dirty == "one" and number == self.files // 2:
-            return [few] + [0] * (self.groups - 1)
+        if self.dirty in ("one", "single") and number == self.files // 2:
+            return [few if self.dirty == "one" else 1] + [0] * (self.groups - 1)
         return [0] * self.groups
 
     def _file(self, pool: Path, number: int) -> Path:
@@ -108,7 +115,11 @@ class Dataset:
             codec = "none" if self.codec == "uncompressed" else self.codec
             version = f"{self.pages}.0"
             with pq.ParquetWriter(
-                path, groups[0].schema, compression=codec, data_page_version=version
+                path,
+                groups[0].schema,
+                compression=codec,
+                data_page_version=version,
+                **self.workload.write_options,
             ) as out:
                 for group in groups:
                     out.write_table(group, row_group_size=self.group_rows)

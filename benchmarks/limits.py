@@ -16,3 +16,16 @@ BAG_IDS = 1_000_000
 PADDING = 0
 
 KEY_COLUMNS = ["user", "item", "shop", "query"]
+
+EIGHT_COLUMNS = [f"f{number}" for number in range(8)]
+IDS = 100_000
+MOST_ZEROS = 0.5  # the share that a gate allows
+NAMES = 5_000
+
+TOKENS = 50_257
+CONTEXT = 2_048
+IGNORED = -100
+
+
+def names() -> list[str]:
+    return [f"category-{number}" for number in range(NAMES)]

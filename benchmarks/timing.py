@@ -12,8 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from benchmarks.contenders import Job, read_bytes
-from benchmarks.datasets import Built, Dataset
-from benchmarks.workloads import WORKLOADS
+from benchmarks.datasets import KINDS, Built, Dataset
 
 CONTENDERS = {
     "datacheck": ("with_datacheck", {}),
@@ -86,10 +85,13 @@ def run_python(*arguments: str, threads: int, stdin: bytes = b"") -> tuple[float
 class Track:
     """A data set in the page cache, and the job that every contender is to do on it."""
 
-    def __init__(self, dataset: Dataset, settings: Settings, *, clean: bool = False) -> None:
+    def __init__(
+        self, dataset: Dataset, settings: Settings, *, clean: bool = False, peers_only_count: bool = False
+    ) -> None:
+        self.peers_only_count = peers_only_count
         self.settings, self.clean, self.quarantine = settings, clean, dataset.dirty != "clean"
         self.data = dataset.build(settings.data)
-        kind = dataset.workload.kind if dataset.workload.kind in WORKLOADS else "criteo"
+        kind = dataset.workload.kind if dataset.workload.kind in KINDS else "criteo"
         tiny = Dataset.of(kind, 0, codec=dataset.codec, dirty=dataset.dirty, pages=dataset.pages)
         self.tiny = tiny.build(settings.data / "rehearsal")
         self.output = settings.data.absolute() / f"output-{os.getpid()}"
@@ -142,6 +144,7 @@ class Track:
 
     def _job(self, name: str, data: Built, purpose: str) -> Job:
         output = self.output / purpose
-        out = output / "out" if self.quarantine or name in ("command", "resume") else None
+        sets_aside = self.quarantine and not (self.peers_only_count and name in PEERS)
+        out = output / "out" if sets_aside or name in ("command", "resume") else None
         clean = output / "clean" if self.clean else None
         return Job(data.kind, data.folder, data.schema, self.settings.threads, out, clean, data.codec)

@@ -18,11 +18,13 @@ class Workload:
     schema: dict
     group_rows: int
     full_rows: int
-    """Rows at scale 1: a billion values, or 250 million for hashed."""
+    """Rows at scale 1."""
     generate: Callable[[np.random.Generator, int, list[Rows]], pa.Table]
     """Makes a row group, with the n-th kind of fault in the n-th set of rows."""
     fault_kinds: int
     vocabulary_files: dict[str, Callable[[], pa.Table]] = field(default_factory=dict)
+    write_options: dict = field(default_factory=dict)
+    """For pyarrow's writer."""
 
     @property
     def kind(self) -> str:
@@ -51,7 +53,7 @@ def _with_nulls(values: np.ndarray, positions: np.ndarray) -> pa.Array:
     return pa.array(values, mask=mask)
 
 
-def _starts(lengths: np.ndarray) -> np.ndarray:
+def starts_of(lengths: np.ndarray) -> np.ndarray:
     return np.concatenate([[0], np.cumsum(lengths)]).astype(np.int32)
 
 
@@ -84,7 +86,7 @@ def _session_rows(rng: np.random.Generator, rows: int, faults: list[Rows]) -> pa
     lengths[empty] = 0
     dwell_lengths = lengths.copy()
     dwell_lengths[uneven] += 1
-    starts, dwell_starts = _starts(lengths), _starts(dwell_lengths)
+    starts, dwell_starts = starts_of(lengths), starts_of(dwell_lengths)
 
     items = skewed_ids(rng, limits.ITEMS, starts[-1])
     categories = skewed_ids(rng, limits.CATEGORIES, starts[-1])
@@ -117,7 +119,7 @@ def _bag_rows(rng: np.random.Generator, rows: int, faults: list[Rows]) -> pa.Tab
     real = _lengths(rng, rows)
     real[misplaced] = np.maximum(real[misplaced], 2)
     lengths = -(-real // 8) * 8
-    starts = _starts(lengths)
+    starts = starts_of(lengths)
     ids = skewed_ids(rng, limits.BAG_IDS - 1, starts[-1]) + 1
     ids[np.arange(starts[-1]) >= np.repeat(starts[:-1] + real, lengths)] = limits.PADDING
     cuts = np.sort(rng.integers(1, lengths[:, None], (rows, 3)), axis=1)
@@ -132,7 +134,7 @@ def _bag_rows(rng: np.random.Generator, rows: int, faults: list[Rows]) -> pa.Tab
     return pa.table(
         {
             "ids": pa.ListArray.from_arrays(starts, _with_nulls(ids, starts[null])),
-            "offsets": pa.ListArray.from_arrays(_starts(np.full(rows, 5)), offsets.ravel()),
+            "offsets": pa.ListArray.from_arrays(starts_of(np.full(rows, 5)), offsets.ravel()),
             "length": lengths,
         }
     )

@@ -23,3 +23,6 @@ def merge_counts(
     /,
 ) -> int:
     """Fills the last two arrays, and returns how far."""
+
+def sum_floats(values: NDArray[Any], /) -> tuple[int, list[tuple[int, int, int]]]:
+    """The number of finite values, and their exact sum as `columns.counting.sum_of_terms` takes it."""

@@ -1,9 +1,18 @@
 """The host build of the page screen, from native/host/. Absent where there was no compiler."""
 
 from collections.abc import Callable, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+# A local file's descriptor or else -1, `Bytes.read_into`, and a function that expands a page with a codec.
+# The views that these two are given last only for the call.
+File: TypeAlias = tuple[
+    int, Callable[[int, memoryview], int], Callable[[int, memoryview, int], memoryview | None]
+]
+# As `StringSet.arrays`.
+_TextSet: TypeAlias = tuple[NDArray[np.uint64], int, NDArray[np.int64], NDArray[np.int64], NDArray[np.uint8]]
 
 instructions: str
 """The best instruction set that this processor has: "avx2" or "portable"."""
@@ -17,37 +26,67 @@ class Column:
     def __init__(
         self,
         *,
-        leaf: int,
+        leaf: tuple[int, int, int, Sequence[int], int],  # the fields of `Leaf` in native/host/plan.h
+        meaning: int,
         kind: int,
-        nesting: tuple[bool, bool, bool],  # a list, optional rows, optional elements
-        accepts_nulls: tuple[bool, bool],  # rows, elements
-        lengths: tuple[int, int],
-        bounds: tuple[int, int],
+        refused_levels: int,  # a bit for each definition level
+        lengths: Sequence[tuple[int, int]],
+        links: Sequence[tuple[int, int, bool, bool]],  # other leaf, kind, include last, allow empty
+        fork: tuple[int, int] | None,
+        most_dictionary_entries: int | None,
+    ) -> None: ...
+    def test_numbers(
+        self,
+        low: int,
+        high: int,
         whole: bool,
         accepts_nan: bool,
         allow: Sequence[int],  # distinct
         members: tuple[NDArray[np.uint64], int] | None,  # slots, shift
-        padding: tuple[int, int, int] | None,  # value, side, least ids
-        links: Sequence[tuple[int, int, bool, bool]],  # other leaf, kind, include last, allow empty
     ) -> None: ...
+    def test_texts(self, members: _TextSet, allow: Sequence[bytes]) -> None: ...
+    def test_padding(self, number: int, text: bytes, side: int, least_ids: int) -> None: ...
+    def count(self, numbers: Sequence[int], texts: Sequence[bytes], is_summed: bool) -> None:
+        """Count the values that equal one of these distinct numbers or texts, and perhaps sum them all."""
+
+class Screened:
+    """What became of one chunk, and where its rows lie. Unless the verdict is 0, the rest means nothing."""
+
+    verdict: int
+    items: int
+    candidates: bytes  # ascending rows, as uint32
+    # The values, the matches, the finite values, and the terms of their sum.
+    counts: tuple[int, int, int, list[tuple[int, int, int]]]
 
 def screen_group(
     columns: Sequence[Column],
     chunks: Sequence[tuple[int, int, int, int, int]],
-    read_into: Callable[[int, memoryview], int],
-    expand_zstd: Callable[[memoryview, int], memoryview | None],
+    file: File,
     buffers: Buffers,
     read_size: int,
     waiting_rows: int,
+    most_candidates: int,
+    kept_bytes: int,
     portable: bool,
-) -> list[int]:
-    """For each chunk, its number of values if it is clear, or else minus its verdict.
+) -> list[Screened]: ...
+def cut(
+    chunks: Sequence[Screened],
+    rows: NDArray[np.uint32],
+    outline: tuple[bytes, bytes, int],  # the footer's schema and key-value metadata, and its number of leaves
+    file: File,
+    buffers: Buffers,
+    most_bytes: int,
+    portable: bool,
+) -> bytes | None:
+    """A Parquet file with these rows of the chunks. None if they are too large, or the file has changed."""
 
-    The views given to the callbacks last only for the call.
-    """
+def walk_footer(footer: bytearray, leaves: int) -> tuple[list[int], bytes, bytes] | None:
+    """The fields of a `WalkedFooter`. None for a malformed one."""
 
-def shortest_bounds(footer: bytearray, leaves: int) -> list[int] | None:
-    """For each leaf, the bytes in its shortest minimum or maximum, up to 8. None for a malformed footer."""
+def find_texts(
+    members: _TextSet, offsets: NDArray[Any], content: NDArray[np.uint8], found: NDArray[np.bool_]
+) -> None:
+    """Fill `found` for the strings that the offsets, of 32 or 64 bits, split the content into."""
 
 def fill_members(keys: NDArray[np.uint64], shift: int, slots: NDArray[np.uint64]) -> int:
     """Lay out `OrderedHashes`. Returns the slots used, or 0 if the keys repeat or crowd together."""

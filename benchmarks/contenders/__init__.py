@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 class Job(NamedTuple):
     kind: str
-    """Which workload: criteo, sessions, bags or hashed."""
+    """Which workload, such as criteo."""
     folder: Path
     schema: Path
     threads: int = 2

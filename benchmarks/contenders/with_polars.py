@@ -65,9 +65,61 @@ def bag_rules() -> list[pl.Expr]:
     ]
 
 
+def id_rules() -> list[pl.Expr]:
+    return [pl.col(limits.EIGHT_COLUMNS).is_between(0, limits.IDS - 1)]
+
+
+def struct_rules() -> list[pl.Expr]:
+    fields = pl.col("features").struct
+    return [fields.field(name).is_between(0, limits.IDS - 1) for name in limits.EIGHT_COLUMNS]
+
+
+def string_rules() -> list[pl.Expr]:
+    return [pl.col(limits.EIGHT_COLUMNS).is_in(pl.Series(limits.names()).implode())]
+
+
+def nested_rules() -> list[pl.Expr]:
+    ids_fit = element.list.agg(element.is_between(0, limits.IDS - 1).all(ignore_nulls=False))
+    return [every("visits", ids_fit)]
+
+
+def token_rules() -> list[pl.Expr]:
+    is_token = element.is_between(0, limits.TOKENS - 1)
+    return [
+        every("input_ids", is_token),
+        every("labels", is_token | (element == limits.IGNORED)),
+        every("attention_mask", element.is_between(0, 1)),
+        length("input_ids").is_between(1, limits.CONTEXT),
+        length("labels") == length("input_ids"),
+        length("attention_mask") == length("input_ids"),
+    ]
+
+
+RULES = {
+    "criteo": criteo_rules,
+    "sessions": session_rules,
+    "bags": bag_rules,
+    **dict.fromkeys(("ids", "gated", "delta"), id_rules),
+    "struct": struct_rules,
+    "strings": string_rules,
+    "nested": nested_rules,
+    "tokens": token_rules,
+}
+
+
 def is_good(kind: str) -> pl.Expr:
-    rules = {"criteo": criteo_rules, "sessions": session_rules, "bags": bag_rules}[kind]()
-    return pl.all_horizontal(rules).fill_null(False)
+    return pl.all_horizontal(RULES[kind]()).fill_null(False)
+
+
+def count_with_gates(job: Job) -> int:
+    """In one pass over the data."""
+    shares = (pl.col(limits.EIGHT_COLUMNS) == 0).mean()
+    bad, *zeros = (
+        scan(job).select((~is_good(job.kind)).sum().alias("bad"), shares).collect(engine="streaming").row(0)
+    )
+    if max(zeros) > limits.MOST_ZEROS:
+        raise RuntimeError("a gate failed")
+    return bad
 
 
 def rows_with_unknown_keys(job: Job) -> pl.LazyFrame:
@@ -89,6 +141,8 @@ def run(job: Job) -> int:
         good.sink_parquet(copy, compression=job.codec, row_group_size=500_000, mkdir=True)
         return count_rows(scan(job)) - count_rows(pl.scan_parquet(copy))
 
+    if job.kind == "gated" and not job.out:
+        return count_with_gates(job)
     bad = rows_with_unknown_keys(job) if job.kind == "hashed" else scan(job).filter(~is_good(job.kind))
     if not job.out:
         return count_rows(bad)

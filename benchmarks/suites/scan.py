@@ -12,7 +12,8 @@ from benchmarks.timing import FLOORS, Settings, Track
 
 # Ratios to the fastest peer: whole process, in process.
 CLEAN_TARGETS = {"uncompressed": (2.5, 4), "snappy": (1.8, 2), "zstd": (1.2, 1.5)}
-DIRTY_TARGETS = {"one": (2, 3), "all": (0.7, 0.7)}
+ALL_DIRTY_TARGETS = {"uncompressed": (1, 3), "snappy": (1, 2), "zstd": (1, 1.2)}
+DIRTY_TARGETS = {"one": (2, 3), "percent": (1, 1)}
 OTHER_TARGETS = {"bags": (1.5, 1.5), "hashed": (2, 2)}
 
 
@@ -22,10 +23,13 @@ def cases(settings: Settings) -> Iterator[Case]:
         return Case(name, [dataset], partial(measure, targets))
 
     for workload in ("criteo", "sessions"):
-        # These come first as they share their files with the uncompressed clean case.
-        for dirty in ("all", "one"):
-            yield case(f"{workload}-{dirty}-dirty", workload, DIRTY_TARGETS[dirty], dirty=dirty)
+        for dirty, targets in DIRTY_TARGETS.items():
+            yield case(f"{workload}-{dirty}-dirty", workload, targets, dirty=dirty)
         for codec in CODECS:
+            suffix = "" if codec == "uncompressed" else f"-{codec}"
+            yield case(
+                f"{workload}-all-dirty{suffix}", workload, ALL_DIRTY_TARGETS[codec], codec=codec, dirty="all"
+            )
             yield case(f"{workload}-{codec}", workload, CLEAN_TARGETS[codec], codec=codec)
     for workload, targets in OTHER_TARGETS.items():
         yield case(workload, workload, targets)

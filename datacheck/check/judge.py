@@ -48,11 +48,11 @@ class Judge:
         found = self.backend.locate(rules, columns)
         bad, broken = _condemned(found, batch.faults), _breaches(found, columns)
 
-        result = Result(rows=len(batch.rows), bad=len(bad))
+        result = Result(rows=batch.size, bad=len(bad))
         result.values.update({name: len(columns[name].values) for name in self.counted if name in columns})
         for measure in self.measures:
             result.add_summary(measure.key, measure.take(columns[measure.column], self.backend))
-        tallies = [breach.tally(self.plan, self.file, batch.rows.start) for breach in broken]
+        tallies = [breach.tally(self.plan, self.file, batch) for breach in broken]
 
         rejected = None
         if len(bad) and self.keeps_rows:
@@ -66,8 +66,8 @@ class Judge:
                     if tally.severity == "error":
                         tally.repaired = int(np.isin(breach.rows, bad[repaired]).sum())
             violations = _violation_lists(broken, bad)
-            rejected = annotate(originals, self.file, bad + batch.rows.start, violations, repaired)
-        for tally in (*tallies, *(_tally_of(fault, self.file, batch.rows.start) for fault in batch.faults)):
+            rejected = annotate(originals, self.file, batch.numbers(bad), violations, repaired)
+        for tally in (*tallies, *(_tally_of(fault, self.file, batch) for fault in batch.faults)):
             result.add_tally(tally)
         return result, rejected
 
@@ -78,11 +78,11 @@ def _can_run(rule: Rule, columns: Columns) -> bool:
     )
 
 
-def _tally_of(fault: Fault, file: str | None, first_row: int) -> Tally:
+def _tally_of(fault: Fault, file: str | None, batch: Batch) -> Tally:
     count = len(fault.rows)
     tally = Tally(fault.column, fault.reason, fault.severity, fault.declared, count, count, hint=fault.hint)
-    for row, value in zip(fault.rows[:EXAMPLES].tolist(), fault.values, strict=False):
-        tally.examples.append(Offender(file, first_row + row, None, None if value is None else str(value)))
+    for row, value in zip(batch.numbers(fault.rows[:EXAMPLES]).tolist(), fault.values, strict=False):
+        tally.examples.append(Offender(file, row, None, None if value is None else str(value)))
     return tally
 
 
@@ -141,7 +141,7 @@ class Breach:
         fields = [*names, from_numpy(positions, positions == NO_POSITION), texts]
         return pa.StructArray.from_arrays(fields, fields=list(VIOLATION))
 
-    def tally(self, plan: Plan, file: str | None, first_row: int) -> Tally:
+    def tally(self, plan: Plan, file: str | None, batch: Batch) -> Tally:
         rule = self.rule
         of_rows = all(marks.rule.depth == 0 for marks in self.marks)
         values = len(self.rows) if of_rows else sum(marks.count for marks in self.marks)
@@ -151,10 +151,13 @@ class Breach:
         )
         tally = Tally(rule.column, rule.reason, rule.severity, declared, len(self.rows), values)
         entries = self.entries if len(self.rows) <= EXAMPLES else self._first_entries(EXAMPLES)
-        for row, entry in zip(self.rows[:EXAMPLES].tolist(), entries.to_pylist(), strict=True):
+        rows = self.rows[:EXAMPLES]
+        for row, number, entry in zip(
+            rows.tolist(), batch.numbers(rows).tolist(), entries.to_pylist(), strict=True
+        ):
             column = None if rule.reason == "check" else self.columns[rule.column]
             nearby = elements_around(column, row, entry["position"] or 0) if column else ((), 0)
-            tally.examples.append(Offender(file, first_row + row, entry["position"], entry["value"], *nearby))
+            tally.examples.append(Offender(file, number, entry["position"], entry["value"], *nearby))
         for marks in self.marks:
             tally.evidence.add(marks.rule.evidence(marks, self.columns))
         return tally

@@ -1,9 +1,9 @@
-"""The one path through a part: screen each group of rows, judge what is left, and merge the results."""
+"""The one path through a part: screen each group of rows, judge what is not cleared, and merge."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -13,9 +13,10 @@ from datacheck.check.judge import Judge
 from datacheck.check.repair import Repairer
 from datacheck.check.result import Result
 from datacheck.check.spool import Spool
-from datacheck.inputs.part import Part
+from datacheck.inputs.part import Batch, Part
 from datacheck.measures import measures_for
 from datacheck.measures.base import Measure
+from datacheck.measures.gates import Gate, questions_of
 from datacheck.plan.plan import Plan
 from datacheck.rules.backend import Backend
 from datacheck.rules.conditions import Condition
@@ -61,7 +62,7 @@ class Scanner:
             if measure
             else []
         )
-        self._screen = like.screen_for(plan, pages)
+        self._screen = like.screen_for(plan, pages, questions_of(self.measures))
         self._stored = plan.stored_for(plan.columns)
         self._rules_of = plan.rules_by_column()
         self._conditions = [rule for rule in plan.rules if isinstance(rule, Condition)]
@@ -92,13 +93,15 @@ class Scanner:
             return result
         measures = [measure for measure in self.measures if measure.key not in watch.settled]
         with part.fetching(group, self._stored) as part:
-            skip = self._needed | {measure.column: Left.MEASURED for measure in measures}
+            skip = self._needed | {
+                each.column: Left.MEASURED for each in measures if not isinstance(each, Gate)
+            }
             outcome = self._screen.screen(part, group, skip) if self._screen else Outcome()
-            if self._conditions or not self._judged <= outcome.cleared.keys():
+            measures = _not_answered(measures, outcome, result)
+            if self._conditions or measures or outcome.narrowed or not self._judged <= outcome.cleared.keys():
                 self._judge(part, group, outcome, measures, result, set_aside)
             else:
-                result.rows = part.group_rows[group]
-                watch.on_rows(part.name, result.rows, 0, result.rows / (part.rows or 1))
+                self._pass_the_rest(part, group, result)
         result.values.update(outcome.cleared)
         return result
 
@@ -111,7 +114,7 @@ class Scanner:
         result: Result,
         set_aside: Callable[[pa.RecordBatch], None] | None,
     ) -> None:
-        """Add to `result` what the judge finds in the columns that the screen did not clear."""
+        """Add to `result` what the judge finds in the columns and rows that the screen did not clear."""
         plan, watch, cleared = self.plan, self._watch, outcome.cleared
         suspects = [name for name in plan.columns if name not in cleared]
         rules = [rule for name, own in self._rules_of.items() if name not in cleared for rule in own]
@@ -119,7 +122,7 @@ class Scanner:
         judge = Judge(
             plan, rules, suspects, measures, self.backend, self.repairer, self._keeps_rows, part.name
         )
-        for batch in part.batches(group, plan.stored_for(judge.reads)):
+        for batch in self._batches(part, group, judge, outcome):
             judged, rejected = judge.judge(batch)
             result.add(judged)
             if set_aside and rejected is not None:
@@ -128,8 +131,39 @@ class Scanner:
             watch.check()
             if watch.halt.is_set():
                 break
+        else:
+            self._pass_the_rest(part, group, result)
         for name in suspects:
-            result.left[str(outcome.left.get(name, Left.NO_SCREEN))] += result.values[name]
-        if self._screen:
-            for name in {tally.column for tally in result.tallies.values()}:
-                self._screen.found_dirty(name)
+            narrowed = outcome.narrowed.get(name)
+            why = Left.CANDIDATES if narrowed else outcome.left.get(name, Left.NO_SCREEN)
+            result.left[str(why)] += result.values[name]
+            if narrowed:
+                result.values[name] = narrowed.values
+
+    def _pass_the_rest(self, part: Part, group: int, result: Result) -> None:
+        """Count the rows that the screen cleared, which the judge never saw."""
+        if rows := part.group_rows[group] - result.rows:
+            result.rows += rows
+            self._watch.on_rows(part.name, rows, 0, rows / (part.rows or 1))
+
+    def _batches(self, part: Part, group: int, judge: Judge, outcome: Outcome) -> Iterator[Batch]:
+        """The candidates alone, if nothing else has to be judged or measured."""
+        shapes = self.plan.stored_for(judge.reads)
+        if self._screen is None:
+            return part.batches(group, shapes)
+        all_screened = self._judged <= outcome.cleared.keys() | outcome.narrowed.keys()
+        every_row = bool(self._conditions or judge.measures or not all_screened)
+        return self._screen.batches(
+            part, group, shapes, outcome, every_row=every_row, keeps_rows=self._keeps_rows
+        )
+
+
+def _not_answered(measures: list[Measure], outcome: Outcome, result: Result) -> list[Measure]:
+    """Adds what the screen has counted to `result`, and returns the measures that still need the values."""
+    remaining = []
+    for measure in measures:
+        if isinstance(measure, Gate) and (counts := outcome.counts.get(measure.column)):
+            result.add_summary(measure.key, measure.of_counts(counts))
+        else:
+            remaining.append(measure)
+    return remaining

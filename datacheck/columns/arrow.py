@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck.columns import compute as pc
-from datacheck.columns.arrays import from_numpy, to_numpy
+from datacheck.columns.arrays import from_numpy, text_scalar, to_numpy
 from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.shape import Shape, is_list, number_type
 
@@ -70,6 +70,14 @@ def split_lists(lists: pa.Array) -> tuple[Array, pa.Array]:
 def _values(array: pa.Array) -> Array:
     dtype = number_type(array.type)
     return array if dtype is None else to_numpy(array).view(dtype)
+
+
+def is_among(strings: pa.Array, texts: Sequence[str]) -> Array:
+    """A bool for each string. A null is none of the texts."""
+    if not texts:
+        return np.zeros(len(strings), bool)
+    wanted = pa.concat_arrays([pa.repeat(text_scalar(text), 1) for text in texts]).cast(strings.type)
+    return to_numpy(pc.is_in(strings, wanted))
 
 
 def take_rows(batch: pa.RecordBatch, rows: Indices) -> pa.RecordBatch:

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
@@ -73,6 +75,29 @@ def merge_counts(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tupl
     keys, counts = (np.empty(len(ours[0]) + len(theirs[0]), array.dtype) for array in ours)
     size = native.merge_counts(*ours, *theirs, keys, counts)
     return _cut(keys, size), _cut(counts, size)
+
+
+def sum_floats(values: Array) -> tuple[Fraction, int]:
+    """The exact sum of the finite values, and their number. So it does not depend on how they are batched."""
+    values = countable(values)
+    if native is not None:
+        finite, terms = native.sum_floats(values)
+        return sum_of_terms(terms), finite
+    fractions, exponents = np.frexp(values[np.isfinite(values)].astype(np.float64))
+    mantissas = np.ldexp(fractions, 53).astype(np.int64)
+    total = Fraction(0)
+    for exponent in np.unique(exponents).tolist():
+        own = mantissas[exponents == exponent]
+        whole = (int((own >> 32).sum()) << 32) + int((own & 0xFFFFFFFF).sum())
+        total += whole * Fraction(2) ** (exponent - 53)
+    return total, len(mantissas)
+
+
+def sum_of_terms(terms: Iterable[tuple[int, int, int]]) -> Fraction:
+    """Of the numbers (high * 2**64 + low) * 2**exponent, as native/host/totals.h gives them."""
+    least_exponent = -1074
+    scaled = sum((high << 64) + low << exponent - least_exponent for high, low, exponent in terms)
+    return Fraction(scaled, 1 << -least_exponent)
 
 
 def _cut(array: Array, size: int) -> Array:

@@ -15,7 +15,7 @@ from datacheck.columns.column import Columns, Indices
 from datacheck.columns.shape import Shape
 from datacheck.findings import Reason, Severity
 from datacheck.plan.plan import Plan
-from datacheck.screen.base import Outcome, Screen
+from datacheck.screen.base import GateQuestion, Outcome, Screen
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,22 @@ class Fault:
 
 @dataclass(frozen=True)
 class Batch:
-    """Some consecutive rows of a part."""
+    """Some consecutive rows of a part, or the screen's candidates among them."""
 
     rows: range  # their numbers in the part
     columns: Columns  # those that were asked for
     whole_rows: Callable[[Indices], pa.RecordBatch] | None = None  # some of the rows with all their columns
     faults: Sequence[Fault] = ()
     is_intact: bool = True  # if not, a column may be missing or have another number of rows
+    picked: Indices | None = None  # the numbers of the candidates, if it holds only those
+
+    @property
+    def size(self) -> int:
+        return len(self.rows if self.picked is None else self.picked)
+
+    def numbers(self, places: Indices) -> Indices:
+        """In the part, of the rows at these places in the batch."""
+        return places + self.rows.start if self.picked is None else self.picked[places]
 
 
 class PartScreen(Protocol):
@@ -53,8 +62,21 @@ class PartScreen(Protocol):
         """`skip` has the columns that the judge needs in any case, and why."""
         ...
 
-    def found_dirty(self, name: str) -> None:
-        """The judge found a violation in this column."""
+    def batches(
+        self,
+        part: Any,
+        group: int,
+        shapes: Collection[Shape],
+        outcome: Outcome,
+        *,
+        every_row: bool,
+        keeps_rows: bool,
+    ) -> Iterator[Batch]:
+        """As `Part.batches`. Without `every_row`, it may leave out the rows that are not candidates.
+
+        `keeps_rows` says that whole rows are likely to be asked for.
+        """
+        ...
 
 
 class Part(ABC):
@@ -70,7 +92,9 @@ class Part(ABC):
     def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
         """These columns of one group, in batches that fit in memory."""
 
-    def screen_for(self, plan: Plan, pages: Screen | None) -> PartScreen | None:
+    def screen_for(
+        self, plan: Plan, pages: Screen | None, questions: Mapping[str, GateQuestion]
+    ) -> PartScreen | None:
         """For this part and all others with the same columns. `pages` is the run's page screen."""
         return None
 

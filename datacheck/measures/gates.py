@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, Literal
 
 import numpy as np
 import pyarrow as pa
 
-from datacheck.columns import compute as pc
+from datacheck.columns.arrow import is_among
 from datacheck.columns.column import Column
+from datacheck.columns.counting import sum_floats
 from datacheck.columns.numbers import values_in
 from datacheck.columns.shape import Shape, is_text, number_type
 from datacheck.findings import Finding
@@ -22,6 +23,7 @@ from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import counted_values
 from datacheck.schema.spec import NumberRange, ShareSpec
+from datacheck.screen.base import GateCounts, GateQuestion
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,11 @@ class ShareOf:
         if isinstance(values, np.ndarray):
             counted = np.isin(values, np.array(self.values, values.dtype))
         else:
-            counted = np.asarray(pc.is_in(values, pa.array(self.values, values.type)))
+            counted = is_among(values, self.values)
         return Average(Fraction(int(np.count_nonzero(counted))), len(values))
+
+    def of_counts(self, counts: GateCounts) -> Average:
+        return Average(Fraction(counts.matches), counts.values)
 
 
 @dataclass(frozen=True)
@@ -65,8 +70,26 @@ class Mean:
     def take(self, column: Column, backend: Backend) -> Average:
         values = present_values(column)
         if values.dtype.kind == "f":
-            values = values[np.isfinite(values)]
+            return Average(*sum_floats(values))
         return Average(total_of(values), len(values))
+
+    def of_counts(self, counts: GateCounts) -> Average:
+        return Average(counts.total, counts.finite)
+
+
+Gate = ShareOf | Mean  # the measures that a screen can take from the pages
+
+
+def questions_of(measures: Iterable[Measure]) -> dict[str, GateQuestion]:
+    """For each column with a gate."""
+    questions: dict[str, GateQuestion] = {}
+    for measure in measures:
+        asked = questions.get(measure.column, GateQuestion())
+        if isinstance(measure, ShareOf):
+            questions[measure.column] = replace(asked, matching=measure.values)
+        elif isinstance(measure, Mean):
+            questions[measure.column] = replace(asked, total=True)
+    return questions
 
 
 def gate_measures(
@@ -138,7 +161,7 @@ def _is_same(mean: Fraction, bound: float, stored: str) -> bool:
                 rounded = np.array([float(mean), float(bound)]).astype(narrow)
             return bool(rounded[0] == rounded[1])
     if "float64" in stored:
-        return math.isclose(mean, bound, rel_tol=1e-14)  # the rounding of its sum
+        return math.isclose(mean, bound, rel_tol=1e-14)  # the rounding of its values
     return isinstance(bound, float) and float(mean) == bound
 
 

@@ -1,4 +1,4 @@
-// The `Bins` of backends/counting.py.
+// The `Bins` of columns/counting.py.
 #pragma once
 
 #include "portable.h"

@@ -15,6 +15,7 @@ struct Nesting {
 
   DC_FN u32 element_level() const { return is_list ? optional_rows + 1 : 0; }  // the least that is an item
   DC_FN u32 value_level() const { return optional_rows + is_list + optional_elements; }
+  DC_FN u32 repetition_width() const { return is_list; }
   DC_FN u32 definition_width() const { return lesser(value_level(), 2u); }
 };
 
@@ -33,20 +34,22 @@ DC_FN bool take_prefixed(Span& body, Span& stream) {
 }
 
 // `raw` holds the first `page.raw_bytes()` of a data page's body, and `rest` what follows them, expanded.
-DC_FN Verdict split_page(const PageHeader& page, Nesting nesting, const u8* raw, Span rest,
+template <class Levels>
+DC_FN Verdict split_page(const PageHeader& page, const Levels& levels, const u8* raw, Span rest,
                          Sections& sections) {
+  const u32 repetition_width = levels.repetition_width(), definition_width = levels.definition_width();
   Span repetitions{raw, raw + page.repetition_bytes}, definitions{repetitions.end, raw + page.raw_bytes()};
-  if (page.type == PageType::data_v1 && nesting.is_list) {
+  if (page.type == PageType::data_v1 && repetition_width) {
     if (page.repetition_encoding != Encoding::rle) return Verdict::encoding;
     if (!take_prefixed(rest, repetitions)) return Verdict::malformed;
   }
-  if (page.type == PageType::data_v1 && nesting.value_level()) {
+  if (page.type == PageType::data_v1 && definition_width) {
     if (page.definition_encoding != Encoding::rle) return Verdict::encoding;
     if (!take_prefixed(rest, definitions)) return Verdict::malformed;
   }
-  sections.repetitions = Runs{repetitions, 1, nesting.is_list ? page.entries : 0};
-  sections.definitions =
-      Runs{definitions, nesting.definition_width(), nesting.value_level() ? page.entries : 0};
+  sections.repetitions =
+      Runs{repetitions, greater(repetition_width, 1u), repetition_width ? page.entries : 0};
+  sections.definitions = Runs{definitions, definition_width, definition_width ? page.entries : 0};
   sections.values = rest;
   return Verdict::clear;
 }

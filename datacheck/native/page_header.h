@@ -13,7 +13,16 @@ constexpr u32 max_page_bytes = 1 << 28;
 constexpr u32 max_page_entries = 1 << 26;
 
 enum class PageType : u32 { data_v1 = 0, dictionary = 2, data_v2 = 3 };
-enum class Encoding : u32 { plain = 0, plain_dictionary = 2, rle = 3, rle_dictionary = 8 };
+enum class Encoding : u32 {
+  plain = 0,
+  plain_dictionary = 2,
+  rle = 3,
+  delta_binary_packed = 5,
+  delta_length_byte_array = 6,
+  delta_byte_array = 7,
+  rle_dictionary = 8,
+  byte_stream_split = 9,
+};
 
 struct PageHeader {
   PageType type;
@@ -32,7 +41,10 @@ struct PageHeader {
   u32 repetition_bytes;          // v2
   u32 is_compressed;
 
-  DC_FN bool has_indices() const { return type != PageType::dictionary && encoding != Encoding::plain; }
+  DC_FN bool has_indices() const {
+    return type != PageType::dictionary &&
+           (encoding == Encoding::plain_dictionary || encoding == Encoding::rle_dictionary);
+  }
 
   // The start of the body that is never compressed.
   DC_FN u32 raw_bytes() const { return definition_bytes + repetition_bytes; }
@@ -85,9 +97,8 @@ DC_FN Verdict parse_page_header(Span bytes, PageHeader& page) {
   if (page.type != PageType::dictionary && !page.entries) return Verdict::malformed;
   if (greater(page.stored_bytes, page.expanded_bytes) > max_page_bytes || page.entries > max_page_entries)
     return Verdict::too_large;
-  const bool known = page.encoding == Encoding::plain || page.encoding == Encoding::plain_dictionary ||
-                     (page.encoding == Encoding::rle_dictionary && page.type != PageType::dictionary);
-  return known ? Verdict::clear : Verdict::encoding;
+  const bool is_plain = page.encoding == Encoding::plain || page.encoding == Encoding::plain_dictionary;
+  return is_plain || page.type != PageType::dictionary ? Verdict::clear : Verdict::encoding;
 }
 
 }  // namespace datacheck

@@ -8,7 +8,7 @@
 namespace datacheck {
 
 struct Page {
-  // The host reads these four to expand zstd, so screen/gpu/load.py has them too.
+  // The host reads these four to expand zstd, so gpu/screen/load.py has them too.
   u64 packed_at, packed_bytes;  // the compressed part of the body, which is empty if there is none
   u64 rest_at, rest_bytes;      // what follows the v2 levels, once expanded
 
@@ -21,9 +21,9 @@ struct Page {
 };
 
 constexpr u64 page_stride = 160;
-static_assert(sizeof(Page) <= page_stride, "screen/gpu/load.py reserves this much for a page");
+static_assert(sizeof(Page) <= page_stride, "gpu/screen/load.py reserves this much for a page");
 
-// screen/gpu/load.py packs this, in words of 8 bytes.
+// gpu/screen/load.py packs this, in words of 8 bytes.
 struct Chunk {
   enum class Codec : u64 { none, snappy, zstd };
 
@@ -59,7 +59,7 @@ struct Chunk {
   }
 };
 
-static_assert(sizeof(Chunk) == 264, "screen/gpu/load.py reserves this much for a chunk");
+static_assert(sizeof(Chunk) == 264, "gpu/screen/load.py reserves this much for a chunk");
 
 __device__ inline Span rest_of(const u8* base, const Page& page) {
   return {base + page.rest_at, base + page.rest_at + page.rest_bytes};

@@ -107,6 +107,7 @@ __device__ inline Verdict inspect(u8* base, const Chunk& chunk, const Page& page
       (census.null_elements && !chunk.accepts_null_elements))
     return Verdict::null;
 
+  if (!header.has_indices() && header.encoding != Encoding::plain) return Verdict::encoding;
   if (!header.has_indices()) return inspect_plain(base, chunk, sections.values, census.values);
   const Page* dictionary = chunk.dictionary(base);
   Runs indices;

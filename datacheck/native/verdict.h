@@ -1,4 +1,4 @@
-// What the screen says of a column chunk. screen/plan.py lists the words for each, in this order.
+// What the screen says of a column chunk. screen/base.py lists the words for each, in this order.
 #pragma once
 
 #include "portable.h"

@@ -15,6 +15,7 @@ import pyarrow as pa
 from datacheck.columns import compute as pc
 from datacheck.columns import numbers
 from datacheck.columns.arrays import from_numpy
+from datacheck.columns.arrow import is_among
 from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors
 from datacheck.columns.shape import is_text, is_whole_decimal, number_type, type_name
@@ -137,10 +138,10 @@ class KnownString(Rule):
 
     def offenders(self, columns: Columns) -> Indices:
         column = columns[self.column]
-        known = self.members.holds(column.values)
-        if self.allow:
-            known = known | np.asarray(pc.is_in(column.values, pa.array(self.allow, column.values.type)))
-        return marked(~known, column.valid[-1])
+        items = marked(~self.members.holds(column.values), column.valid[-1])
+        if self.allow and len(items):
+            items = items[~is_among(column.values.take(from_numpy(items)), self.allow)]
+        return items
 
     def evidence(self, marks: Marks, columns: Columns) -> Evidence:
         column, items = columns[self.column], self.all_marked(marks, columns)

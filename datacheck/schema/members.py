@@ -12,10 +12,14 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from datacheck.columns import compute as pc
+from datacheck.columns.arrays import from_numpy, text_scalar, to_numpy
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _HALF = np.uint64(32)
 _BLOCK = 1 << 14
+
+# The slots and shift of a table of hashes, the member in each slot, and the members' offsets and bytes.
+TextSetArrays = tuple[NDArray[np.uint64], int, NDArray[np.int64], NDArray[np.int64], NDArray[np.uint8]]
 
 
 def _blocks(array: NDArray[np.uint64]) -> Iterator[NDArray[np.uint64]]:
@@ -151,23 +155,48 @@ class StringSet:
 
         # Members that share a hash are nearly always repeats; the true collisions are kept aside.
         shares_hash = ~leads | np.append(~leads[1:], False)
-        counted = pc.value_counts(members.take(np.sort(order[shares_hash])))
-        self._colliding = counted.field("values")
-        repeated = self._colliding.filter(pc.greater(counted.field("counts"), 1))
-        self.repeated: list[str] = [text.decode(errors="replace") for text in repeated[:5].to_pylist()]
+        self._colliding = members[:0]
+        self.repeated: list[str] = []
+        if shares_hash.any():
+            counted = pc.value_counts(members.take(np.sort(order[shares_hash])))
+            self._colliding = counted.field("values")
+            repeated = self._colliding.filter(pc.greater(counted.field("counts"), 1))
+            self.repeated = [text.decode(errors="replace") for text in repeated[:5].to_pylist()]
         self.size = int((~shares_hash).sum()) + len(self._colliding)
+
+    @property
+    def arrays(self) -> TextSetArrays:
+        """As native/host/texts.h takes them."""
+        return self._table.slots, self._table.shift, self._member_in_slot, *_offsets_and_bytes(self._members)
 
     def holds(self, strings: pa.Array) -> NDArray[np.bool_]:
         """Membership of each string. A null is no member."""
-        strings = strings.cast(pa.large_binary())
-        candidates = self._members.take(self._member_in_slot[self._table.find(_hash_strings(strings))])
-        found = pc.equal(strings, candidates)
+        if not len(strings):
+            return np.zeros(0, bool)
+        found = self._holds_by_hash(strings)
         if len(self._colliding):
-            found = pc.or_(found, pc.is_in(strings, self._colliding))
-        return np.asarray(found.fill_null(False))
+            found |= to_numpy(pc.is_in(strings.cast(pa.large_binary()), self._colliding))
+        return found & to_numpy(strings.is_valid()) if strings.null_count else found
+
+    def _holds_by_hash(self, strings: pa.Array) -> NDArray[np.bool_]:
+        """Of the members that share a hash, this finds only one."""
+        if strings.type not in (pa.string(), pa.binary(), pa.large_string()):
+            strings = strings.cast(pa.large_binary())
+        try:
+            from datacheck._native import find_texts
+        except ImportError:
+            # Hashing in NumPy costs far more than this, so each distinct string is hashed only once.
+            encoded = pc.dictionary_encode(strings.cast(pa.large_binary()), null_encoding="encode")
+            distinct = encoded.dictionary
+            members = self._member_in_slot[self._table.find(_hash_strings(distinct))]
+            is_member = to_numpy(pc.equal(distinct, self._members.take(from_numpy(members))))
+            return np.take(is_member, to_numpy(encoded.indices))
+        found = np.empty(len(strings), bool)
+        find_texts(self.arrays, *_offsets_and_bytes(strings), found)
+        return found
 
     def __contains__(self, text: str) -> bool:
-        return bool(self.holds(pa.array([text]))[0])
+        return bool(self.holds(pa.repeat(text_scalar(text), 1))[0])
 
     def to_arrow(self) -> pa.Array:
         return self._members
@@ -175,6 +204,13 @@ class StringSet:
     @cached_property
     def fingerprint(self) -> str:
         return hashlib.sha256(self._table.slots.data).hexdigest()[:16]
+
+
+def _offsets_and_bytes(strings: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint8]]:
+    offset = np.dtype(np.int32 if strings.type in (pa.string(), pa.binary()) else np.int64)
+    _, offsets, content = strings.buffers()
+    own_offsets = np.frombuffer(offsets, offset, len(strings) + 1, strings.offset * offset.itemsize)
+    return own_offsets, np.frombuffer(content or b"", np.uint8)
 
 
 def _hash_strings(strings: pa.LargeBinaryArray, step: int = 1 << 16) -> NDArray[np.uint64]:

@@ -1,20 +1,27 @@
 """What a page screen takes and gives.
 
-A screen only accelerates. It clears a column chunk when it is sure that pyarrow would decode it and that no
-rule would mark anything in it. Whatever else it meets is left for decoding, which alone can condemn a row.
+A screen only accelerates. It clears a row of a column chunk when it is sure that pyarrow would decode the
+chunk and that no rule would mark the row. It names the other rows as candidates, or leaves the whole chunk
+for decoding. Only the judge, on decoded rows, can condemn one.
 """
 
 from __future__ import annotations
 
+import builtins
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
-from typing import Protocol
+from fractions import Fraction
+from typing import Any, Protocol, TypeVar
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from datacheck.columns.column import NO_ITEMS, Indices
 from datacheck.rules import Rule
+
+R = TypeVar("R", bound=Rule)
 
 
 class Left(StrEnum):
@@ -39,7 +46,7 @@ class Left(StrEnum):
     READ_BY_A_CHECK = "read by a check"
     MEASURED = "measured"
     PARTITION = "partition column"
-    STRUCT = "struct"
+    NOT_ON_THE_GPU = "not screened on the GPU"
     NESTED_TYPE = "nested type"
     TYPE = "type"
     RULE = "rule"
@@ -48,7 +55,7 @@ class Left(StrEnum):
     UNUSUAL_PADDING = "unusual padding"
 
     # Of one chunk.
-    RECENTLY_DIRTY = "recently dirty"
+    CANDIDATES = "candidate rows"
     MALFORMED_FOOTER = "malformed footer"
     CODEC = "codec"
     EARLY_ARROW = "early Arrow writer"
@@ -66,6 +73,10 @@ class Left(StrEnum):
         return f"{self} {which}"
 
 
+class NotScreened(Exception):
+    """A column or a chunk is left for decoding, for the reason given."""
+
+
 class Bytes(Protocol):
     """An open file. Reads are safe from several threads, and raise only errors of ours."""
 
@@ -77,24 +88,66 @@ class Bytes(Protocol):
 
 
 @dataclass(frozen=True)
+class GateQuestion:
+    """What a column's gates want counted, among its values that are not null."""
+
+    matching: tuple[int | float | str, ...] = ()  # exact in the column's own type
+    total: bool = False
+
+
+@dataclass(frozen=True)
+class GateCounts:
+    """The answer to a `GateQuestion`, for all rows of a chunk."""
+
+    values: int
+    matches: int
+    finite: int  # the values in the total
+    total: Fraction
+
+
+@dataclass(frozen=True)
 class Target:
-    """A top-level column of a file that holds a single Parquet leaf, with the rules declared on it."""
+    """One Parquet leaf of a file, with the rules declared on it. A struct has a target for each leaf."""
 
     name: str
     leaf: int
-    type: pa.DataType  # as pyarrow decodes the whole column, such as list<int64>
+    type: pa.DataType  # as pyarrow decodes its whole top-level field, such as list<int64>
     rules: tuple[Rule, ...]
+    path: tuple[int, ...] = ()  # the child taken at each struct on the way down
+    field: int | None = None  # the same for the leaves of one struct
+    question: GateQuestion | None = None
+
+    def rules_of(self, kind: builtins.type[R]) -> list[R]:
+        return [rule for rule in self.rules if isinstance(rule, kind)]
+
+
+@dataclass(frozen=True, eq=False)
+class Suspects:
+    """A chunk in which all other rows are cleared."""
+
+    values: int  # of the whole chunk
+    rows: Indices  # the candidates: ascending, each once, and counted from the start of the row group
 
 
 @dataclass
 class Outcome:
-    """What became of each target in one row group.
+    """What became of each target in one row group: it is cleared, narrowed to candidate rows, or left.
 
-    A `PairRule` counts as a rule of its own `column`: that column is cleared only if the rule was checked.
+    A `PairRule` counts as a rule of its own `column`. That column is left if the other one is.
     """
 
     cleared: dict[str, int] = field(default_factory=dict)  # name: len(Column.values), so nulls count
     left: dict[str, str] = field(default_factory=dict)  # name: a `Left`, which may name a codec, type or rule
+    narrowed: dict[str, Suspects] = field(default_factory=dict)
+    counts: dict[str, GateCounts] = field(default_factory=dict)  # a screen need not answer every question
+    # For the cut, where each leaf's rows lie in its pages. Without these, it walks the pages itself.
+    trails: dict[int, Any] = field(default_factory=dict, compare=False)
+
+    @property
+    def candidates(self) -> Indices:
+        """Of all narrowed columns, ascending."""
+        rows = np.sort(np.concatenate([NO_ITEMS, *(suspects.rows for suspects in self.narrowed.values())]))
+        return rows[np.diff(rows, prepend=-1) > 0]
 
 
 class FileScreen(Protocol):

@@ -11,12 +11,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.parquet.guards import check_chunks, chunk_range
-from datacheck.screen.base import Bytes, Left
+from datacheck.screen.base import Bytes, Left, NotScreened
 from datacheck.screen.extension import native
-from datacheck.screen.plan import ColumnPlan, NotScreened, ScreenPlan, without_partner
+from datacheck.screen.leaves import Leaf
+from datacheck.screen.plan import ScreenPlan, without_partner
 
 # In the order of `Codec` in native/host/plan.h.
-CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "ZSTD": 2}
+CODECS = {"UNCOMPRESSED": 0, "SNAPPY": 1, "ZSTD": 2, "GZIP": 3, "LZ4": 4}  # pyarrow calls LZ4_RAW "LZ4"
 
 
 # pyarrow cannot hold a longer list array, and the kernels count in 32 bits.
@@ -36,23 +37,30 @@ class Chunk(NamedTuple):
     codec: int
 
 
+class WalkedFooter(NamedTuple):
+    """What pyarrow does not tell of a footer."""
+
+    # For each leaf, the bytes in its shortest minimum or maximum. pyarrow refuses a chunk where that is
+    # shorter than its type, and `statistics` would abort on it.
+    shortest_bounds: Sequence[int]
+    schema: bytes  # these two as Thrift
+    key_values: bytes
+
+
 _last = threading.local()  # the footer that this thread walked last, and what it found
 
 
-def shortest_bounds(file: Bytes, footer: pq.FileMetaData) -> Sequence[int]:
-    """For each leaf, the bytes in its shortest minimum or maximum, up to 8. All 0 if that cannot be told.
-
-    pyarrow refuses a chunk with a bound shorter than its type, and `statistics` would abort on it.
-    """
+def walk_footer(file: Bytes, footer: pq.FileMetaData) -> WalkedFooter | None:
+    """None if it is not laid out as writers do."""
     if getattr(_last, "footer", None) is not footer:
-        size, leaves = footer.serialized_size, footer.num_columns
+        size = footer.serialized_size
         tail = bytearray(size + 8)
         file.read_into(max(0, file.size - len(tail)), memoryview(tail))
         is_footer = int.from_bytes(tail[size : size + 4], "little") == size
-        _last.bounds = (is_footer and native.shortest_bounds(tail, leaves)) or [0] * leaves
-        _last.footer = footer
-    bounds: Sequence[int] = _last.bounds
-    return bounds
+        found = native.walk_footer(tail, footer.num_columns) if is_footer else None
+        _last.walked, _last.footer = found and WalkedFooter(*found), footer
+    walked: WalkedFooter | None = _last.walked
+    return walked
 
 
 def find_chunks(
@@ -61,9 +69,10 @@ def find_chunks(
     group: int,
     file: Bytes,
     skip: Collection[str],
+    codecs: Collection[str] = CODECS.keys(),
 ) -> tuple[dict[str, Chunk], dict[str, str]]:
     """The chunks to screen, and why the other columns are left. Those in `skip` are in neither."""
-    chunks, bounds, file_size = {}, shortest_bounds(file, footer), file.size
+    chunks, walked, file_size = {}, walk_footer(file, footer), file.size
     left = {name: reason for name, reason in layout.left.items() if name not in skip}
     row_group = footer.row_group(group)
     rows = row_group.num_rows
@@ -71,14 +80,18 @@ def find_chunks(
     wanted = [column for name, column in layout.columns.items() if name not in skip]
     try:
         if wanted:
-            check_chunks(footer, group, [column.leaf for column in wanted], file_size)
+            check_chunks(footer, group, [column.leaf.index for column in wanted], file_size)
     except (pa.ArrowException, OSError):
         return {}, left | {column.name: Left.MALFORMED_FOOTER for column in wanted}
     for column in wanted:
+        leaf = column.leaf
         try:
-            if bounds[column.leaf] < (4 if column.kind.endswith("32") else 8):
+            if walked is None or walked.shortest_bounds[leaf.index] < leaf.width:
                 raise NotScreened(Left.MALFORMED_FOOTER)
-            chunks[column.name] = _locate(column, row_group.column(column.leaf), rows, file_size, early_arrow)
+            chunk = row_group.column(leaf.index)
+            if (codec := chunk.compression) not in codecs:
+                raise NotScreened(Left.CODEC.named(codec))
+            chunks[column.name] = _locate(leaf, chunk, CODECS[codec], rows, file_size, early_arrow)
         except NotScreened as reason:
             left[column.name] = str(reason)
     if len(chunks) < len(layout.columns):
@@ -89,11 +102,8 @@ def find_chunks(
 
 
 def _locate(
-    column: ColumnPlan, chunk: pq.ColumnChunkMetaData, rows: int, file_size: int, early_arrow: bool
+    leaf: Leaf, chunk: pq.ColumnChunkMetaData, codec: int, rows: int, file_size: int, early_arrow: bool
 ) -> Chunk:
-    codec = CODECS.get(chunk.compression)
-    if codec is None:
-        raise NotScreened(Left.CODEC.named(chunk.compression))
     if codec and early_arrow:
         raise NotScreened(Left.EARLY_ARROW)
     if not rows:
@@ -102,7 +112,7 @@ def _locate(
     end = start + length
     if (
         not (0 <= start < end <= file_size and 0 < rows <= entries)
-        or chunk.physical_type != column.physical_type
+        or chunk.physical_type != leaf.physical_type
     ):
         raise NotScreened(Left.MALFORMED_FOOTER)
     if entries > MAX_ENTRIES:

@@ -3,20 +3,29 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck.screen.base import Bytes, Left, Outcome, Screen, Target
-from datacheck.screen.chunks import find_chunks
+from datacheck.columns.counting import sum_of_terms
+from datacheck.limits import MIB
+from datacheck.screen.base import Bytes, GateCounts, Left, Outcome, Screen, Suspects, Target
+from datacheck.screen.chunks import CODECS, find_chunks
 from datacheck.screen.extension import native
 from datacheck.screen.plan import KINDS, ColumnPlan, ScreenPlan, plan_layout
+from datacheck.screen.values import TextTest, ValueTest
+from datacheck.storage.source import LocalSource
 
-# In the order of `Side` and `LinkKind` in native/host/plan.h.
+# In the order of `Side`, `LinkKind`, `Physical` and `Meaning` in native/host/plan.h.
 _SIDES = (None, "left", "right")
 _LINK_KINDS = ("same_length", "sum", "offsets")
+_PHYSICAL = ("BOOLEAN", "INT32", "INT64", "INT96", "FLOAT", "DOUBLE", "BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY")
+_MEANINGS = ("number", "text", "opaque")
+
+_CODEC_NAMES = {CODECS["ZSTD"]: "zstd", CODECS["GZIP"]: "gzip", CODECS["LZ4"]: "lz4_raw"}
 
 
 def host_screen() -> Screen | None:
@@ -24,11 +33,18 @@ def host_screen() -> Screen | None:
     return None if native is None else HostScreen()
 
 
+def rows_worth_cutting(rows: int) -> int:
+    """With more than this many of some rows to take, decoding them all is quicker. See docs/screen.md."""
+    return min(max(rows // 8, 16), 1 << 17)
+
+
 @dataclass(frozen=True)
 class HostScreen:
-    read_size: int = 1 << 20
+    read_size: int = MIB
     waiting_rows: int = 1 << 22  # how far linked columns may get ahead of each other, over all links
     portable: bool = False  # do without the vector instructions that only some processors have
+    most_candidates: Callable[[int], int] = rows_worth_cutting  # in a chunk of so many rows
+    kept_bytes: int = 64 * MIB  # of a dirty row group's expanded pages, for the cut
 
     def prepare(self, schema: pq.ParquetSchema, targets: Sequence[Target]) -> HostFileScreen:
         return HostFileScreen(self, plan_layout(schema, targets))
@@ -41,67 +57,112 @@ class HostFileScreen:
         self._columns = {name: _native_column(column, layout) for name, column in layout.columns.items()}
 
     def screen(self, file: Bytes, footer: pq.FileMetaData, group: int, skip: Collection[str]) -> Outcome:
+        settings = self._settings
         chunks, left = find_chunks(self._layout, footer, group, file, skip)
         results = native.screen_group(
             [self._columns[name] for name in chunks],
             list(chunks.values()),
-            file.read_into,
-            _thread.expand_zstd,
-            _thread.buffers,
-            self._settings.read_size,
-            self._settings.waiting_rows,
-            self._settings.portable,
+            native_file(file),
+            this_thread.buffers,
+            settings.read_size,
+            settings.waiting_rows,
+            settings.most_candidates(next((chunk.rows for chunk in chunks.values()), 0)),
+            settings.kept_bytes,
+            settings.portable,
         )
         outcome = Outcome(left=left)
         for name, result in zip(chunks, results, strict=True):
-            if result >= 0:
-                outcome.cleared[name] = result
+            if result.verdict:
+                left[name] = Left.of_verdict(result.verdict)
             else:
-                left[name] = Left.of_verdict(-result)
+                _record(self._layout.columns[name], result, outcome)
         return outcome
+
+
+def _record(column: ColumnPlan, result: native.Screened, outcome: Outcome) -> None:
+    outcome.trails[column.leaf.index] = result
+    if candidates := result.candidates:
+        rows = np.frombuffer(candidates, np.uint32).astype(np.int64)
+        outcome.narrowed[column.name] = Suspects(result.items, rows)
+    else:
+        outcome.cleared[column.name] = result.items
+    # A suspect may be too wide for its type, and was then counted as another number than pyarrow reads.
+    if column.question and not (candidates and column.leaf.is_widened):
+        values, matches, finite, terms = result.counts
+        outcome.counts[column.name] = GateCounts(values, matches, finite, sum_of_terms(terms))
+
+
+def native_file(file: Bytes) -> native.File:
+    """The extension reads a local file itself, so that it need not wait for the GIL."""
+    handle = file.for_pyarrow() if isinstance(file, LocalSource) else None
+    return handle.fileno() if isinstance(handle, pa.OSFile) else -1, file.read_into, this_thread.expand
 
 
 class _ThreadState(threading.local):
     """Kept from one row group to the next, and freed with its thread."""
 
     def __init__(self) -> None:
-        self._zstd = pa.Codec("zstd")
+        self._codecs: dict[int, pa.Codec] = {}
         if native is not None:
             self.buffers = native.Buffers()
 
-    def expand_zstd(self, stored: memoryview, size: int) -> memoryview | None:
+    def expand(self, codec: int, stored: memoryview, size: int) -> memoryview | None:
         """With the very codec that would decode the page, so that both refuse the same streams."""
         try:
-            return memoryview(self._zstd.decompress(stored, size))
+            if codec not in self._codecs:
+                self._codecs[codec] = pa.Codec(_CODEC_NAMES[codec])
+            return memoryview(self._codecs[codec].decompress(stored, size))
         except (pa.ArrowException, OSError):
             return None
 
 
-_thread = _ThreadState()
+this_thread = _ThreadState()
 
 
-def _native_column(column: ColumnPlan, layout: ScreenPlan) -> native.Column:
-    values, pad = column.values, column.padding
-    table = None if values.members is None else values.members.table
-    return native.Column(
-        leaf=column.leaf,
-        kind=KINDS.index(column.kind),
-        nesting=(column.is_list, column.optional_rows, column.optional_elements),
-        accepts_nulls=(column.accepts_null_rows, column.accepts_null_elements),
-        lengths=(column.shortest, column.longest),
-        bounds=(column.bits(values.low), column.bits(values.high)),
-        whole=values.whole,
-        accepts_nan=values.accepts_nan,
-        allow=[column.bits(value) for value in values.allow],
-        members=None if table is None else (table.slots, table.shift),
-        padding=(column.bits(pad.value), _SIDES.index(pad.side), pad.least_ids) if pad else None,
+def _native_column(plan: ColumnPlan, layout: ScreenPlan) -> native.Column:
+    leaf, values = plan.leaf, plan.values
+    column = native.Column(
+        leaf=(
+            leaf.index,
+            _PHYSICAL.index(leaf.physical_type),
+            leaf.width,
+            leaf.element_levels,
+            leaf.value_level,
+        ),
+        meaning=_MEANINGS.index(leaf.meaning),
+        kind=KINDS.index(leaf.kind),
+        refused_levels=sum(1 << level for depth in plan.not_null for level in leaf.null_levels(depth)),
+        lengths=plan.lengths,
         links=[
             (
-                layout.columns[link.other].leaf,
+                layout.columns[link.other].leaf.index,
                 _LINK_KINDS.index(link.kind),
                 link.include_last,
                 link.allow_empty,
             )
-            for link in column.links
+            for link in plan.links
         ],
+        fork=plan.fork,
+        most_dictionary_entries=leaf.most_dictionary_entries,
     )
+    if isinstance(values, TextTest):
+        column.test_texts(values.members.arrays, [text.encode() for text in values.allow])
+    elif isinstance(values, ValueTest) and values.can_refuse:
+        table = None if values.members is None else values.members.table
+        column.test_numbers(
+            plan.bits(values.low),
+            plan.bits(values.high),
+            values.whole,
+            values.accepts_nan,
+            [plan.bits(value) for value in values.allow],
+            None if table is None else (table.slots, table.shift),
+        )
+    if padding := plan.padding:
+        value = padding.value
+        number, text = (0, value.encode()) if isinstance(value, str) else (plan.bits(value), b"")
+        column.test_padding(number, text, _SIDES.index(padding.side), padding.least_ids)
+    if question := plan.question:
+        wanted = set(question.matching)
+        numbers = [plan.bits(value) for value in wanted if not isinstance(value, str)]
+        column.count(numbers, [value.encode() for value in wanted if isinstance(value, str)], question.total)
+    return column

@@ -11,7 +11,11 @@ from tests.support import need_module
 
 need_module("datacheck._native")
 
-SCREENS = (HostScreen(), HostScreen(read_size=1500, waiting_rows=5, portable=True))
+# These two name no candidates, so a chunk with a suspect is left and the reason shows.
+SCREENS = (
+    HostScreen(most_candidates=lambda rows: 0),
+    HostScreen(read_size=1500, waiting_rows=5, portable=True, most_candidates=lambda rows: 0),
+)
 
 
 def rule(kind, column, depth, *parameters, **named):

@@ -13,7 +13,7 @@ from datacheck.gpu import GpuBackend
 from datacheck.gpu.device import Device
 from datacheck.gpu.screen.load import Load, Room, likely_room
 from datacheck.gpu.screen.run import run
-from datacheck.gpu.screen.selection import Selection, linked_sets
+from datacheck.gpu.screen.selection import Selection, linked_sets, vet_for_the_gpu
 from datacheck.gpu.screen.self_test import screens_planted_faults
 from datacheck.gpu.transfer import TooLarge
 from datacheck.screen.base import Bytes, Left, Outcome, Screen, Target
@@ -24,6 +24,7 @@ from datacheck.screen.plan import plan_layout, without_partner
 __all__ = ["gpu_screen"]
 
 _SELECTIONS_KEPT = 64
+_CODECS = ("UNCOMPRESSED", "SNAPPY", "ZSTD")
 
 
 def gpu_screen(backend: GpuBackend) -> Screen:
@@ -62,7 +63,7 @@ class GpuFileScreen:
         """`device` gives the calling thread's."""
         self._device = device
         self._read_size = read_size
-        self._layout = plan_layout(schema, targets)
+        self._layout = plan_layout(schema, targets, vet_for_the_gpu)
         self._rules = {target.name: target.rules for target in targets}
         self._selections: dict[tuple[str, ...], Selection] = {}
 
@@ -70,12 +71,12 @@ class GpuFileScreen:
         if native is None:
             # Only the extension can tell whether pyarrow would refuse a chunk for its statistics.
             return Outcome(left={name: Left.NO_COMPILER for name in self._rules if name not in skip})
-        chunks, left = find_chunks(self._layout, footer, group, file, skip)
+        chunks, left = find_chunks(self._layout, footer, group, file, skip, _CODECS)
         outcome = Outcome(left=left)
         if chunks:
             row_group, columns = footer.row_group(group), self._layout.columns
             rooms = {
-                name: likely_room(chunk, row_group.column(columns[name].leaf))
+                name: likely_room(chunk, row_group.column(columns[name].leaf.index))
                 for name, chunk in chunks.items()
             }
             self._screen(file, chunks, rooms, outcome)

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from datacheck.gpu.batch import NUMBERS, OFFSETS_32, UNREAD
 from datacheck.gpu.device import Device
 from datacheck.gpu.job import LEVEL_BYTES, KernelJob, job_layout
-from datacheck.gpu.screen.selection import Selection
+from datacheck.gpu.screen.selection import Nesting, Selection
 from datacheck.gpu.transfer import Workspace
 from datacheck.screen.chunks import CODECS, Chunk
 from datacheck.screen.plan import ColumnPlan
@@ -144,16 +144,17 @@ class _DeviceLevel:
 
 def _levels(column: ColumnPlan, chunk: Chunk, with_values: bool) -> list[_DeviceLevel]:
     """A chunk with a null that is not accepted is never laid out, so only accepted ones need marking."""
-    null_rows = column.optional_rows and column.accepts_null_rows
-    null_elements = column.optional_elements and column.accepts_null_elements
-    dtype, nulls = np.dtype(column.kind), null_elements if column.is_list else null_rows
+    nesting = Nesting.of(column)
+    null_rows = nesting.optional_rows and nesting.accepts_null_rows
+    null_elements = nesting.optional_elements and nesting.accepts_null_elements
+    dtype, nulls = np.dtype(column.leaf.kind), null_elements if nesting.is_list else null_rows
     if with_values:
         leaves = _DeviceLevel(NUMBERS.index(dtype), chunk.entries, dtype.itemsize * chunk.entries, nulls)
     else:
         leaves = _DeviceLevel(UNREAD, chunk.entries, 0, False)
     return (
         [_DeviceLevel(OFFSETS_32, chunk.rows, 4 * chunk.rows + 4, null_rows), leaves]
-        if column.is_list
+        if nesting.is_list
         else [leaves]
     )
 

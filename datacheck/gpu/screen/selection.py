@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,9 @@ from datacheck import rules
 from datacheck.gpu.checks import KernelPlan
 from datacheck.gpu.device import Device
 from datacheck.gpu.values import value_test_words
-from datacheck.screen.base import Left
-from datacheck.screen.plan import KINDS, MAX_LENGTH, ColumnPlan
+from datacheck.screen.base import Left, NotScreened
+from datacheck.screen.plan import KINDS, ColumnPlan
+from datacheck.screen.values import MAX_LENGTH, ValueTest
 
 # The rules on whole rows, which the backend's own kernels run, and why a column that breaks one is left.
 ROW_RULES: dict[type[rules.Rule], Left] = {
@@ -27,6 +29,31 @@ ROW_RULES: dict[type[rules.Rule], Left] = {
 }
 
 
+class Nesting(NamedTuple):
+    """A scalar column or a list of scalars, as a `Chunk` in native/pages.cuh has it."""
+
+    is_list: bool
+    optional_rows: bool  # as the Parquet schema has it
+    optional_elements: bool
+    accepts_null_rows: bool  # as the rules have it
+    accepts_null_elements: bool
+
+    @classmethod
+    def of(cls, column: ColumnPlan) -> Nesting:
+        leaf, is_list = column.leaf, bool(column.leaf.depth)
+        optional = bool(leaf.null_levels(0)), is_list and bool(leaf.null_levels(1))
+        return cls(is_list, *optional, 0 not in column.not_null, 1 not in column.not_null)
+
+
+def vet_for_the_gpu(column: ColumnPlan) -> None:
+    """The kernels know numbers of 32 and 64 bits, as scalars and in lists, and count for no gate."""
+    leaf = column.leaf
+    if leaf.meaning != "number" or leaf.width < 4 or leaf.depth > 1 or leaf.structs:
+        raise NotScreened(Left.NOT_ON_THE_GPU)
+    if column.question:
+        raise NotScreened(Left.MEASURED)
+
+
 class Selection:
     """Every column that one of these is linked to is among them."""
 
@@ -35,10 +62,8 @@ class Selection:
         row_rules: list[rules.Rule] = []
         for column in columns:
             # The plan's bounds cover every declared length, and the size of a fixed-size list too.
-            if column.is_list and (column.shortest, column.longest) != (0, MAX_LENGTH):
-                row_rules.append(
-                    rules.Length(column.name, "too_long", "error", 0, column.shortest, column.longest)
-                )
+            if column.lengths and column.lengths[0] != (0, MAX_LENGTH):
+                row_rules.append(rules.Length(column.name, "too_long", "error", 0, *column.lengths[0]))
             row_rules += (
                 rule for rule in declared[column.name] if type(rule) in ROW_RULES.keys() - {rules.Length}
             )
@@ -51,9 +76,10 @@ class Selection:
             tests: list[list[int]] = []
             allowed: list[int] = []
             for column in self.columns:
-                values = column.values
+                values, kind = column.values, column.leaf.kind
+                assert isinstance(values, ValueTest)
                 test, allow = value_test_words(
-                    np.dtype(column.kind),
+                    np.dtype(kind),
                     values.low,
                     values.high,
                     values.allow,
@@ -62,9 +88,7 @@ class Selection:
                     whole=values.whole,
                     accepts_nan=values.accepts_nan,
                 )
-                nesting = column.is_list, column.optional_rows, column.optional_elements
-                accepts = column.accepts_null_rows, column.accepts_null_elements
-                tests.append([KINDS.index(column.kind), *nesting, *accepts, len(allowed), *test])
+                tests.append([KINDS.index(kind), *Nesting.of(column), len(allowed), *test])
                 allowed += allow
             self._tests[device.index] = tests, allowed
         return self._tests[device.index]

@@ -23,7 +23,7 @@ from datacheck.plan.plan import Plan, make_plan
 from datacheck.rules.backend import DeviceChoice
 from datacheck.rules.offsets import OffsetsRule
 from datacheck.schema.declaration import Declaration
-from datacheck.screen.base import Outcome, Screen
+from datacheck.screen.base import GateQuestion, Outcome, Screen
 
 
 class BatchLayout:
@@ -99,7 +99,9 @@ class LivePart(Part):
         self.group_rows = (self.rows,)
         self.is_cleared = False
 
-    def screen_for(self, plan: Plan, pages: Screen | None) -> PartScreen:
+    def screen_for(
+        self, plan: Plan, pages: Screen | None, questions: Mapping[str, GateQuestion]
+    ) -> PartScreen:
         return _LiveScreen(plan)
 
     def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
@@ -136,5 +138,7 @@ class _LiveScreen:
         features = reading.features
         return Outcome({name: features[name].size for name in reading.rows} if part.is_cleared else {})
 
-    def found_dirty(self, name: str) -> None:
-        """Each batch is screened afresh."""
+    def batches(
+        self, part: LivePart, group: int, shapes: Collection[Shape], outcome: Outcome, **_: bool
+    ) -> Iterator[Batch]:
+        return part.batches(group, shapes)

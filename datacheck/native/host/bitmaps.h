@@ -50,12 +50,31 @@ template <u32 width> DC_FN bool mark_levels_below(Runs runs, u32 level, u64* bit
   return !runs.left;
 }
 
+// Levels this wide come from deep nesting, and nearly all of them lie in repeated runs.
+inline bool mark_wide_levels_below(Runs runs, u32 level, u64* bitmap) {
+  u32 first = 0;
+  for (Run run; runs.next(run); first += run.count) {
+    if (!run.bits && run.value >= level) continue;
+    for (u32 i = 0; i < run.count; i += 8) {
+      const u32 count = lesser(8u, run.count - i);
+      u64 word = run.bits ? bits_at(run.bits, u64(i) * runs.width, count * runs.width, runs.bytes.end) : 0;
+      u64 below = 0;
+      for (u32 j = 0; j < count; ++j, word >>= runs.width)
+        below |= u64((word & low_bits(runs.width)) < level) << j;
+      put_bits(bitmap, first + i, below);
+    }
+  }
+  return !runs.left;
+}
+
 // Mark the levels below `level`, which is at least 1 and fits their width. Null if the runs are malformed.
 inline const u64* levels_below(Isa isa, Runs runs, u32 level, Buffer<u64>& buffer) {
   u64* bitmap = blank_bitmap(buffer, runs.left);
-  const bool well_formed = runs.width == 1
-                               ? vectorized(isa, [=] { return mark_levels_below<1>(runs, 1, bitmap); })
-                               : vectorized(isa, [=] { return mark_levels_below<2>(runs, level, bitmap); });
+  const bool well_formed = vectorized(isa, [=] {
+    if (runs.width == 1) return mark_levels_below<1>(runs, 1, bitmap);
+    return runs.width == 2 ? mark_levels_below<2>(runs, level, bitmap)
+                           : mark_wide_levels_below(runs, level, bitmap);
+  });
   return well_formed ? bitmap : nullptr;
 }
 
@@ -133,5 +152,63 @@ inline void count_before(Isa isa, const u64* bitmap, u32 bits, const u32* places
           before_word[places[i] / 64] + count_ones(bitmap[places[i] / 64] & ((1ull << places[i] % 64) - 1));
   });
 }
+
+DC_FN bool is_marked(const u64* bitmap, u32 place) { return bitmap[place / 64] >> place % 64 & 1; }
+
+template <class Visit> void for_each_mark(const u64* bitmap, u32 bits, Visit visit) {
+  for (u32 first = 0; first < bits; first += 64)
+    for (u64 word = bitmap[first / 64]; word; word &= word - 1) visit(first + lowest_one(word));
+}
+
+// Turns a place in a bitmap into a count of marks, and back. Each question must lie at or after the last.
+class MarkCursor {
+ public:
+  // With `inverted`, the bits that are 0 count as the marks.
+  explicit MarkCursor(const u64* bitmap, bool inverted = false) : bitmap_(bitmap), flip_(-u64(inverted)) {}
+
+  DC_FN u32 marks_before(u32 place) {
+    for (; word_ < place / 64; ++word_) before_ += count_ones(bitmap_[word_] ^ flip_);
+    return before_ + count_ones((bitmap_[word_] ^ flip_) & low_bits(place % 64));
+  }
+
+  // Of the mark that has this many before it, which must exist.
+  DC_FN u32 place_of(u32 marks) {
+    for (u32 here; before_ + (here = count_ones(bitmap_[word_] ^ flip_)) <= marks; ++word_) before_ += here;
+    u64 word = bitmap_[word_] ^ flip_;
+    for (u32 skipped = before_; skipped < marks; ++skipped) word &= word - 1;
+    return 64 * word_ + lowest_one(word);
+  }
+
+ private:
+  const u64* bitmap_;
+  u64 flip_;
+  u32 word_ = 0, before_ = 0;
+};
+
+// A bitmap that costs nothing until its first mark, as most pages get none.
+class RareMarks {
+ public:
+  void reset(u32 bits) {
+    bits_ = bits;
+    bitmap_ = nullptr;
+  }
+
+  void mark(u32 place) {
+    if (!bitmap_) bitmap_ = blank_bitmap(buffer_, bits_);
+    bitmap_[place / 64] |= 1ull << place % 64;
+  }
+
+  bool any() const { return bitmap_; }
+  bool has(u32 place) const { return bitmap_ && is_marked(bitmap_, place); }
+
+  template <class Visit> void for_each(Visit visit) const {
+    if (bitmap_) for_each_mark(bitmap_, bits_, visit);
+  }
+
+ private:
+  Buffer<u64> buffer_;
+  u64* bitmap_ = nullptr;
+  u32 bits_ = 0;
+};
 
 }  // namespace datacheck

@@ -1,11 +1,13 @@
 // One column chunk, screened a page at a time.
 #pragma once
 
+#include <memory>
+#include <utility>
 #include <vector>
 
-#include "indices.h"
+#include "inspect.h"
+#include "nested.h"
 #include "pages.h"
-#include "plain.h"
 #include "rows.h"
 
 namespace datacheck {
@@ -13,146 +15,168 @@ namespace datacheck {
 // All that one thread reuses. No page leaves anything in it for the next, so the columns share it.
 struct Buffers {
   PageBuffers pages;
+  ValueBuffers values;
   RowBuffers rows;
-  Buffer<u64> padding;
-  Buffer<u32> numbers;
+  NestedBuffers nested;
+  RareMarks suspects;
+  Buffer<u64> absent;
+  Buffer<u32> levels;
+  std::shared_ptr<PageStore> store;  // free to use again once no trail holds it
 };
 
+// All but the verdict is of use only if that is clear.
+struct ChunkOutcome {
+  Verdict verdict;              // clear if only the candidates can break a rule
+  u32 items;                    // values, and nulls in their place
+  std::vector<u32> candidates;  // ascending rows
+  GateCounts counts;
+  Trail trail;
+};
+
+// Its parts refer to each other, so it stays where it is made.
 class ChunkScreen {
  public:
-  std::vector<LinkState> links;        // one for each link of the plan
-  std::vector<LinkState*> dependents;  // other columns' links to this one
-  Verdict verdict = Verdict::clear;    // so far
+  std::vector<LinkState> links;                   // one for each link of the plan
+  std::vector<LinkState*> dependents;             // other columns' links to this one
+  std::vector<std::pair<ForkState*, u32>> forks;  // with its siblings, and its own side of each
+  Candidates candidates;
 
-  ChunkScreen(Isa isa, const Chunk& chunk, u64 horizon, Buffers& buffers)
+  ChunkScreen(Isa isa, const Chunk& chunk, u64 horizon, u32 most_candidates, Buffers& buffers)
       : links(chunk.plan->links.size()),
+        candidates(most_candidates),
         isa_(isa),
         chunk_(chunk),
         plan_(*chunk.plan),
+        leaf_(plan_.leaf),
         buffers_(buffers),
-        list_(isa, plan_, buffers.rows),
+        values_(isa, plan_, buffers.values),
+        list_(isa, plan_, buffers.rows, candidates),
+        nested_(isa, plan_, buffers.nested, candidates),
+        trail_{chunk, {}, {}},
         horizon_(horizon),
         offset_(chunk.start) {}
+  ChunkScreen(const ChunkScreen&) = delete;
 
-  bool running() const { return verdict == Verdict::clear && entries_ < chunk_.entries; }
-  u32 rows() const { return plan_.nesting.is_list ? list_.rows() : entries_; }
-  u32 items() const { return items_; }
+  // So far.
+  Verdict verdict() const { return verdict_ != Verdict::clear ? verdict_ : candidates.verdict(); }
+  bool is_left() const { return verdict() != Verdict::clear; }
+  bool running() const { return !is_left() && entries_ < chunk_.entries; }
+  u32 rows() const { return !leaf_.depth() ? entries_ : leaf_.depth() == 1 ? list_.rows() : nested_.rows(); }
+
+  void leave(Verdict why) {
+    if (!is_left()) verdict_ = why;
+  }
 
   void step(PageReader& reader) {
-    Page page;
-    verdict = reader.read(chunk_, horizon_, offset_, page);
-    if (verdict == Verdict::clear)
-      verdict = page.header.type == PageType::dictionary ? take_dictionary(page) : take_data(page);
-    if (verdict == Verdict::clear && entries_ == chunk_.entries) verdict = finish();
+    PageNote note{offset_, 0, rows(), 0, {}};
+    verdict_ = reader.read(chunk_, horizon_, offset_, note.page);
+    if (verdict_ != Verdict::clear) return;
+    if (note.page.header.type == PageType::dictionary) {
+      verdict_ = entries_ ? Verdict::malformed : values_.take_dictionary(note.page);
+    } else if ((verdict_ = take_data(note.page)) == Verdict::clear && starts() && !is_marked(starts(), 0)) {
+      --note.first_row;
+    }
+    note.end = offset_;
+    note.end_row = rows();
+    trail_.add(note);
+    if (!is_left() && entries_ == chunk_.entries) verdict_ = finish();
+  }
+
+  ChunkOutcome take_outcome() {
+    return ChunkOutcome{verdict(), items_, candidates.take(), std::move(counts_), std::move(trail_)};
   }
 
  private:
-  bool holds(Span values, u32 count) const { return values.size() / size_of(plan_.kind) >= count; }
-
-  const u64* mark_padding(const u8* values, u32 count) {
-    return with_type(plan_.kind, [&](auto zero) {
-      return mark_equal(isa_, values, count, parameter<decltype(zero)>(plan_.padding), buffers_.padding);
-    });
-  }
-
-  // The dictionary is checked once, in place of every row that uses it.
-  Verdict take_dictionary(const Page& page) {
-    const u32 size = dictionary_size_ = page.header.entries;
-    if (has_dictionary_ || entries_ || !holds(page.rest, size)) return Verdict::malformed;
-    has_dictionary_ = true;
-    if (!all_accepted(isa_, plan_.kind, plan_.values, page.rest.at, size)) return Verdict::value;
-    if (plan_.has_padding) {
-      const u64* marks = mark_padding(page.rest.at, size);
-      if (count_marks(isa_, marks, size) > 1) return Verdict::padding;
-      for (u32 word = 0; word < words_for(size); ++word)
-        if (marks[word]) padding_index_ = 64 * word + lowest_one(marks[word]);
-    }
-    if (plan_.describes_lengths()) {
-      if (size > max_ordered_values) return Verdict::too_large;
-      read_lengths(isa_, plan_.kind, page.rest.at, size, dictionary_lengths_.fresh(size));
-    }
-    return Verdict::clear;
+  const u64* starts() const {
+    return !leaf_.depth() ? nullptr : leaf_.depth() == 1 ? list_.starts() : nested_.starts();
   }
 
   Verdict take_data(const Page& page) {
     const PageHeader& header = page.header;
     if (header.entries > chunk_.entries - entries_) return Verdict::malformed;
-    PageContents contents{header, {}, {}};
-    const Census& census = contents.census;
-    if (Verdict found = split_page(header, plan_.nesting, page.raw, page.rest, contents.sections);
+    if (!forks.empty() && header.entries > max_ordered_values) return Verdict::too_large;
+    PageContents contents{header, {}};
+    if (Verdict found = split_page(header, leaf_, page.raw, page.rest, contents.sections);
         found != Verdict::clear)
       return found;
-    const bool counted = vectorized(isa_, [&] {
-      return take_census(contents.sections.definitions, plan_.nesting, header.entries, contents.census);
-    });
-    if (!counted || (header.type == PageType::data_v2 && header.nulls != header.entries - census.values))
+    if (!count_by_level(isa_, contents.sections.definitions, leaf_.value_level, contents.definitions))
       return Verdict::malformed;
-    if ((census.null_rows && !plan_.accepts_null_rows) ||
-        (census.null_elements && !plan_.accepts_null_elements))
-      return Verdict::null;
-    if (Verdict found = take_values(contents); found != Verdict::clear) return found;
+    if (!leaf_.value_level) contents.definitions[0] = header.entries;
+    contents.values = contents.definitions[leaf_.value_level];
+    if (header.type == PageType::data_v2 && header.nulls != header.entries - contents.values)
+      return Verdict::malformed;
+    if (Verdict found = values_.take_values(contents, buffers_.suspects); found != Verdict::clear)
+      return found;
 
+    const u32 rows_before = rows();
     entries_ += header.entries;
-    items_ += plan_.nesting.is_list ? census.values + census.null_elements : header.entries;
-    if (plan_.nesting.is_list) return list_.add(contents, links, dependents);
-    return links.empty() ? Verdict::clear : tell_scalar_lengths(isa_, contents, links, buffers_.rows);
+    items_ += header.entries - contents.entries_below(leaf_.item_level());
+    if (Verdict found = take_rows(contents); found != Verdict::clear) return found;
+    name_rows_with_nulls(contents, RowFinder(starts(), rows_before));
+    name_rows_with_suspects(contents, RowFinder(starts(), rows_before));
+    for (const auto& [fork, side] : forks) fork->tell(isa_, side, leaf_, contents, buffers_.levels);
+    return Verdict::clear;
   }
 
-  Verdict take_values(PageContents& page) {
-    const u32 count = page.census.values;
-    const bool describes_lengths = plan_.describes_lengths(),
-               in_order = describes_lengths || plan_.has_padding;
-    if (in_order && count > max_ordered_values) return Verdict::too_large;
-    u32* numbers = in_order ? buffers_.numbers.fresh(count + 1) + 1 : nullptr;
+  Verdict take_rows(const PageContents& page) {
+    if (leaf_.depth()) return leaf_.depth() == 1 ? list_.add(page, links, dependents) : nested_.add(page);
+    return links.empty() ? Verdict::clear : tell_scalar_lengths(isa_, leaf_, page, links, buffers_.rows);
+  }
 
-    if (page.header.has_indices()) {
-      Runs indices;
-      if (!has_dictionary_ || !open_indices(page.sections.values, count, indices)) return Verdict::malformed;
-      if (!in_order)
-        return indices_below(isa_, indices, dictionary_size_) ? Verdict::clear : Verdict::malformed;
-      if (!unpack(isa_, indices, numbers) || (count && largest_of(isa_, numbers, count) >= dictionary_size_))
-        return Verdict::malformed;
-      if (plan_.has_padding)
-        page.padding =
-            mark_equal(isa_, reinterpret_cast<const u8*>(numbers), count, padding_index_, buffers_.padding);
-      if (describes_lengths)
-        for (u32 i = 0; i < count; ++i) numbers[i] = dictionary_lengths_.data()[numbers[i]];
-    } else {
-      const u8* values = page.sections.values.at;
-      if (!holds(page.sections.values, count)) return Verdict::malformed;
-      if (!all_accepted(isa_, plan_.kind, plan_.values, values, count)) return Verdict::value;
-      if (plan_.has_padding) page.padding = mark_padding(values, count);
-      if (describes_lengths) read_lengths(isa_, plan_.kind, values, count, numbers);
+  void name_rows_with_nulls(const PageContents& page, RowFinder finder) {
+    const auto is_refused = [levels = plan_.refused_levels](u64 level) { return levels >> level & 1; };
+    bool any = false;
+    for (u32 level = 0; level < leaf_.value_level; ++level)
+      any |= page.definitions[level] && is_refused(level);
+    Runs runs = page.sections.definitions;
+    u32 first = 0;
+    for (Run run; any && !is_left() && runs.next(run); first += run.count) {
+      if (!run.bits && !is_refused(run.value)) continue;
+      for (u32 i = 0; i < run.count; ++i)
+        if (!run.bits || is_refused(bits_at(run.bits, u64(i) * runs.width, runs.width, runs.bytes.end)))
+          candidates.add(finder.row_of(first + i), Verdict::null);
     }
-    if (!describes_lengths) return Verdict::clear;
-    page.numbers = numbers;
-    return largest_of(isa_, numbers, count) < no_length ? Verdict::clear : Verdict::value;
+  }
+
+  void name_rows_with_suspects(const PageContents& page, RowFinder finder) {
+    if (!buffers_.suspects.any()) return;
+    const bool has_gaps = page.values < page.header.entries;
+    MarkCursor present(has_gaps
+                           ? levels_below(isa_, page.sections.definitions, leaf_.value_level, buffers_.absent)
+                           : nullptr,
+                       true);
+    buffers_.suspects.for_each([&](u32 value) {
+      candidates.add(finder.row_of(has_gaps ? present.place_of(value) : value), Verdict::value);
+    });
   }
 
   Verdict finish() {
     if (rows() != chunk_.rows) return Verdict::malformed;
-    if (!plan_.nesting.is_list) return Verdict::clear;
+    counts_ = values_.finish();
+    if (leaf_.depth() > 1) nested_.finish();
+    if (leaf_.depth() != 1) return Verdict::clear;
     const PageHeader header{};
     const u64 no_marks[2] = {};
     u32 no_numbers[1];
     const Runs no_runs{Span{}, 1, 0};
-    return list_.add(PageContents{header, {no_runs, no_runs, {}}, {}, no_marks, no_numbers + 1}, links,
+    return list_.add(PageContents{header, {no_runs, no_runs, {}}, {}, 0, no_marks, no_numbers + 1}, links,
                      dependents);
   }
 
   Isa isa_;
   const Chunk& chunk_;
   const ColumnPlan& plan_;
+  const Leaf& leaf_;
   Buffers& buffers_;
+  ValueInspector values_;
   ListRows list_;
+  NestedRows nested_;
+  Trail trail_;
+  GateCounts counts_;
+  Verdict verdict_ = Verdict::clear;
   u64 horizon_;
   u64 offset_;
   u32 entries_ = 0, items_ = 0;
-
-  bool has_dictionary_ = false;
-  u32 dictionary_size_ = 0;
-  u32 padding_index_ = ~0u;
-  Buffer<u32> dictionary_lengths_;
 };
 
 }  // namespace datacheck

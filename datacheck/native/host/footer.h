@@ -1,5 +1,5 @@
-// pyarrow refuses a chunk whose footer holds a minimum or maximum shorter than its type, and offers no safe
-// way to ask. So the footer is walked here for those sizes alone.
+// A walk over a footer for two things that pyarrow does not tell: the sizes of the chunks' bounds, and the
+// bytes of the schema.
 #pragma once
 
 #include <vector>
@@ -10,10 +10,13 @@ namespace datacheck {
 
 class FooterWalk {
  public:
-  // For each leaf, the size of its shortest bound in any row group, or 8 if none is shorter.
+  // For each leaf, the size of its shortest minimum or maximum in any row group. pyarrow refuses a chunk
+  // where that is shorter than its type.
   std::vector<u32> shortest_bounds;
+  // The lists that decide the columns' types, as they are stored. The second may be absent, and so empty.
+  Span schema{}, key_values{};
 
-  FooterWalk(Span footer, u32 leaves) : shortest_bounds(leaves, 8), bytes_(footer) {}
+  FooterWalk(Span footer, u32 leaves) : shortest_bounds(leaves, ~0u), bytes_(footer) {}
 
   // False if it is not Thrift as we know it.
   bool run() { return walk_struct(file, 0); }
@@ -35,7 +38,10 @@ class FooterWalk {
         continue;
       }
       const bool leads_down = place < statistics && id == way_down[place];
+      const u8* start = bytes_.at;
       if (!walk(type, leads_down ? Place(place + 1) : elsewhere, depth + 1)) return false;
+      if (place == file && type == thrift::list && id == 2) schema = Span{start, bytes_.at};
+      if (place == file && type == thrift::list && id == 5) key_values = Span{start, bytes_.at};
     }
     return false;
   }

@@ -1,7 +1,8 @@
-// The chunks of one row group. Linked columns advance together, so little of either is ever held.
+// The chunks of one row group. Columns that are compared advance together, so little of either is ever held.
 #pragma once
 
 #include <algorithm>
+#include <deque>
 #include <unordered_map>
 #include <vector>
 
@@ -9,15 +10,12 @@
 
 namespace datacheck {
 
-struct ChunkOutcome {
-  Verdict verdict;
-  u32 items;
-};
-
 struct Settings {
   Isa isa;
   u64 read_size;
   u64 waiting_rows = 1 << 22;  // about how many rows, over all links, may wait for their other side
+  u32 most_candidates = 0;     // in each chunk
+  u64 kept_bytes = 0;          // of expanded pages, for the cut
 };
 
 // For each chunk, how far reading ahead pays: to the end of the last chunk that follows it closely.
@@ -33,20 +31,29 @@ inline std::vector<u64> horizons_of(const std::vector<Chunk>& chunks) {
 
 class GroupScreen {
  public:
+  // The chunks are in the order of their leaves.
   GroupScreen(const Settings& settings, const std::vector<Chunk>& chunks, Input& input, Buffers& buffers)
-      : settings_(settings), reader_(settings.isa, input, buffers.pages, settings.read_size) {
+      : settings_(settings),
+        buffers_(buffers),
+        reader_(settings.isa, input, buffers.pages, settings.read_size) {
     const std::vector<u64> horizons = horizons_of(chunks);
     std::unordered_map<u32, ChunkScreen*> lists;
-    columns_.reserve(chunks.size());
     for (u64 i = 0; i < chunks.size(); ++i) {
-      ChunkScreen& column = columns_.emplace_back(settings.isa, chunks[i], horizons[i], buffers);
-      if (chunks[i].plan->nesting.is_list) lists[chunks[i].plan->leaf] = &column;
+      const ColumnPlan& plan = *chunks[i].plan;
+      ChunkScreen& column =
+          columns_.emplace_back(settings.isa, chunks[i], horizons[i], settings.most_candidates, buffers);
+      if (plan.leaf.depth() == 1) lists[plan.leaf.index] = &column;
+      if (!plan.follows_sibling) continue;
+      if (i && chunks[i - 1].plan->leaf.index + 1 == plan.leaf.index)
+        join_siblings(columns_[i - 1], column, plan.fork);
+      else
+        column.leave(Verdict::partner);
     }
     for (u64 i = 0; i < chunks.size(); ++i) {
       for (u64 j = 0; j < columns_[i].links.size(); ++j) {
         const auto other = lists.find(chunks[i].plan->links[j].other);
         if (other == lists.end()) {
-          columns_[i].verdict = Verdict::partner;
+          columns_[i].leave(Verdict::partner);
           continue;
         }
         pairs_.push_back(Pair{&columns_[i], other->second, &columns_[i].links[j]});
@@ -56,50 +63,107 @@ class GroupScreen {
   }
 
   std::vector<ChunkOutcome> run() {
-    const u64 stride = greater<u64>(1, settings_.waiting_rows / greater<u64>(1, pairs_.size()));
+    const u64 stride =
+        greater<u64>(1, settings_.waiting_rows / greater<u64>(1, pairs_.size() + siblings_.size()));
     const auto running = [](const ChunkScreen& column) { return column.running(); };
     for (u64 goal = stride; std::any_of(columns_.begin(), columns_.end(), running); goal += stride) {
-      for (ChunkScreen& column : columns_) {
-        const bool is_linked = !column.links.empty() || !column.dependents.empty();
-        while (column.running() && (!is_linked || column.rows() < goal)) column.step(reader_);
-        if (is_linked && column.verdict != Verdict::clear) leave_dependents(column);
-      }
-      for (const Pair& pair : pairs_) settle(pair);
+      for (ChunkScreen& column : columns_) advance(column, goal, stride);
+      settle();
     }
     std::vector<ChunkOutcome> outcomes;
-    for (const ChunkScreen& column : columns_)
-      outcomes.push_back(ChunkOutcome{column.verdict, column.items()});
+    for (ChunkScreen& column : columns_) {
+      outcomes.push_back(column.take_outcome());
+      outcomes.back().trail.store = store_;
+    }
     return outcomes;
   }
 
  private:
+  // With fewer candidates in a chunk, the cut touches so few pages that it can expand them again.
+  static constexpr u64 candidates_worth_keeping_pages = 2;
+
   struct Pair {
     ChunkScreen* column;
     ChunkScreen* other;
     LinkState* state;
   };
 
-  void settle(const Pair& pair) {
-    if (pair.column->verdict == Verdict::clear && !pair.state->settle(settings_.isa)) {
-      pair.column->verdict = Verdict::mismatch;
-      leave_dependents(*pair.column);
-    }
-    if (pair.column->verdict != Verdict::clear) *pair.state = LinkState{};
+  struct Siblings {
+    ChunkScreen* columns[2];
+    ForkState state;
+  };
+
+  void join_siblings(ChunkScreen& first, ChunkScreen& second, Fork fork) {
+    ForkState& state = siblings_.emplace_back(Siblings{{&first, &second}, ForkState{fork, {}}}).state;
+    first.forks.emplace_back(&state, 0);
+    second.forks.emplace_back(&state, 1);
   }
 
-  void leave_dependents(const ChunkScreen& column) {
-    if (column.dependents.empty()) return;
-    for (const Pair& pair : pairs_) {
-      if (pair.other != &column || pair.column->verdict != Verdict::clear) continue;
-      pair.column->verdict = Verdict::partner;
-      leave_dependents(*pair.column);
+  // A column that is compared with another stops at the row `goal`, or once it is `stride` ahead of a
+  // sibling.
+  void advance(ChunkScreen& column, u64 goal, u64 stride) {
+    const bool is_linked = !column.links.empty() || !column.dependents.empty() || !column.forks.empty();
+    const auto is_far_ahead = [&](const auto& fork) {
+      return fork.first->sides[fork.second].size() >= stride;
+    };
+    const auto must_wait = [&] {
+      return column.rows() >= goal || std::any_of(column.forks.begin(), column.forks.end(), is_far_ahead);
+    };
+    while (column.running() && !(is_linked && must_wait())) {
+      column.step(reader_);
+      if (!store_ && !column.is_left() && column.candidates.size() >= candidates_worth_keeping_pages)
+        keep_pages();
+    }
+    if (is_linked && column.is_left()) leave_partners();
+  }
+
+  void keep_pages() {
+    std::shared_ptr<PageStore>& store = buffers_.store;
+    if (store.use_count() != 1 || store->capacity() != settings_.kept_bytes)
+      store = std::make_shared<PageStore>(settings_.kept_bytes);
+    store->clear();
+    store_ = store;
+    reader_.keep_in(store.get());
+  }
+
+  void settle() {
+    for (const Pair& pair : pairs_)
+      if (!pair.column->is_left()) pair.state->settle(settings_.isa, pair.column->candidates);
+    for (Siblings& siblings : siblings_) {
+      bool agree = siblings.state.settle();
+      for (u32 side : {0, 1})
+        if (!siblings.columns[side]->running() && !siblings.state.sides[1 - side].empty()) agree = false;
+      if (!agree && !siblings.columns[0]->is_left() && !siblings.columns[1]->is_left())
+        siblings.columns[1]->leave(Verdict::malformed);
+    }
+    leave_partners();
+    for (const Pair& pair : pairs_)
+      if (pair.column->is_left()) *pair.state = LinkState{};
+  }
+
+  // A column is left with the one that it is checked against, and a struct's leaves are decoded together.
+  void leave_partners() {
+    bool changed = true;
+    const auto follow = [&](ChunkScreen* column, const ChunkScreen* partner) {
+      if (column->is_left() || !partner->is_left()) return;
+      column->leave(Verdict::partner);
+      changed = true;
+    };
+    while (std::exchange(changed, false)) {
+      for (const Pair& pair : pairs_) follow(pair.column, pair.other);
+      for (const Siblings& each : siblings_) follow(each.columns[1], each.columns[0]);
+      for (auto each = siblings_.rbegin(); each != siblings_.rend(); ++each)
+        follow(each->columns[0], each->columns[1]);
     }
   }
 
   Settings settings_;
+  Buffers& buffers_;
   PageReader reader_;
-  std::vector<ChunkScreen> columns_;
+  std::shared_ptr<PageStore> store_;
+  std::deque<ChunkScreen> columns_;
   std::vector<Pair> pairs_;
+  std::deque<Siblings> siblings_;
 };
 
 }  // namespace datacheck

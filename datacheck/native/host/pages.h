@@ -7,9 +7,10 @@
 
 #include "buffer.h"
 #include "checksum.h"
+#include "frames.h"
 #include "plan.h"
+#include "trail.h"
 #include "unsnappy.h"
-#include "zstd_frame.h"
 
 namespace datacheck {
 
@@ -19,8 +20,9 @@ class Input {
   // The count is short only at the end of the file.
   virtual u64 read(u64 offset, u8* into, u64 size) = 0;
 
-  // The expanded bytes, which last until the next call, or null unless there are exactly `size`.
-  virtual const u8* expand_zstd(Span stored, u32 size) = 0;
+  // The expanded bytes, which last until the next call, or null if they are corrupt or more than `size`.
+  // Only zstd also refuses fewer.
+  virtual const u8* expand(Codec codec, Span stored, u32 size) = 0;
 
  protected:
   ~Input() = default;
@@ -69,19 +71,15 @@ class Window {
   u64 start_ = 0, end_ = 0;
 };
 
-// It lasts until the next page is read.
-struct Page {
-  PageHeader header;
-  const u8* raw;  // v2 levels
-  Span rest;
-};
-
 class PageReader {
  public:
   PageReader(Isa isa, Input& input, PageBuffers& buffers, u64 read_size)
       : isa_(isa), input_(input), window_(input, buffers.window, read_size), buffers_(buffers) {}
 
-  // Read the chunk's page at `offset`, and move that past it.
+  // From now on, put expanded pages in this store while it has room. Null ends that.
+  void keep_in(PageStore* store) { store_ = store; }
+
+  // Read the chunk's page at `offset`, and move that past it. Unless it is kept, it lasts until the next.
   Verdict read(const Chunk& chunk, u64 horizon, u64& offset, Page& page) {
     PageHeader& header = page.header;
     const u64 header_room = lesser<u64>(max_header_bytes, chunk.end - offset);
@@ -94,39 +92,59 @@ class PageReader {
     const u64 size = u64(header.header_bytes) + header.stored_bytes;
     if (size > chunk.end - offset || !(bytes = window_.bytes(offset, size, horizon)))
       return Verdict::malformed;
+    offset_ = offset;
     offset += size;
     const Span body{bytes + header.header_bytes, bytes + size};
     if (header.has_crc && checksum(isa_, body) != header.crc) return Verdict::checksum;
+    page.is_kept = false;
     page.raw = body.at;
     page.rest = Span{body.at + header.raw_bytes(), body.end};
     const u32 expanded_size = header.expanded_bytes - header.raw_bytes();
     if (chunk.codec == Codec::none || !header.is_compressed || !page.rest.size())
       return page.rest.size() == expanded_size ? Verdict::clear : Verdict::malformed;
-    const u8* expanded = chunk.codec == Codec::snappy ? expand_snappy(page.rest, expanded_size)
-                                                      : expand_zstd(chunk, offset, page.rest, expanded_size);
+
+    u8* room = store_ ? store_->room(header.expanded_bytes) : nullptr;
+    u8* room_for_rest = room ? room + header.raw_bytes() : nullptr;
+    const u8* expanded = expand(chunk, offset, page.rest, expanded_size, room_for_rest);
     if (!expanded) return Verdict::malformed;
+    if (room) {
+      std::memcpy(room, page.raw, header.raw_bytes());
+      if (expanded != room_for_rest) std::memcpy(room_for_rest, expanded, expanded_size);
+      page.raw = room;
+      page.is_kept = true;
+      expanded = room_for_rest;
+    }
     page.rest = Span{expanded, expanded + expanded_size};
     return Verdict::clear;
   }
 
  private:
-  const u8* expand_snappy(Span stored, u32 size) {
-    if (size / 22 > stored.size()) return nullptr;  // at best, three bytes stand for 64
-    u8* output = buffers_.expanded.fresh(size);
-    return unsnappy(isa_, stored, output, size) ? output : nullptr;
+  // Our own decoder writes to `room`, if there is any.
+  const u8* expand(const Chunk& chunk, u64 next, Span stored, u32 size, u8* room) {
+    if (chunk.codec == Codec::zstd) return expand_zstd(chunk, next, stored, size);
+    if (chunk.codec == Codec::snappy) {
+      if (size / 22 > stored.size()) return nullptr;  // at best, three bytes stand for 64
+      u8* output = room ? room : buffers_.expanded.fresh(size);
+      return unsnappy(isa_, stored, output, size) ? output : nullptr;
+    }
+    ahead_ = Ahead{};
+    const bool fills = chunk.codec == Codec::gzip ? gzip_fills(stored, size) : lz4_fills(stored, size);
+    return fills ? input_.expand(chunk.codec, stored, size) : nullptr;
   }
 
   // A call takes the GIL and a new zstd context, so small pages from `next` on are expanded along with this
   // one.
   const u8* expand_zstd(const Chunk& chunk, u64 next, Span stored, u32 size) {
-    if (ahead_.chunk != &chunk || ahead_.last < next || ahead_.bytes.size() < size) {
-      ahead_ = Ahead{&chunk, next, {}};
+    if (ahead_.chunk != &chunk || ahead_.next != offset_ || ahead_.last < next ||
+        ahead_.bytes.size() < size) {
+      ahead_ = Ahead{&chunk, next, next, {}};
       const u32 total =
           size < batch_bytes && is_one_zstd_frame(stored, size) ? join_frames(stored, size) : size;
-      const u8* expanded = input_.expand_zstd(stored, total);
+      const u8* expanded = input_.expand(Codec::zstd, stored, total);
       if (!expanded) return nullptr;
       ahead_.bytes = Span{expanded, expanded + total};
     }
+    ahead_.next = next;
     ahead_.bytes.at += size;
     return ahead_.bytes.at - size;
   }
@@ -154,10 +172,10 @@ class PageReader {
 
   static constexpr u32 batch_bytes = 1 << 19;
 
-  // What is left of the last batch, which held the chunk's pages up to the offset `last`.
+  // What is left of the last batch, which holds the chunk's pages from the offset `next` to `last`.
   struct Ahead {
     const Chunk* chunk;
-    u64 last;
+    u64 next, last;
     Span bytes;
   } ahead_{};
 
@@ -165,6 +183,8 @@ class PageReader {
   Input& input_;
   Window window_;
   PageBuffers& buffers_;
+  PageStore* store_ = nullptr;
+  u64 offset_ = 0;  // of the page at hand
 };
 
 }  // namespace datacheck

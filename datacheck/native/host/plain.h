@@ -4,7 +4,7 @@
 #include <type_traits>
 
 #include "../values.h"
-#include "isa.h"
+#include "bitmaps.h"
 
 namespace datacheck {
 
@@ -79,16 +79,30 @@ template <class T> DC_FN bool block_accepted(const ValueTest& test, const u8* va
   return count_where<T>(values, count, [&](T value) { return test.accepts(value); }) == count;
 }
 
-inline bool all_accepted(Isa isa, Kind kind, const ValueTest& test, const u8* values, u32 count) {
-  return with_type(kind, [&](auto zero) {
+// A block that fails is tested again in small pieces, and only a piece that fails value by value.
+template <class T>
+void mark_refused(Isa isa, const ValueTest& test, const u8* values, u32 count, RareMarks& refused) {
+  constexpr u32 piece = 32;
+  // The start of the first block of this size that fails, or `end`.
+  const auto next_failure = [&](u32 first, u32 end, u32 size) {
     return vectorized(isa, [=] {
-      using T = decltype(zero);
-      for (u32 i = 0; i < count; i += plain_block)
-        if (!block_accepted<T>(test, values + u64(i) * sizeof(T), lesser(plain_block, count - i)))
-          return false;
-      return true;
+      u32 at = first;
+      while (at < end && block_accepted<T>(test, values + u64(at) * sizeof(T), lesser(size, end - at)))
+        at += size;
+      return at;
     });
-  });
+  };
+  for (u32 block = 0; (block = next_failure(block, count, plain_block)) < count; block += plain_block) {
+    const u32 end = lesser(block + plain_block, count);
+    for (u32 first = block; (first = next_failure(first, end, piece)) < end; first += piece)
+      for (u32 i = first; i < lesser(first + piece, end); ++i)
+        if (!test.accepts(load<T>(values + u64(i) * sizeof(T)))) refused.mark(i);
+  }
+}
+
+template <class T> u32 count_equal(Isa isa, const u8* values, u32 count, T wanted) {
+  return vectorized(isa,
+                    [=] { return count_where<T>(values, count, [=](T value) { return value == wanted; }); });
 }
 
 // Stands for any integer that cannot be a length or an offset.

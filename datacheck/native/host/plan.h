@@ -1,16 +1,47 @@
 // What screen/plan.py and screen/chunks.py have decided, as the host screen holds it.
 #pragma once
 
+#include <string>
 #include <vector>
 
 #include "../levels.h"
 #include "../values.h"
+#include "texts.h"
 
 namespace datacheck {
 
-enum class Codec : u32 { none, snappy, zstd };
+enum class Codec : u32 { none, snappy, zstd, gzip, lz4 };
 enum class Side : u32 { any, left, right };
 enum class LinkKind : u32 { same_length, sum, offsets };
+
+// Parquet's physical types, by its own numbers.
+enum class Physical : u32 { boolean, int32, int64, int96, float32, float64, bytes, fixed_bytes };
+
+// What the rules see in a stored value. A boolean is a uint32 to them, and a float16 a float32.
+enum class Meaning : u32 { number, text, opaque };
+
+constexpr u32 max_level = 15;
+
+DC_FN u32 bits_for(u32 number) { return number ? 32 - __builtin_clz(number) : 0; }
+
+// How one Parquet column is stored.
+//
+// Depth 0 is the rows, and each list adds one. An entry whose definition level reaches `element_levels[d]`
+// lies in an element of a list at depth d. One level less is an empty list, and anything lower a null.
+struct Leaf {
+  u32 index;
+  Physical physical;
+  u32 width;  // of a value in bytes: 1 for a boolean, and 0 where it varies
+  std::vector<u32> element_levels;
+  u32 value_level;
+
+  u32 depth() const { return u32(element_levels.size()); }
+  u32 item_level() const {
+    return depth() ? element_levels.back() : 0;
+  }  // of a value, or a null in its place
+  u32 repetition_width() const { return bits_for(depth()); }
+  u32 definition_width() const { return bits_for(value_level); }
+};
 
 struct Link {
   u32 other;  // the leaf of a list column
@@ -19,20 +50,47 @@ struct Link {
   bool allow_empty;
 };
 
-struct ColumnPlan {
-  u32 leaf;
-  Kind kind;
-  Nesting nesting;
-  bool accepts_null_rows;
-  bool accepts_null_elements;
+// The innermost struct that holds two leaves: the lists above it, and the level at which it is not null.
+struct Fork {
+  u32 depth;
+  u32 level;
+};
+
+struct LengthRange {
   u32 shortest;
   u32 longest;
+};
+
+// For a column that pyarrow reads as a dictionary array.
+struct DictionaryLimit {
+  bool applies;
+  u32 most_entries;
+};
+
+struct ColumnPlan {
+  Leaf leaf;
+  Meaning meaning;
+  Kind kind;                         // of numbers
+  u32 refused_levels;                // a bit for each definition level that stands for a forbidden null
+  std::vector<LengthRange> lengths;  // for each depth of list
+  bool tests_values;
   ValueTest values;
+  TextTest texts;
+  DictionaryLimit as_dictionary;
+
   bool has_padding;
   u64 padding;
+  std::string padding_text;
   Side side;
   u32 least_ids;
   std::vector<Link> links;
+  bool follows_sibling;  // whether the leaf before it lies in the same struct
+  Fork fork;             // with that leaf
+
+  // What the gates want counted. The values are distinct.
+  std::vector<u64> matched;
+  std::vector<std::string> matched_texts;
+  bool is_summed;
 
   // Whether the values are themselves lengths or offsets.
   bool describes_lengths() const {

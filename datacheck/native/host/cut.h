@@ -1,0 +1,235 @@
+// Taking a few rows out of a chunk that the screen has walked. The file may have changed since, so nothing
+// that is read again is trusted.
+#pragma once
+
+#include <algorithm>
+#include <vector>
+
+#include "bitmaps.h"
+#include "encodings.h"
+#include "pages.h"
+#include "small_file.h"
+
+namespace datacheck {
+
+// Reads single numbers from runs, in ascending order of their places.
+class RunCursor {
+ public:
+  explicit RunCursor(Runs runs) : runs_(runs) {}
+
+  DC_FN bool read(u32 place, u32& number) {
+    while (place - first_ >= run_.count) {
+      first_ += run_.count;
+      if (!runs_.next(run_)) return false;
+    }
+    const u64 bit = u64(place - first_) * runs_.width;
+    number = run_.bits ? u32(bits_at(run_.bits, bit, runs_.width, runs_.bytes.end)) : run_.value;
+    return true;
+  }
+
+ private:
+  Runs runs_;
+  Run run_{};
+  u32 first_ = 0;
+};
+
+struct CutBuffers {
+  PageBuffers pages;
+  ValueReader values;
+  Buffer<u64> starts, absent;
+};
+
+class ChunkCut {
+ public:
+  // `budget` is about how many bytes the rows of all chunks may still take, once decoded.
+  ChunkCut(Isa isa, const Trail& trail, PageReader& reader, CutBuffers& buffers, u64& budget)
+      : isa_(isa),
+        trail_(trail),
+        leaf_(trail.chunk.plan->leaf),
+        reader_(reader),
+        buffers_(buffers),
+        budget_(budget) {}
+
+  // The rows ascend. False if they are too large, or a page is no longer what it was.
+  bool run(const u32* rows, const u32* rows_end, SmallChunk& cut) {
+    if (!trail_.is_complete()) return false;
+    for (const PageNote& note : trail_.pages) {
+      rows = std::lower_bound(rows, rows_end, note.first_row);
+      const u32* end = std::lower_bound(rows, rows_end, note.end_row);
+      if (rows < end && !take_rows(note, rows, end, cut)) return false;
+    }
+    return write_values(cut);
+  }
+
+ private:
+  // A value that was taken: a dictionary index, or else the next `number` bytes of `taken_`.
+  struct Pick {
+    u32 number;
+    bool is_index;
+  };
+
+  struct Stretch {
+    u32 first, end;
+  };
+
+  bool spend(u64 bytes) {
+    if (bytes > budget_) return false;
+    budget_ -= bytes;
+    return true;
+  }
+
+  bool load_page(const PageNote& note, Page& page) {
+    page = note.page;
+    u64 offset = note.start;
+    return page.is_kept || (reader_.read(trail_.chunk, note.end, offset, page) == Verdict::clear &&
+                            page.header.type == note.page.header.type);
+  }
+
+  bool take_rows(const PageNote& note, const u32* rows, const u32* rows_end, SmallChunk& cut) {
+    Page page;
+    Sections sections;
+    if (!load_page(note, page) ||
+        split_page(page.header, leaf_, page.raw, page.rest, sections) != Verdict::clear)
+      return false;
+    const u32 entries = page.header.entries;
+    if (!find_entries(note, sections.repetitions, entries, rows, rows_end)) return false;
+    for (const Stretch& stretch : stretches_) {
+      if (!spend(sizeof(Pick) * u64(stretch.end - stretch.first))) return false;
+      cut.entries += stretch.end - stretch.first;
+    }
+    if (leaf_.depth() && !copy_levels(sections.repetitions, cut.repetitions)) return false;
+    u32 values = entries;
+    if (leaf_.value_level &&
+        !(copy_levels(sections.definitions, cut.definitions) && find_values(sections, values)))
+      return false;
+    return page.header.has_indices() ? pick_indices(sections.values, values)
+                                     : pick_values(page.header.encoding, sections.values, values);
+  }
+
+  // Make `stretches_` the entries of these rows.
+  bool find_entries(const PageNote& note, Runs repetitions, u32 entries, const u32* rows,
+                    const u32* rows_end) {
+    const u32 rows_here = note.end_row - note.first_row;
+    stretches_.clear();
+    if (!leaf_.depth()) {
+      for (; rows < rows_end; ++rows)
+        stretches_.push_back(Stretch{*rows - note.first_row, *rows - note.first_row + 1});
+      return entries == rows_here;
+    }
+    const u64* starts = levels_below(isa_, repetitions, 1, buffers_.starts);
+    if (!starts) return false;
+    const u32 carried_over = !is_marked(starts, 0);
+    if (count_marks(isa_, starts, entries) + carried_over != rows_here) return false;
+    stretches_.resize(rows_end - rows);
+    vectorized(isa_, [=, first_row = note.first_row, stretches = stretches_.data()] {
+      MarkCursor cursor(starts);
+      const auto start_of = [&](u32 row) {
+        return !row ? 0 : row == rows_here ? entries : cursor.place_of(row - carried_over);
+      };
+      for (u64 i = 0; rows + i < rows_end; ++i)
+        stretches[i] = Stretch{start_of(rows[i] - first_row), start_of(rows[i] - first_row + 1)};
+    });
+    return true;
+  }
+
+  bool copy_levels(Runs levels, LevelWriter& writer) const {
+    RunCursor cursor(levels);
+    for (const Stretch& stretch : stretches_) {
+      for (u32 entry = stretch.first, level; entry < stretch.end; ++entry) {
+        if (!cursor.read(entry, level)) return false;
+        writer.add(level);
+      }
+    }
+    return true;
+  }
+
+  // Turn the stretches of entries into stretches of values, and the count of entries into that of values.
+  bool find_values(const Sections& sections, u32& count) {
+    const u64* absent = levels_below(isa_, sections.definitions, leaf_.value_level, buffers_.absent);
+    if (!absent) return false;
+    count = vectorized(isa_, [=, &stretches = stretches_] {
+      MarkCursor present(absent, true);
+      for (Stretch& each : stretches)
+        each = Stretch{present.marks_before(each.first), present.marks_before(each.end)};
+      return present.marks_before(count);
+    });
+    return true;
+  }
+
+  bool pick_indices(Span bytes, u32 count) {
+    Runs runs;
+    if (!open_indices(bytes, count, runs)) return false;
+    RunCursor cursor(runs);
+    for (const Stretch& stretch : stretches_) {
+      for (u32 value = stretch.first, index; value < stretch.end; ++value) {
+        if (!cursor.read(value, index)) return false;
+        picks_.push_back(Pick{index, true});
+        uses_dictionary_ = true;
+      }
+    }
+    return true;
+  }
+
+  bool pick_values(Encoding encoding, Span bytes, u32 count) {
+    Values values;
+    if (buffers_.values.read(isa_, leaf_, encoding, bytes, count, values) != Verdict::clear) return false;
+    for (const Stretch& stretch : stretches_) {
+      for (u32 index = stretch.first; index < stretch.end; ++index) {
+        const Span value = values.at(index);
+        if (!spend(value.size())) return false;
+        taken_.insert(taken_.end(), value.at, value.end);
+        picks_.push_back(Pick{u32(value.size()), false});
+      }
+    }
+    return true;
+  }
+
+  // The dictionary is read last, so that it need not be held while other pages are.
+  bool write_values(SmallChunk& cut) {
+    Values dictionary;
+    if (Page page; uses_dictionary_) {
+      if (!load_page(trail_.pages[0], page) || page.header.type != PageType::dictionary ||
+          buffers_.values.read(isa_, leaf_, Encoding::plain, page.rest, page.header.entries, dictionary) !=
+              Verdict::clear)
+        return false;
+    }
+    const u8* next = taken_.data();
+    for (const Pick& pick : picks_) {
+      if (pick.is_index) {
+        if (pick.number >= dictionary.count || !spend(dictionary.at(pick.number).size())) return false;
+        cut.add_value(dictionary.at(pick.number));
+      } else {
+        cut.add_value(Span{next, next + pick.number});
+        next += pick.number;
+      }
+    }
+    return true;
+  }
+
+  Isa isa_;
+  const Trail& trail_;
+  const Leaf& leaf_;
+  PageReader& reader_;
+  CutBuffers& buffers_;
+  u64& budget_;
+  std::vector<Stretch> stretches_;  // of the page at hand, one for each row
+  std::vector<Pick> picks_;
+  std::vector<u8> taken_;
+  bool uses_dictionary_ = false;
+};
+
+// A Parquet file with these ascending rows of the trails' chunks, which are in the order of their leaves.
+// Empty if the rows cannot be cut.
+inline std::vector<u8> cut_rows(Isa isa, const std::vector<const Trail*>& trails, const u32* rows, u32 count,
+                                const Outline& outline, u64 budget, Input& input, CutBuffers& buffers) {
+  PageReader reader(isa, input, buffers.pages, max_page_bytes);
+  SmallFile file(outline, count);
+  for (const Trail* trail : trails) {
+    SmallChunk chunk(trail->chunk.plan->leaf);
+    if (!ChunkCut(isa, *trail, reader, buffers, budget).run(rows, rows + count, chunk)) return {};
+    file.add(chunk);
+  }
+  return file.finish();
+}
+
+}  // namespace datacheck

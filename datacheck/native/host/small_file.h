@@ -1,0 +1,186 @@
+// Writing the Parquet file that holds a cut: one row group, and one uncompressed PLAIN page for each column.
+#pragma once
+
+#include <vector>
+
+#include "plan.h"
+
+namespace datacheck {
+
+struct ByteWriter {
+  std::vector<u8> bytes;
+
+  void put(Span more) { bytes.insert(bytes.end(), more.at, more.end); }
+  void put(const ByteWriter& more) { bytes.insert(bytes.end(), more.bytes.begin(), more.bytes.end()); }
+
+  void put_u32(u64 number) {
+    for (u32 shift = 0; shift < 32; shift += 8) bytes.push_back(u8(number >> shift));
+  }
+
+  void put_varint(u64 number) {
+    for (; number >= 128; number >>= 7) bytes.push_back(u8(number | 128));
+    bytes.push_back(u8(number));
+  }
+};
+
+// Writes the fields of one Thrift struct, in ascending order and with gaps below 16.
+class StructWriter {
+ public:
+  explicit StructWriter(ByteWriter& out) : out_(out) {}
+
+  // The caller writes the value.
+  StructWriter& field(u32 id, thrift::Type type) {
+    out_.bytes.push_back(u8((id - last_) << 4 | type));
+    last_ = id;
+    return *this;
+  }
+
+  StructWriter& natural(u32 id, thrift::Type type, u64 number) {
+    field(id, type).out_.put_varint(number << 1);
+    return *this;
+  }
+
+  // The caller writes the elements.
+  StructWriter& list(u32 id, thrift::Type type, u64 count) {
+    field(id, thrift::list).out_.bytes.push_back(u8(lesser<u64>(count, 15) << 4 | type));
+    if (count >= 15) out_.put_varint(count);
+    return *this;
+  }
+
+  void end() { out_.bytes.push_back(0); }
+
+ private:
+  ByteWriter& out_;
+  u32 last_ = 0;
+};
+
+// Levels as repeated runs.
+class LevelWriter {
+ public:
+  void add(u32 level) {
+    if (level != level_) end_run();
+    level_ = level;
+    ++count_;
+  }
+
+  void write_to(ByteWriter& page) {
+    end_run();
+    page.put_u32(runs_.bytes.size());
+    page.put(runs_);
+  }
+
+ private:
+  void end_run() {
+    if (!count_) return;
+    runs_.put_varint(u64(count_) << 1);
+    runs_.bytes.push_back(u8(level_));
+    count_ = 0;
+  }
+
+  ByteWriter runs_;
+  u32 level_ = 0, count_ = 0;
+};
+
+class SmallChunk {
+ public:
+  const Leaf& leaf;
+  u32 entries = 0;
+  LevelWriter repetitions, definitions;
+
+  explicit SmallChunk(const Leaf& leaf) : leaf(leaf) {}
+
+  void add_value(Span value) {
+    if (leaf.physical == Physical::boolean) {
+      if (booleans_ % 8 == 0) values_.bytes.push_back(0);
+      values_.bytes.back() |= u8(*value.at << booleans_++ % 8);
+      return;
+    }
+    if (leaf.physical == Physical::bytes) values_.put_u32(value.size());
+    values_.put(value);
+  }
+
+  void write_to(ByteWriter& file) {
+    using namespace thrift;
+    ByteWriter levels;
+    if (leaf.depth()) repetitions.write_to(levels);
+    if (leaf.value_level) definitions.write_to(levels);
+    const u64 size = levels.bytes.size() + values_.bytes.size();
+    StructWriter header(file), details(file);
+    header.natural(1, int32, u32(PageType::data_v1)).natural(2, int32, size).natural(3, int32, size);
+    header.field(5, structure);
+    details.natural(1, int32, entries).natural(2, int32, u32(Encoding::plain));
+    details.natural(3, int32, u32(Encoding::rle)).natural(4, int32, u32(Encoding::rle)).end();
+    header.end();
+    file.put(levels);
+    file.put(values_);
+  }
+
+ private:
+  ByteWriter values_;
+  u32 booleans_ = 0;
+};
+
+// What a cut takes over from the footer of its file, so that pyarrow gives it the same types.
+struct Outline {
+  Span schema, key_values;
+  u32 leaves;
+};
+
+// The field numbers are those of parquet.thrift.
+class SmallFile {
+ public:
+  SmallFile(const Outline& outline, u32 rows) : outline_(outline), rows_(rows) { file_.put_u32(magic); }
+
+  // In the order of their leaves.
+  void add(SmallChunk& chunk) {
+    using namespace thrift;
+    skip_to(chunk.leaf.index);
+    const u64 start = file_.bytes.size();
+    chunk.write_to(file_);
+    const u64 size = file_.bytes.size() - start;
+
+    StructWriter column(columns_), metadata(columns_);
+    column.natural(2, int64, 0).field(3, structure);
+    metadata.natural(1, int32, u32(chunk.leaf.physical)).list(2, int32, 0).list(3, binary, 0);
+    metadata.natural(4, int32, u32(Codec::none)).natural(5, int64, chunk.entries);
+    metadata.natural(6, int64, size).natural(7, int64, size).natural(9, int64, start).end();
+    column.end();
+    ++leaves_;
+  }
+
+  std::vector<u8> finish() {
+    using namespace thrift;
+    skip_to(outline_.leaves);
+    const u64 start = file_.bytes.size();
+    StructWriter footer(file_), group(file_);
+    footer.natural(1, int32, 1).field(2, list);
+    file_.put(outline_.schema);
+    footer.natural(3, int64, rows_).list(4, structure, 1);
+    group.list(1, structure, leaves_);
+    file_.put(columns_);
+    group.natural(2, int64, start).natural(3, int64, rows_).end();
+    if (outline_.key_values.size()) {
+      footer.field(5, list);
+      file_.put(outline_.key_values);
+    }
+    footer.end();
+    file_.put_u32(file_.bytes.size() - start);
+    file_.put_u32(magic);
+    return std::move(file_.bytes);
+  }
+
+ private:
+  static constexpr u32 magic = 0x31524150;  // PAR1
+
+  // A leaf that is not cut gets a chunk without metadata, which nobody reads.
+  void skip_to(u32 leaf) {
+    for (; leaves_ < leaf; ++leaves_) StructWriter(columns_).natural(2, thrift::int64, 0).end();
+  }
+
+  Outline outline_;
+  u32 rows_;
+  ByteWriter file_, columns_;
+  u32 leaves_ = 0;
+};
+
+}  // namespace datacheck

@@ -1,0 +1,83 @@
+// Looking strings up in the `StringSet` of schema/members.py.
+#pragma once
+
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "../values.h"
+
+namespace datacheck {
+
+DC_FN bool same_bytes(Span a, Span b) {
+  return a.size() == b.size() && (!a.size() || !std::memcmp(a.at, b.at, a.size()));
+}
+
+inline Span span_of(const std::string& text) {
+  const u8* start = reinterpret_cast<const u8*>(text.data());
+  return Span{start, start + text.size()};
+}
+
+// Up to 7 bytes as a number, in loads that may overlap but stay inside them.
+DC_FN u64 short_word(const u8* at, u64 size) {
+  if (size >= 4) return load<u32>(at) | u64(load<u32>(at + size - 4)) << 8 * (size - 4);
+  return size ? at[0] | u64(at[size / 2]) << 8 * (size / 2) | u64(at[size - 1]) << 8 * (size - 1) : 0;
+}
+
+// The same function as `_hash_strings`.
+DC_FN u64 hash_of(Span text) {
+  const auto mix = [](u64 word, u64 place) {
+    return MemberTable::scramble(MemberTable::scramble(word + MemberTable::scramble(place + 1)));
+  };
+  const u64 size = text.size(), words = size / 8;
+  u64 sum = size;
+  for (u64 place = 0; place < words; ++place) sum += mix(load<u64>(text.at + 8 * place), place);
+  const u64 rest = words ? load<u64>(text.end - 8) >> 8 >> 8 * (7 - size % 8) : short_word(text.at, size);
+  return MemberTable::scramble(sum + mix(rest, words));
+}
+
+struct TextSet {
+  MemberTable table;
+  const i64* member_in_slot;
+  const i64* offsets;
+  const u8* bytes;
+
+  // Calls `miss(i)` for each `text(i)` that is not found. Of members that share a hash, only one is found.
+  // The steps take turns over a block of strings, so that their cache misses overlap.
+  template <class Text, class Miss> void find_strangers(u64 count, Text text, Miss miss) const {
+    constexpr u64 block = 128;
+    u64 hashes[block];
+    i64 members[block];
+    for (u64 first = 0; first < count; first += block) {
+      const u64 size = lesser(block, count - first);
+      for (u64 i = 0; i < size; ++i) {
+        hashes[i] = lesser(hash_of(text(first + i)), table.slots[table.size - 1]);
+        __builtin_prefetch(table.slots + (hashes[i] >> table.shift));
+      }
+      for (u64 i = 0; i < size; ++i) {
+        u64 at = hashes[i] >> table.shift;
+        at += table.slots[at] < hashes[i];  // most walks end here, without a branch
+        while (table.slots[at] < hashes[i]) ++at;
+        members[i] = member_in_slot[at];
+        __builtin_prefetch(offsets + members[i]);
+      }
+      for (u64 i = 0; i < size; ++i) {
+        const Span member{bytes + offsets[members[i]], bytes + offsets[members[i] + 1]};
+        if (!same_bytes(text(first + i), member)) miss(first + i);
+      }
+    }
+  }
+};
+
+inline bool is_among(Span text, const std::vector<std::string>& texts) {
+  for (const std::string& each : texts)
+    if (same_bytes(text, span_of(each))) return true;
+  return false;
+}
+
+struct TextTest {
+  TextSet members;
+  std::vector<std::string> allow;
+};
+
+}  // namespace datacheck
