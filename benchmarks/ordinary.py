@@ -53,7 +53,7 @@ def strings() -> Workload:
         "columns": {"f*": {"vocabulary": "names"}},
     }
     files = {"names.parquet": lambda: pa.table({"name": limits.names()})}
-    return Workload("strings", schema, 500_000, 20_000_000, generate, 1, files)
+    return Workload("strings", schema, 500_000, 40_000_000, generate, 1, files)
 
 
 def nested() -> Workload:

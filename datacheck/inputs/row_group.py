@@ -12,7 +12,7 @@ from datacheck.columns.arrow import columns_of, take_rows
 from datacheck.columns.column import Indices
 from datacheck.columns.shape import Shape
 from datacheck.inputs.part import Batch
-from datacheck.parquet.decoder import ParquetDecoder, RowPicker
+from datacheck.parquet.decoder import ParquetDecoder, RowPicker, decoding
 
 Fields = dict[int, pa.Array]  # top-level fields by their index
 
@@ -64,7 +64,10 @@ class RowGroup:
             arrays = [self._field(whole, len(places), index) for index in range(len(self.schema))]
             return pa.record_batch(arrays, schema=self.schema)
 
-        return Batch(span, columns_of(partial(self._field, fields, size), shapes), whole_rows, picked=picked)
+        # pyarrow lets a damaged dictionary array have indices past its end, which shows only here.
+        with decoding(self.file.source):
+            columns = columns_of(partial(self._field, fields, size), shapes)
+        return Batch(span, columns, whole_rows, picked=picked)
 
     def fields_besides(self, fields: Collection[int]) -> list[int]:
         return sorted(set(range(len(self.file.names))).difference(fields))

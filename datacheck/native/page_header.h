@@ -9,6 +9,7 @@ namespace datacheck {
 
 // A header that claims more is refused before anything is read or allocated for its page.
 constexpr u32 max_header_bytes = 1 << 10;
+constexpr u32 max_text_header_bytes = 1 << 14;  // its statistics hold two strings, in Arrow of up to 4 KiB
 constexpr u32 max_page_bytes = 1 << 28;
 constexpr u32 max_page_entries = 1 << 26;
 
@@ -50,11 +51,10 @@ struct PageHeader {
   DC_FN u32 raw_bytes() const { return definition_bytes + repetition_bytes; }
 };
 
-// Parse the header that `bytes` starts with. They end where the chunk does, or hold `max_header_bytes` at
-// least.
-DC_FN Verdict parse_page_header(Span bytes, PageHeader& page) {
+// Parse the header that `bytes` starts with. They end where the chunk does, or hold `most_bytes` at least.
+DC_FN Verdict parse_page_header(Span bytes, PageHeader& page, u32 most_bytes = max_header_bytes) {
   const u8* start = bytes.at;
-  if (bytes.size() > max_header_bytes) bytes.end = start + max_header_bytes;
+  if (bytes.size() > most_bytes) bytes.end = start + most_bytes;
   bool ok = true;
   thrift::Fields outer{bytes, ok}, inner{bytes, ok};
 

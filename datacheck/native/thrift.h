@@ -85,12 +85,12 @@ DC_FN bool next_field(Span& bytes, u64& id, u32& type) {
   u64 zigzag;
   if (tag >> 4) {
     id += tag >> 4;
-  } else if (bytes.varint(zigzag, 12) && zigzag % 2 == 0) {
+  } else if (bytes.varint(zigzag, 16) && zigzag % 2 == 0) {
     id = zigzag / 2;
   } else {
     return false;
   }
-  return id < 1 << 11;
+  return id < 1 << 15;
 }
 
 // Read the size of a list and the type of its elements.

@@ -23,6 +23,7 @@ from tests.screen.test_writers import (  # noqa: F401
 )
 
 EMULATED_ONE_IN = 11  # files of each test, to keep the suite short
+ONLY_ON_THE_HOST = "not screened on the GPU", "codec", "encoding", "paired column decoded"
 
 
 @pytest.fixture(autouse=True)
@@ -30,14 +31,18 @@ def also_on_the_gpu(gpu, backend, monkeypatch, request):
     for writer in "polars", "duckdb":
         if writer in request.node.name:
             pytest.importorskip(writer)
-    screen, decoded, turns = GpuScreen(backend), oracle.decoded, itertools.count()
+    screen, turns = GpuScreen(backend), itertools.count()
+    is_damaged = request.node.name.startswith("test_changed_bytes")
 
-    def decoded_and_screened(content, rules=(), group=0):
-        clean = decoded(content, rules, group)
+    def screen_on_the_gpu(content, rules, group, clean):
         if gpu.machine and next(turns) % EMULATED_ONE_IN:
-            return clean
-        on_gpu = oracle.screened(content, rules, screen=screen, group=group).cleared
-        assert oracle.screened(content, rules, group=group).cleared.items() <= on_gpu.items() <= clean.items()
-        return clean
+            return
+        on_gpu = oracle.screened(content, rules, screen=screen, group=group)
+        assert on_gpu.cleared.items() <= clean.items()
+        # It may leave what only the host knows, and a dictionary with a bad entry that no row uses.
+        for name in oracle.screened(content, rules, group=group).cleared.keys() - on_gpu.cleared.keys():
+            assert on_gpu.left[name].startswith(ONLY_ON_THE_HOST) or (
+                is_damaged and "suspect" in on_gpu.left[name]
+            )
 
-    monkeypatch.setattr(oracle, "decoded", decoded_and_screened)
+    monkeypatch.setattr(oracle, "on_decoding", screen_on_the_gpu)

@@ -11,6 +11,7 @@ PLAIN, RLE, RLE_DICTIONARY = 0, 3, 8
 PHYSICAL = {"int32": 1, "uint32": 1, "int64": 2, "uint64": 2, "float32": 4, "float64": 5}
 CONVERTED = {"uint32": 13, "uint64": 14}
 CODECS = {"none": 0, "snappy": 1, "zstd": 6}
+HOST_CODECS = {"gzip": 2, "lz4": 7}
 
 
 class Long(int):
@@ -88,7 +89,8 @@ class Column:
         return np.array(values, self.dtype).tobytes()
 
     def add_page(self, type, details, body, raw=b"", *, lie=None):
-        stored = raw + (body if self.codec == "none" else pa.compress(body, self.codec, asbytes=True))
+        codec = self.codec.replace("lz4", "lz4_raw")
+        stored = raw + (body if codec == "none" else pa.compress(body, codec, asbytes=True))
         crc = struct.unpack("i", struct.pack("I", zlib.crc32(stored)))[0] if self.checksums else None
         header = {1: type, 2: len(raw + body), 3: len(stored), 4: crc, {0: 5, 2: 7, 3: 8}[type]: details}
         self.pages.append(thrift(header | (lie or {}))[1] + stored)
@@ -155,7 +157,12 @@ def parquet_file(rows, *columns, created_by="handmade", lie=None):
     content, chunks = b"PAR1", []
     for column in columns:
         pages = b"".join(column.pages)
-        metadata = {1: PHYSICAL[column.dtype], 2: [PLAIN], 3: [column.name], 4: CODECS[column.codec]}
+        metadata = {
+            1: PHYSICAL[column.dtype],
+            2: [PLAIN],
+            3: [column.name],
+            4: (CODECS | HOST_CODECS)[column.codec],
+        }
         metadata |= {5: Long(column.entries), 6: Long(len(pages)), 7: Long(len(pages)), 9: Long(len(content))}
         chunks.append({2: Long(0), 3: metadata})
         content += pages

@@ -1,11 +1,18 @@
 """Screen a file, decode it too, and compare."""
 
+import random
+from itertools import groupby
+from operator import attrgetter
+
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from datacheck.columns.arrow import flatten
+from datacheck.columns.arrow import flatten, take_rows
+from datacheck.columns.shape import shapes_of
 from datacheck.rules.backend import CpuBackend
 from datacheck.screen.base import Target
+from datacheck.screen.cut import cut_rows
 from datacheck.screen.host import HostScreen
 from tests.support import need_module
 
@@ -15,6 +22,11 @@ need_module("datacheck._native")
 SCREENS = (
     HostScreen(most_candidates=lambda rows: 0),
     HostScreen(read_size=1500, waiting_rows=5, portable=True, most_candidates=lambda rows: 0),
+)
+# These name every candidate. The second has room to keep only some pages.
+NARROWING = (
+    HostScreen(most_candidates=lambda rows: 1 << 20),
+    HostScreen(1500, 5, portable=True, most_candidates=lambda rows: 1 << 20, kept_bytes=500),
 )
 
 
@@ -39,18 +51,13 @@ def opened(content):
 
 
 def targets_of(parquet, rules):
-    targets, leaf = [], 0
-    for field in parquet.schema_arrow:
-        if (leaves := _leaves(field.type)) == 1:
-            own = tuple(rule for rule in rules if rule.column == field.name)
-            targets.append(Target(field.name, leaf, field.type, own))
-        leaf += leaves
-    return targets
-
-
-def _leaves(type):
-    type = getattr(type, "storage_type", type)
-    return sum(_leaves(type.field(child).type) for child in range(type.num_fields)) or 1
+    schema = parquet.schema_arrow
+    leaves = [shape for shape in shapes_of(schema) if not pa.types.is_struct(shape.type)]
+    return [
+        Target(shape.name, leaf, schema.types[shape.field], own, shape.path, shape.field)
+        for leaf, shape in enumerate(leaves)
+        for own in [tuple(rule for rule in rules if rule.column == shape.name)]
+    ]
 
 
 def screened(content, rules=(), *, screen=SCREENS[0], group=0, skip=(), file=None):
@@ -59,38 +66,107 @@ def screened(content, rules=(), *, screen=SCREENS[0], group=0, skip=(), file=Non
     return prepared.screen(file or InMemory(content), parquet.metadata, group, skip)
 
 
-def decoded(content, rules=(), group=0):
-    """The number of values in each column that pyarrow can read and that breaks no rule."""
-    parquet = opened(content)
-    columns = {}
-    for target in targets_of(parquet, rules):
+class Decoded:
+    """What pyarrow and the rules make of a row group."""
+
+    def __init__(self, content, rules, group):
+        parquet = opened(content)
+        self.footer, self.rows = parquet.metadata, parquet.metadata.row_group(group).num_rows
+        self.fields, self.columns = [], {}  # each field with its targets, and as None if it cannot be read
+        for _, targets in groupby(targets_of(parquet, rules), attrgetter("field")):
+            targets = list(targets)
+            self.fields.append((targets, self._read(parquet, group, targets)))
+        runnable = [rule for rule in rules if set(rule.reads) <= set(self.columns)]
+        unjudged = {rule.column for rule in rules if rule not in runnable}
+        self.marked = {name: set() for name in self.columns if name not in unjudged}
+        for marks in CpuBackend().locate(runnable, self.columns):
+            self.marked.get(marks.rule.column, set()).update(marks.rows.tolist())
+        self.clean = {name: len(self.columns[name].values) for name, rows in self.marked.items() if not rows}
+
+    def _read(self, parquet, group, targets):
         try:
-            table = parquet.reader.read_row_group(group, [target.leaf], use_threads=False)
-            table.validate(full=True)
+            table = parquet.reader.read_row_group(group, [each.leaf for each in targets], use_threads=False)
+            if not 0 < len(table) == self.rows:
+                return None
+            batch = table.combine_chunks().to_batches()[0]
+            self.columns |= {target.name: flatten(batch[0], target.path) for target in targets}
         except (pa.ArrowException, OSError):
+            return None
+        return batch
+
+
+def on_decoding(content, rules, group, clean):
+    """The GPU's tests put their own comparison here."""
+
+
+def same_values(ours, theirs, path):
+    """Bit for bit, as NaN is not equal to itself."""
+
+    def bits(column):
+        valid = column.valid[-1] if column.valid[-1] is not None else np.ones(len(column.values), bool)
+        is_numpy = isinstance(column.values, np.ndarray)
+        values = column.values[valid].tobytes() if is_numpy else column.values.filter(valid)
+        nulls = [[] if each is None else np.flatnonzero(~each).tolist() for each in column.valid]
+        return [each.tolist() for each in column.offsets], nulls, values
+
+    return ours.type == theirs.type and bits(flatten(ours, path)) == bits(flatten(theirs, path))
+
+
+def assert_candidates_hold_every_fault(content, decoded, outcome):
+    """And the cut gives those rows, and any others, as decoding does."""
+    rng = random.Random(len(content))
+    for targets, batch in decoded.fields:
+        if not all(target.leaf in outcome.trails for target in targets):
+            assert {target.name for target in targets} <= outcome.left.keys()
             continue
-        if len(table) == parquet.metadata.row_group(group).num_rows:
-            columns[target.name] = flatten(table.column(0).combine_chunks())
-    runnable = [rule for rule in rules if set(rule.reads) <= set(columns)]
-    broken = {marks.rule.column for marks in CpuBackend().locate(runnable, columns)}
-    broken |= {rule.column for rule in rules if rule not in runnable}
-    return {name: len(column.values) for name, column in columns.items() if name not in broken}
+        some = rng.sample(range(decoded.rows), min(decoded.rows, rng.choice([1, 3, 40])))
+        rows = np.union1d(outcome.candidates, some)
+        cut = cut_rows(
+            InMemory(content), decoded.footer, outcome.trails, [each.leaf for each in targets], rows
+        )
+        if batch is None:  # for a list that is not of its fixed size
+            assert cut is None
+            assert any(target.name in outcome.narrowed for target in targets)
+            continue
+        for target in targets:
+            assert same_values(cut[0], take_rows(batch, rows)[0], target.path)
+            suspects = outcome.narrowed.get(target.name)
+            values = suspects.values if suspects else outcome.cleared[target.name]
+            assert values == len(decoded.columns[target.name].values)
+            assert decoded.marked[target.name] <= set(suspects.rows.tolist() if suspects else ())
+
+
+def candidates_of(outcome):
+    return {name: set(suspects.rows.tolist()) for name, suspects in outcome.narrowed.items()}
+
+
+def compared(content, rules, group):
+    """The outcomes without and with candidates, and what decoding finds."""
+    decoded = Decoded(content, rules, group)
+    on_decoding(content, rules, group, decoded.clean)
+    first = screened(content, rules, group=group)
+    assert first.cleared.items() <= decoded.clean.items()
+    assert not first.cleared.keys() & first.left.keys()
+
+    portable = screened(content, rules, screen=NARROWING[1], group=group)
+    fastest = screened(content, rules, screen=NARROWING[0], group=group) if first.left else first
+    assert first.cleared.items() <= portable.cleared.items() == fastest.cleared.items()
+    assert candidates_of(portable) == candidates_of(fastest)
+    assert_candidates_hold_every_fault(content, decoded, (portable, fastest)[len(content) % 2])
+    return first, fastest, decoded
 
 
 def assert_never_wrong(content, rules=(), group=0):
-    """Whatever is cleared is clean. Returns the outcome, and what is clean."""
-    first, second = (screened(content, rules, screen=screen, group=group) for screen in SCREENS)
-    clean = decoded(content, rules, group)
-    assert first.cleared == second.cleared
-    assert first.cleared.items() <= clean.items()
-    assert not first.cleared.keys() & first.left.keys()
-    return first, clean
+    """Whatever is cleared is clean. Returns the outcome without candidates, and what is clean."""
+    outcome, _, decoded = compared(content, rules, group)
+    return outcome, decoded.clean
 
 
 def assert_exact(content, rules=(), group=0):
     """And whatever is clean is cleared, unless its partner is not. Returns what is cleared."""
-    outcome, clean = assert_never_wrong(content, rules, group)
-    for name in clean.keys() - outcome.cleared.keys():
+    outcome, narrowed, decoded = compared(content, rules, group)
+    assert narrowed.cleared == decoded.clean
+    assert candidates_of(narrowed) == {name: rows for name, rows in decoded.marked.items() if rows}
+    for name in decoded.clean.keys() - outcome.cleared.keys():
         assert outcome.left[name] == "paired column decoded"
-        assert any(set(rule.reads) & outcome.left.keys() - {name} for rule in rules if rule.column == name)
     return outcome.cleared

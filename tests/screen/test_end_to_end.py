@@ -30,7 +30,7 @@ SCHEMA = {
 }
 
 
-def same_with_and_without(tmp_path, contents):
+def same_with_and_without(tmp_path, contents, schema=SCHEMA, **options):
     """Returns the report."""
     (data := tmp_path / "data").mkdir()
     for number, content in enumerate(contents):
@@ -38,12 +38,12 @@ def same_with_and_without(tmp_path, contents):
     results = []
     for screen in False, True:
         out = tmp_path / f"out-{screen}"
-        report = datacheck.validate(data, SCHEMA, out=out, device="cpu", screen=screen).to_dict()
+        report = datacheck.validate(data, schema, out=out, device="cpu", screen=screen, **options).to_dict()
         run = report.pop("run")
-        # As text, where NaN equals NaN.
-        quarantine = {path.name: str(pq.read_table(path).to_pylist()) for path in out.glob("quarantine/*")}
+        quarantine = {path.name: path.read_bytes() for path in out.glob("quarantine/*")}
         results.append((report, quarantine))
-    assert results[0] == results[1]
+    assert results[0][0] == results[1][0]
+    assert results[0][1] == results[1][1]
     return report | {"run": run}
 
 
@@ -64,7 +64,8 @@ def test_one_fault_in_each_file(tmp_path):
         contents.append(by_pyarrow(table, compression=codec, row_group_size=100, max_rows_per_page=64))
     report = same_with_and_without(tmp_path, contents)
     assert [file["bad"] for file in report["files"]] == [1] * len(FAULTS)
-    assert 0.2 < report["run"]["screen"]["cleared"] < 1
+    assert 0.99 < report["run"]["screen"]["cleared"] < 1
+    assert report["run"]["screen"]["left"].keys() == {"candidate rows"}
 
 
 def test_damaged_files(tmp_path):

@@ -61,15 +61,14 @@ def test_each_row_group_has_its_own_outcome():
 @pytest.mark.parametrize(
     ("values", "options", "reason"),
     [
-        ([1], {"compression": "gzip"}, "codec GZIP"),
-        ([1], {"use_dictionary": False, "column_encoding": "DELTA_BINARY_PACKED"}, "encoding"),
-        ([1.0], {"use_dictionary": False, "column_encoding": "BYTE_STREAM_SPLIT"}, "encoding"),
-        (["a"], {}, "type string"),
-        ([True], {}, "type bool"),
-        (pa.array([1], pa.date32()), {}, "type date32[day]"),
-        ([[[1]]], {}, "nested type"),
-        ([{"x": 1}], {}, "nested type"),
-        ([[{"x": 1}]], {}, "nested type"),
+        ([1], {"compression": "brotli"}, "codec BROTLI"),
+        (pa.array([1], pa.timestamp("ns")), {"use_deprecated_int96_timestamps": True}, "type timestamp[ns]"),
+        ([None], {}, "type null"),
+        (
+            pa.array([b"ab"], pa.binary(2)),
+            {"use_dictionary": False, "column_encoding": "DELTA_BYTE_ARRAY"},
+            "encoding",
+        ),
         (pa.array([], pa.int64()), {}, "no rows"),
     ],
 )
@@ -119,13 +118,17 @@ def test_files_of_the_parquet_project():
         content = path.read_bytes()
         for group in range(opened(content).num_row_groups):
             outcome, clean = assert_never_wrong(content, group=group)
-            assert not [name for name in clean if "malformed" in outcome.left.get(name, "")], path.name
+            malformed = [name for name in clean if "malformed" in outcome.left.get(name, "")]
+            # The size of a gzip page with several members is known only once each is expanded.
+            assert not malformed or path.stem == "concatenated_gzip_members", path.name
             cleared[path.stem] = set(outcome.cleared)
 
     assert cleared["datapage_v1-corrupt-checksum"] == set()
     assert cleared["datapage_v1-uncompressed-checksum"] == {"a", "b"}
-    assert cleared["rle-dict-snappy-checksum"] == {"long_field"}
+    assert cleared["rle-dict-snappy-checksum"] == {"long_field", "binary_field"}
     assert cleared["datapage_v2_empty_datapage.snappy"] == {"value"}
     assert cleared["int32_with_null_pages"] == {"int32_field"}
     assert cleared["repeated_primitive_no_list"] == {"Int32_list"}
     assert cleared["dict-page-offset-zero"] == {"l_partkey"}
+    assert cleared["lz4_raw_compressed"] == {"c0", "c1", "v11"}
+    assert len(cleared["byte_stream_split_extended.gzip"]) == 14

@@ -82,10 +82,11 @@ class PageReader {
   // Read the chunk's page at `offset`, and move that past it. Unless it is kept, it lasts until the next.
   Verdict read(const Chunk& chunk, u64 horizon, u64& offset, Page& page) {
     PageHeader& header = page.header;
-    const u64 header_room = lesser<u64>(max_header_bytes, chunk.end - offset);
+    const u32 most_bytes = chunk.plan->leaf.width ? max_header_bytes : max_text_header_bytes;
+    const u64 header_room = lesser<u64>(most_bytes, chunk.end - offset);
     const u8* bytes = header_room ? window_.bytes(offset, header_room, horizon) : nullptr;
     if (!bytes) return Verdict::malformed;
-    if (Verdict verdict = parse_page_header(Span{bytes, bytes + header_room}, header);
+    if (Verdict verdict = parse_page_header(Span{bytes, bytes + header_room}, header, most_bytes);
         verdict != Verdict::clear)
       return verdict;
 

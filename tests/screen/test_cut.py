@@ -1,0 +1,121 @@
+"""When rows are cut out of their pages, and when they are decoded after all."""
+
+import random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import datacheck
+from datacheck import rules
+from datacheck.parquet.decoder import ParquetDecoder
+from datacheck.screen import cut
+from tests.screen.oracle import NARROWING, InMemory, opened, rule, screened
+from tests.screen.test_end_to_end import same_with_and_without
+from tests.screen.writers import by_pyarrow
+
+IDS = {"version": 1, "max_bad": "100%", "columns": {"id": {"vocabulary": {"size": 10}}}}
+
+
+def table_with(bad_rows, rows=1000, **columns):
+    ids = np.arange(rows) % 10
+    ids[bad_rows] = 10
+    return pa.table({"id": ids, "other": np.arange(rows), **columns})
+
+
+@pytest.fixture
+def decoded(tmp_path, monkeypatch):
+    """Validates one file with the screen, and gives the names of the columns that pyarrow decoded in it."""
+    names, batches = set(), ParquetDecoder.batches
+
+    def spy(self, group, fields, **options):
+        if "data" in self.source.location.path:
+            names.update(self.names[field] for field in fields)
+        return batches(self, group, fields, **options)
+
+    def run(content, schema=IDS):
+        same_with_and_without(tmp_path, [content], schema)
+        monkeypatch.setattr(ParquetDecoder, "batches", spy)
+        assert datacheck.validate(tmp_path / "data", schema, out=tmp_path / "out").to_dict()["rows"]["bad"]
+        return names
+
+    return run
+
+
+def test_a_few_bad_rows_need_no_decoding(decoded):
+    assert decoded(by_pyarrow(table_with([0, 500, 999]))) == set()
+
+
+def test_many_bad_rows_are_decoded(decoded):
+    assert decoded(by_pyarrow(table_with(slice(None, None, 2)))) == {"id", "other"}
+
+
+def test_a_column_that_cannot_be_cut_is_decoded_alone(decoded):
+    content = by_pyarrow(table_with([3, 700], odd=range(1000)), compression={"odd": "brotli"})
+    assert decoded(content) == {"odd"}
+
+
+def test_other_columns_are_cut_beside_a_check(decoded):
+    schema = IDS | {"checks": {"small": "checked < 990"}}
+    assert decoded(by_pyarrow(table_with([3], checked=range(1000))), schema) == {"id", "checked"}
+
+
+def test_large_rows_are_decoded_in_batches(decoded, monkeypatch):
+    monkeypatch.setattr(cut, "MOST_BYTES", 1000)
+    assert decoded(by_pyarrow(table_with([3, 4], text=["x" * 600] * 1000))) == {"other", "text"}
+
+
+def test_a_list_of_another_than_its_fixed_size_makes_the_file_unreadable(tmp_path):
+    def file_with(last_pair):
+        """The Arrow schema in its footer claims fixed sizes."""
+        pairs = [{"id": 1, "pair": [1, 2]}] * 99 + [{"id": 1, "pair": last_pair}]
+        fixed = pa.struct({"id": pa.int64(), "pair": pa.list_(pa.int64(), 2)})
+        claim = opened(by_pyarrow(pa.table({"s": pa.array([], fixed)}))).metadata.metadata
+        sink, table = pa.BufferOutputStream(), pa.table({"s": pairs})
+        with pq.ParquetWriter(sink, table.schema, store_schema=False) as writer:
+            writer.write_table(table)
+            writer.add_key_value_metadata(claim)
+        return sink.getvalue().to_pybytes()
+
+    schema = {"version": 1, "columns": {"s.id": {"max": 5}}}
+    report = same_with_and_without(tmp_path, [file_with([1, 2]), file_with([1, 2, 3])], schema)
+    assert [(each["code"], each["file"]) for each in report["findings"]] == [
+        ("unreadable_file", "part_01.parquet")
+    ]
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy"])
+def test_the_cut_reads_only_the_pages_of_its_rows(codec):
+    options = {"compression": codec, "use_dictionary": False, "max_rows_per_page": 1000}
+    content = by_pyarrow(table_with([5500], rows=20_000), **options)
+    outcome = screened(content, [rule(rules.Within, "id", 0, 0, 9)], screen=NARROWING[0])
+    file = InMemory(content)
+    rows = cut.cut_rows(file, opened(content).metadata, outcome.trails, [0, 1], outcome.candidates)
+    assert rows.to_pylist() == [{"id": 10, "other": 5500}]
+    assert len(file.reads) == 2
+    assert sum(size for _, size in file.reads) < len(content) / 15
+
+
+def test_the_expanded_pages_of_a_dirty_group_are_kept_while_its_outcome_lives():
+    def narrowed(shift):
+        table = table_with([1, 2, 900]).set_column(1, "other", pa.array(np.arange(1000) + shift))
+        content = by_pyarrow(table, compression="zstd", data_page_version="1.0")
+        return content, screened(content, [rule(rules.Within, "id", 0, 0, 9)], screen=NARROWING[0])
+
+    (content, outcome), _ = narrowed(0), narrowed(5000)
+    file = InMemory(content)
+    rows = cut.cut_rows(file, opened(content).metadata, outcome.trails, [1], outcome.candidates)
+    assert (rows["other"].to_pylist(), file.reads) == ([1, 2, 900], [])
+
+
+def test_a_file_that_changes_after_the_screen_is_cut_safely():
+    table = pa.table({"a": [[str(n % 7)] * (n % 5) for n in range(200)]})
+    content, rng = by_pyarrow(table, compression="none", max_rows_per_page=50), random.Random(0)
+    footer, outcome, rows = opened(content).metadata, screened(content), np.arange(0, 200, 9)
+    sizes = set()
+    for at in range(4, len(content) - 8 - footer.serialized_size):
+        damaged = content[:at] + rng.randbytes(1) + content[at + 1 :]
+        batch = cut.cut_rows(InMemory(damaged), footer, outcome.trails, [0], rows)
+        sizes.add(batch and len(batch))
+    assert sizes == {None, len(rows)}
