@@ -157,7 +157,7 @@ def written_at_random(table, rng, **options):
         "compression": rng.choice(["none", "snappy", "zstd", "gzip", "lz4"]),
         "data_page_version": rng.choice(["1.0", "2.0"]),
         "write_batch_size": rng.choice([5, 70]),
-        "data_page_size": rng.choice([20, 200, 1 << 20]),
+        "max_rows_per_page": rng.choice([7, 64, 1000]),
         "write_page_checksum": rng.random() < 0.2,
         "use_dictionary": [leaf.path for leaf in leaves if leaf.path not in encodings],
         "column_encoding": encodings,

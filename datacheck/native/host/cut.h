@@ -187,12 +187,14 @@ class ChunkCut {
   // The dictionary is read last, so that it need not be held while other pages are.
   bool write_values(SmallChunk& cut) {
     Values dictionary;
-    if (Page page; uses_dictionary_) {
+    const bool keeps_dictionary = trail_.chunk.plan->as_dictionary.applies;
+    if (Page page; uses_dictionary_ || keeps_dictionary) {
       if (!load_page(trail_.pages[0], page) || page.header.type != PageType::dictionary ||
           buffers_.values.read(isa_, leaf_, Encoding::plain, page.rest, page.header.entries, dictionary) !=
               Verdict::clear)
         return false;
     }
+    if (keeps_dictionary) return write_with_dictionary(dictionary, cut);
     const u8* next = taken_.data();
     for (const Pick& pick : picks_) {
       if (pick.is_index) {
@@ -202,6 +204,21 @@ class ChunkCut {
         cut.add_value(Span{next, next + pick.number});
         next += pick.number;
       }
+    }
+    return true;
+  }
+
+  // A dictionary array keeps all its entries, as they may be the categories that a repair chooses from.
+  bool write_with_dictionary(const Values& dictionary, SmallChunk& cut) {
+    for (u32 index = 0; index < dictionary.count; ++index) {
+      if (!spend(4 + dictionary.at(index).size())) return false;
+      cut.add_value(dictionary.at(index));
+    }
+    cut.end_dictionary(dictionary.count);
+    for (const Pick& pick : picks_) {
+      if (!pick.is_index || pick.number >= dictionary.count || !spend(dictionary.at(pick.number).size()))
+        return false;
+      cut.add_index(pick.number);
     }
     return true;
   }

@@ -1,4 +1,4 @@
-// Writing the Parquet file that holds a cut: one row group, and one uncompressed PLAIN page for each column.
+// Writing the Parquet file that holds a cut: one row group, and one uncompressed data page for each column.
 #pragma once
 
 #include <vector>
@@ -99,16 +99,35 @@ class SmallChunk {
     values_.put(value);
   }
 
+  // In place of values. Each index is a run of its own.
+  void add_index(u32 index) {
+    values_.put_varint(1 << 1);
+    values_.put_u32(index);
+  }
+
+  // The values so far become a dictionary, and the chunk goes on with indices.
+  void end_dictionary(u32 size) {
+    using namespace thrift;
+    StructWriter header = start_header(dictionary_, PageType::dictionary, values_.bytes.size());
+    header.field(7, structure);
+    StructWriter(dictionary_).natural(1, int32, size).natural(2, int32, u32(Encoding::plain)).end();
+    header.end();
+    dictionary_.put(values_);
+    values_.bytes = {32};  // the width of an index
+  }
+
   void write_to(ByteWriter& file) {
     using namespace thrift;
     ByteWriter levels;
     if (leaf.depth()) repetitions.write_to(levels);
     if (leaf.value_level) definitions.write_to(levels);
-    const u64 size = levels.bytes.size() + values_.bytes.size();
-    StructWriter header(file), details(file);
-    header.natural(1, int32, u32(PageType::data_v1)).natural(2, int32, size).natural(3, int32, size);
+    const Encoding encoding = dictionary_.bytes.empty() ? Encoding::plain : Encoding::rle_dictionary;
+
+    file.put(dictionary_);
+    StructWriter header = start_header(file, PageType::data_v1, levels.bytes.size() + values_.bytes.size());
     header.field(5, structure);
-    details.natural(1, int32, entries).natural(2, int32, u32(Encoding::plain));
+    StructWriter details(file);
+    details.natural(1, int32, entries).natural(2, int32, u32(encoding));
     details.natural(3, int32, u32(Encoding::rle)).natural(4, int32, u32(Encoding::rle)).end();
     header.end();
     file.put(levels);
@@ -116,7 +135,12 @@ class SmallChunk {
   }
 
  private:
-  ByteWriter values_;
+  static StructWriter start_header(ByteWriter& out, PageType type, u64 size) {
+    using thrift::int32;
+    return StructWriter(out).natural(1, int32, u32(type)).natural(2, int32, size).natural(3, int32, size);
+  }
+
+  ByteWriter dictionary_, values_;
   u32 booleans_ = 0;
 };
 
