@@ -1,18 +1,21 @@
-// The whole host screen on two chunks, the second perhaps linked to the first. It must stay inside its
-// buffers, and clear the same chunks with any instruction set and window. seeds.py shows the form of an
-// input.
+// The whole host screen and the cut, on two chunks. The second is perhaps linked to the first, or its sibling
+// in a struct. They must stay inside their buffers, give the same answers with any instruction set and
+// window, and cut rows that the screen then judges as it did before. seeds.py shows the form of an input.
 #include <cstdlib>
+#include <set>
 #include <vector>
 
+#include "host/cut.h"
 #include "host/footer.h"
 #include "host/group.h"
+#include "require.h"
 
 using namespace datacheck;
 
 namespace {
 
 struct Choices {
-  u8 kind, nesting, codec, nulls, values, lengths, padding, link;
+  u8 type, nesting, codec, nulls, values, lengths, padding, link, gates, fork;
   u16 entries, bytes;
 };
 
@@ -27,8 +30,8 @@ class Memory final : public Input {
     return size;
   }
 
-  // zstd itself is not under test, so every stream stands for zeros.
-  const u8* expand_zstd(Span stored, u32 size) override {
+  // pyarrow's codecs are not under test, so every stream stands for zeros.
+  const u8* expand(Codec, Span stored, u32 size) override {
     if (size > 1 << 20) return nullptr;
     const std::vector<u8> read(stored.at, stored.end);
     u8* zeros = zeros_.fresh(size);
@@ -41,46 +44,154 @@ class Memory final : public Input {
   Buffer<u8> zeros_;
 };
 
-// The set of 0 to 63, laid out as schema/members.py does it.
-MemberTable small_set() {
-  static const std::vector<u64> slots = [] {
-    std::vector<u64> hashes, slots;
-    for (u64 key = 0; key < 64; ++key) hashes.push_back(MemberTable::scramble(key));
-    std::sort(hashes.begin(), hashes.end());
-    for (u64 hash : hashes) slots.resize(greater<u64>(slots.size(), hash >> 57) + 1, hash);
-    return slots;
-  }();
-  return MemberTable{slots.data(), slots.size(), 57};
+// The numbers from 0 to 63, and so many letters x, laid out as schema/members.py does it.
+struct SmallSets {
+  std::vector<u64> number_slots, text_slots;
+  std::vector<i64> member_in_slot, offsets{0};
+  std::string letters;
+
+  SmallSets() {
+    std::set<u64> numbers;
+    std::set<std::pair<u64, i64>> texts;
+    for (u64 key = 0; key < 64; ++key) {
+      numbers.insert(MemberTable::scramble(key));
+      texts.emplace(hash_of(span_of(std::string(key, 'x'))), key);
+      offsets.push_back(letters.append(key, 'x').size());
+    }
+    for (u64 hash : numbers) number_slots.resize(greater<u64>(number_slots.size(), hash >> 57) + 1, hash);
+    for (const auto& [hash, member] : texts) {
+      text_slots.resize(greater<u64>(text_slots.size(), hash >> 57) + 1, hash);
+      member_in_slot.resize(text_slots.size(), member);
+    }
+  }
+
+  MemberTable numbers() const { return MemberTable{number_slots.data(), number_slots.size(), 57}; }
+
+  TextSet texts() const {
+    const MemberTable table{text_slots.data(), text_slots.size(), 57};
+    return TextSet{table, member_in_slot.data(), offsets.data(), span_of(letters).at};
+  }
+};
+
+struct StoredType {
+  Physical physical;
+  u32 width;
+  Meaning meaning;
+  Kind kind;
+};
+
+// As TYPES in seeds.py.
+constexpr StoredType stored_types[] = {
+    {Physical::int32, 4, Meaning::number, Kind::int32},
+    {Physical::int32, 4, Meaning::number, Kind::uint32},
+    {Physical::int64, 8, Meaning::number, Kind::int64},
+    {Physical::int64, 8, Meaning::number, Kind::uint64},
+    {Physical::float32, 4, Meaning::number, Kind::float32},
+    {Physical::float64, 8, Meaning::number, Kind::float64},
+    {Physical::fixed_bytes, 2, Meaning::number, Kind::float32},
+    {Physical::boolean, 1, Meaning::number, Kind::uint32},
+    {Physical::bytes, 0, Meaning::text, Kind::uint32},
+    {Physical::fixed_bytes, 3, Meaning::opaque, Kind::uint32},
+};
+
+// The low two bits give the depth. Each further pair is the number of optional steps before a list or the
+// value.
+Leaf leaf_of(u32 index, const StoredType& type, u32 nesting) {
+  Leaf leaf{index, type.physical, type.width, {}, 0};
+  for (u32 depth = 0; depth <= (nesting & 3); ++depth) {
+    leaf.value_level += nesting >> (2 + 2 * depth) & 3;
+    if (depth < (nesting & 3)) leaf.element_levels.push_back(++leaf.value_level);
+  }
+  return leaf;
 }
 
-ColumnPlan plan_of(u32 leaf, const Choices& choices) {
+void plan_values(const Choices& choices, ColumnPlan& plan) {
+  static const SmallSets sets;
   static const u64 allowed_integer = u64(-100), allowed_float = reinterpret<u64>(-100.0);
-  ColumnPlan plan{};
-  plan.leaf = leaf;
-  plan.kind = Kind(choices.kind % 6);
-  const bool floats = plan.kind >= Kind::float32, is_list = choices.nesting & 1, has_set = choices.values & 2;
-  plan.nesting = Nesting{is_list, u32(choices.nesting >> 1 & 1), u32(is_list && choices.nesting & 4)};
-  plan.accepts_null_rows = !(choices.nulls & 1);
-  plan.accepts_null_elements = !(choices.nulls & 2);
-  plan.shortest = choices.lengths & 3;
-  plan.longest = choices.lengths >> 2 ? choices.lengths >> 2 : no_length;
-
+  const bool floats = plan.kind >= Kind::float32, has_set = choices.values & 2;
   const u64 high = has_set ? 63 : choices.values & 1 ? 1000 : no_length;
+  plan.tests_values = !(choices.values & 32);
   plan.values.high = floats ? reinterpret<u64>(double(high)) : high;
   plan.values.whole = floats && (has_set || choices.values & 4);
   plan.values.accepts_nan = floats && choices.values & 8;
   plan.values.allow = floats ? &allowed_float : &allowed_integer;
   plan.values.allow_count = choices.values >> 4 & 1;
-  if (has_set) plan.values.members = small_set();
+  if (has_set) plan.values.members = sets.numbers();
+  plan.texts = TextTest{sets.texts(), {"allowed"}};
 
-  plan.has_padding = is_list && choices.padding;
+  const bool is_text = plan.meaning == Meaning::text;
+  plan.as_dictionary = DictionaryLimit{is_text && choices.values & 64, 127};
+  plan.has_padding = plan.leaf.depth() == 1 && choices.padding;
   plan.side = Side(choices.padding % 3);
   plan.least_ids = choices.padding >> 6;
-  const LinkKind link = is_list ? LinkKind(choices.link % 3) : LinkKind::sum;
-  if (leaf && choices.link && (!floats || link == LinkKind::same_length))
+  plan.is_summed = !is_text && choices.gates & 1;
+  if (choices.gates & 2 && is_text) plan.matched_texts = {"", "xx"};
+  if (choices.gates & 2 && !is_text) plan.matched = {0};
+}
+
+ColumnPlan plan_of(u32 index, const Choices& choices) {
+  const StoredType& type = stored_types[choices.type % std::size(stored_types)];
+  ColumnPlan plan{};
+  const Leaf& leaf = plan.leaf = leaf_of(index, type, choices.nesting);
+  plan.meaning = type.meaning;
+  plan.kind = type.kind;
+  plan.refused_levels = choices.nulls & low_bits(leaf.value_level);
+  const u32 longest = choices.lengths >> 2;
+  plan.lengths.assign(leaf.depth(), LengthRange{choices.lengths & 3u, longest ? longest : no_length});
+  if (plan.meaning != Meaning::opaque) plan_values(choices, plan);
+
+  const bool integers = type.physical == Physical::int32 || type.physical == Physical::int64;
+  const LinkKind link = leaf.depth() ? LinkKind(choices.link % 3) : LinkKind::sum;
+  if (index && choices.link && leaf.depth() <= 1 && (integers || link == LinkKind::same_length))
     plan.links.push_back(Link{0, link, bool(choices.link & 64), !(choices.link & 128)});
-  if (plan.describes_lengths()) plan.accepts_null_elements = false;
+  if (plan.describes_lengths() && leaf.depth())
+    plan.refused_levels |= low_bits(leaf.value_level) & ~low_bits(leaf.item_level());
+  plan.follows_sibling = index && choices.fork;
+  plan.fork =
+      Fork{lesser(choices.fork >> 4 & 3u, leaf.depth()), lesser(choices.fork & 15u, leaf.value_level)};
   return plan;
+}
+
+bool same_totals(const ExactTotal& ours, const ExactTotal& theirs) {
+  const auto same = [](Term a, Term b) {
+    return a.high == b.high && a.low == b.low && a.exponent == b.exponent;
+  };
+  const std::vector<Term> a = ours.terms(), b = theirs.terms();
+  return ours.finite == theirs.finite && std::equal(a.begin(), a.end(), b.begin(), b.end(), same);
+}
+
+constexpr u32 every_candidate = 1 << 22;
+constexpr u64 cut_budget = 1 << 22;
+
+// The cut must itself be a sound chunk, whose candidates are those of the rows that it was cut from.
+void screen_the_cut(const ChunkOutcome& outcome, const std::vector<u32>& rows, Input& file) {
+  CutBuffers buffers;
+  PageReader reader(best_isa(), file, buffers.pages, 1 << 20);
+  ColumnPlan plan = *outcome.trail.chunk.plan;
+  SmallChunk cut(plan.leaf);
+  u64 budget = cut_budget;
+  if (!ChunkCut(best_isa(), outcome.trail, file, reader, buffers, budget)
+           .run(&rows[0], &rows.back() + 1, cut))
+    return;
+  ByteWriter pages;
+  cut.write_to(pages);
+
+  const bool is_linked = !plan.links.empty();
+  plan.links.clear();
+  plan.follows_sibling = false;
+  Memory small(Span{pages.bytes.data(), pages.bytes.data() + pages.bytes.size()});
+  const std::vector<Chunk> chunks{{&plan, 0, pages.bytes.size(), cut.entries, u32(rows.size()), Codec::none}};
+  Buffers fresh;
+  const ChunkOutcome again =
+      GroupScreen(Settings{best_isa(), 1 << 20, 7, every_candidate}, chunks, small, fresh).run()[0];
+  require(again.verdict == Verdict::clear);
+  std::vector<u32> expected;
+  for (u32 place = 0; place < rows.size(); ++place)
+    if (std::binary_search(outcome.candidates.begin(), outcome.candidates.end(), rows[place]))
+      expected.push_back(place);
+  require(is_linked ? std::includes(expected.begin(), expected.end(), again.candidates.begin(),
+                                    again.candidates.end())
+                    : expected == again.candidates);
 }
 
 }  // namespace
@@ -96,17 +207,37 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
     const u64 start = leaf ? chunks[0].end : preamble;
     plans[leaf] = plan_of(leaf, choices);
     chunks.push_back(Chunk{&plans[leaf], start, start + choices.bytes, greater<u32>(1, choices.entries),
-                           load<u16>(data), Codec(choices.codec % 3)});
+                           load<u16>(data), Codec(choices.codec % 5)});
   }
 
   Memory file(Span{data, data + size});
   Buffers buffers;
-  const auto first = GroupScreen(Settings{best_isa(), 1 << 20}, chunks, file, buffers).run();
-  const auto second = GroupScreen(Settings{Isa::portable, 1500, 7}, chunks, file, buffers).run();
+  const auto first =
+      GroupScreen(Settings{best_isa(), 1 << 20, 1 << 22, every_candidate, 1 << 12}, chunks, file, buffers)
+          .run();
+  const auto second =
+      GroupScreen(Settings{Isa::portable, 1500, 7, every_candidate}, chunks, file, buffers).run();
   for (u32 leaf = 0; leaf < 2; ++leaf) {
-    const bool clear = first[leaf].verdict == Verdict::clear;
-    if (clear != (second[leaf].verdict == Verdict::clear)) std::abort();
-    if (clear && first[leaf].items != second[leaf].items) std::abort();
+    const ChunkOutcome &ours = first[leaf], &theirs = second[leaf];
+    require((ours.verdict == Verdict::clear) == (theirs.verdict == Verdict::clear));
+    if (ours.verdict != Verdict::clear) continue;
+    require(ours.items == theirs.items && ours.candidates == theirs.candidates);
+    require(ours.counts.matches == theirs.counts.matches &&
+            same_totals(ours.counts.total, theirs.counts.total));
+    require(ours.candidates.empty() || ours.candidates.back() < chunks[leaf].rows);
+
+    std::vector<u32> rows;
+    for (u32 row = size % 3 % chunks[leaf].rows; row < chunks[leaf].rows; row += 1 + row % 5 + row / 8)
+      rows.push_back(row);
+    screen_the_cut(ours, rows, file);
+
+    // The file may change between the screen and the cut.
+    std::vector<u8> changed(data, data + size);
+    changed[size - 1 - checksum(Isa::portable, Span{data, data + size}) % size] ^= u8(1 << size % 8);
+    Memory later(Span{changed.data(), changed.data() + size});
+    CutBuffers cut_buffers;
+    cut_rows(Isa::portable, {&theirs.trail}, rows.data(), u32(rows.size()), Outline{{}, {}, 2}, cut_budget,
+             later, cut_buffers);
   }
   return 0;
 }

@@ -1,4 +1,4 @@
-"""Write well-formed inputs for a fuzzer to start from: python fuzz/seeds.py pages|snappy FOLDER"""
+"""Write well-formed inputs for a fuzzer to start from: python fuzz/seeds.py pages|snappy|counting FOLDER"""
 
 import io
 import itertools
@@ -10,7 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-KINDS = [pa.int32(), pa.uint32(), pa.int64(), pa.uint64(), pa.float32(), pa.float64()]
+# As `stored_types` in pages.cpp.
+TYPES = [pa.int32(), pa.uint32(), pa.int64(), pa.uint64(), pa.float32(), pa.float64(), pa.float16()]
+TYPES += [pa.bool_(), pa.string(), pa.binary(3)]
+CODECS = "none", "snappy", "zstd", "gzip", "lz4"
 LINKS = {"same_length": 3, "sum": 1, "scalar": 1, "offsets": 65, "none": 0}
 
 
@@ -19,52 +22,120 @@ def snappy_seeds(rng):
         yield pa.compress(rng.integers(0, spread, size).astype(dtype).tobytes(), "snappy", asbytes=True)
 
 
-def page_seeds(rng):
-    for link, codec, version, dictionary, nullable in itertools.product(
-        LINKS, (0, 1, 2), ("1.0", "2.0"), (False, True), (False, True)
-    ):
-        lengths = rng.integers(0, rng.choice([3, 12, 90]), rng.choice([3, 30])).tolist()
-        ids = [np.sort(rng.integers(0, 60, length))[::-1].tolist() for length in lengths]
-        described = {
-            "same_length": ids,
-            "sum": [[length // 2, length - length // 2] for length in lengths],
-            "offsets": [[0, length // 2, length] for length in lengths],
-        }.get(link, lengths)
-        if nullable:
-            ids, described = [[None, *ids[0][1:]][: lengths[0]], None, *ids[2:]], [*described[:-1], None]
-        kinds = rng.integers(6), rng.integers(4)
-        nestings = [is_list | nullable * 6 for is_list in (True, link not in ("scalar", "none"))]
-        fields = [_field(f"c{i}", KINDS[kinds[i]], nestings[i] & 1, nullable) for i in (0, 1)]
-        file = io.BytesIO()
-        pq.write_table(
-            pa.table([ids, described], pa.schema(fields)),
-            file,
-            compression=("none", "snappy", "zstd")[codec],
-            data_page_version=version,
-            use_dictionary=dictionary,
-            max_rows_per_page=rng.choice([7, 100]),
-            write_page_checksum=rng.random() < 0.1,
-            write_statistics=rng.random() < 0.2,
-        )
+def counting_seeds(rng):
+    for choice, size, spread in itertools.product(range(13), (16, 900, 8000), (2, 256)):
+        yield bytes([choice, *rng.integers(0, 256, 2)]) + rng.integers(0, spread, size, np.uint8).tobytes()
 
-        # The number of rows, then `Choices` for each chunk, then the chunks.
-        preamble, chunks = struct.pack("<H", len(lengths)), b""
-        for i in (0, 1):
-            chunk = pq.read_metadata(file).row_group(0).column(i)
-            start, size = chunk.dictionary_page_offset or chunk.data_page_offset, chunk.total_compressed_size
-            rules = (0, 0, 0, LINKS[link]) if i else (rng.integers(32), 0, 2, 0)
-            preamble += struct.pack("<8B2H", kinds[i], nestings[i], codec, 0, *rules, chunk.num_values, size)
-            chunks += file.getvalue()[start : start + size]
-        yield preamble + chunks
+
+def page_seeds(rng):
+    for link, nullable, _ in itertools.product(LINKS, (False, True), range(10)):
+        yield _linked_chunks(rng, link, nullable)
+    for type, depth, _ in itertools.product(range(len(TYPES)), range(3), range(5)):
+        yield _sibling_chunks(rng, type, depth)
+    file = _written(pa.table({"a": [1], "b": ["x"]}), rng, 0)
     yield file.getvalue()[-8 - pq.read_metadata(file).serialized_size : -8]
 
 
-def _field(name, type, is_list, nullable):
-    return pa.field(name, pa.list_(pa.field("element", type, nullable)) if is_list else type, nullable)
+def _linked_chunks(rng, link, nullable):
+    """A list of ids, and a column that describes it."""
+    lengths = rng.integers(0, rng.choice([3, 12, 90]), rng.choice([3, 30])).tolist()
+    ids = [np.sort(rng.integers(0, 60, length))[::-1].tolist() for length in lengths]
+    described = {
+        "same_length": ids,
+        "sum": [[length // 2, length - length // 2] for length in lengths],
+        "offsets": [[0, length // 2, length] for length in lengths],
+    }.get(link, lengths)
+    if nullable:
+        ids, described = [[None, *ids[0][1:]][: lengths[0]], None, *ids[2:]], [*described[:-1], None]
+    types, depths = (rng.integers(6), rng.integers(4)), (1, int(link not in ("scalar", "none")))
+    fields = [_field(f"c{i}", TYPES[types[i]], depths[i], nullable) for i in (0, 1)]
+    nestings = [_nesting(depth, [nullable] * (depth + 1)) for depth in depths]
+    rules = (0, rng.integers(32), 0, 2, 0, rng.integers(4), 0), (0, 0, 0, 0, LINKS[link], 0, 0)
+    return _seed(pa.table([ids, described], pa.schema(fields)), rng, types, nestings, rules)
+
+
+def _sibling_chunks(rng, type, depth):
+    """A list of structs, or a struct, with a field of this type and a list of integers."""
+
+    def a_value(depth):
+        if rng.random() < 0.1:
+            return None
+        if depth:
+            return [a_value(depth - 1) for _ in range(rng.integers(5))]
+        number = int(rng.integers(70))
+        return {7: number > 9, 8: "x" * number, 9: b"%03d" % number}.get(type, number)
+
+    def a_struct():
+        return None if rng.random() < 0.1 else {"a": a_value(depth), "b": [1] * rng.integers(3)}
+
+    above = int(depth < 2 and rng.random() < 0.5)  # lists above the struct
+    stored = pa.struct([_field("a", TYPES[type], depth, True), _field("b", pa.int32(), 1, False)])
+    rows = [
+        [a_struct() for _ in range(rng.integers(3))] if above else a_struct()
+        for _ in range(rng.choice([3, 30]))
+    ]
+    table = pa.table([rows], pa.schema([_field("s", stored, above, True)]))
+    first = _nesting(above + depth, [1] * above + [2] + [1] * depth)
+    second = _nesting(above + 1, [1] * above + [1, 0])
+    fork = above << 4 | 1 + 2 * above
+    rules = [*rng.integers([4, 128, 20, 3, 1, 4]), 0], [0] * 6 + [fork]
+    return _seed(table, rng, (type, 0), (first, second), rules)
+
+
+def _field(name, type, depth, nullable):
+    return pa.field(name, pa.list_(_field("element", type, depth - 1, nullable)) if depth else type, nullable)
+
+
+def _nesting(depth, optional_steps):
+    """As `leaf_of` in pages.cpp reads it."""
+    return depth | sum(steps << 2 + 2 * place for place, steps in enumerate(optional_steps))
+
+
+def _written(table, rng, codec):
+    file = io.BytesIO()
+    pq.write_table(table[:0], file)
+    by_type = {
+        "BOOLEAN": ["RLE"],
+        "BYTE_ARRAY": ["DELTA_LENGTH_BYTE_ARRAY", "DELTA_BYTE_ARRAY"],
+        **dict.fromkeys(("INT32", "INT64"), ("DELTA_BINARY_PACKED", "BYTE_STREAM_SPLIT")),
+    }
+    leaves = pq.ParquetFile(file).schema
+    encodings = {
+        leaf.path: str(rng.choice(["PLAIN", *by_type.get(leaf.physical_type, ["BYTE_STREAM_SPLIT"])]))
+        for leaf in leaves
+        if rng.random() < 0.6
+    }
+    pq.write_table(
+        table,
+        file := io.BytesIO(),
+        compression=CODECS[codec],
+        data_page_version=str(rng.choice(["1.0", "2.0"])),
+        use_dictionary=[leaf.path for leaf in leaves if leaf.path not in encodings],
+        column_encoding=encodings,
+        max_rows_per_page=rng.choice([7, 100]),
+        write_page_checksum=rng.random() < 0.1,
+        write_statistics=rng.random() < 0.2,
+    )
+    return file
+
+
+def _seed(table, rng, types, nestings, rules):
+    """The number of rows, then `Choices` for each of two chunks, then the chunks."""
+    codec = rng.choice(5, p=[0.6, 0.25, 0.05, 0.05, 0.05])
+    file = _written(table, rng, codec)
+    preamble, chunks = struct.pack("<H", len(table)), b""
+    for i in (0, 1):
+        chunk = pq.read_metadata(file).row_group(0).column(i)
+        start, size = chunk.dictionary_page_offset or chunk.data_page_offset, chunk.total_compressed_size
+        preamble += struct.pack("<10B2H", types[i], nestings[i], codec, *rules[i], chunk.num_values, size)
+        chunks += file.getvalue()[start : start + size]
+    return preamble + chunks
 
 
 if __name__ == "__main__":
     target, folder = sys.argv[1:]
-    seeds = {"pages": page_seeds, "snappy": snappy_seeds}[target](np.random.default_rng(0))
+    seeds = {"pages": page_seeds, "snappy": snappy_seeds, "counting": counting_seeds}[target](
+        np.random.default_rng(0)
+    )
     for number, seed in enumerate(seeds):
         Path(folder, f"seed-{number}").write_bytes(seed)

@@ -52,7 +52,7 @@ class Judge:
         result.values.update({name: len(columns[name].values) for name in self.counted if name in columns})
         for measure in self.measures:
             result.add_summary(measure.key, measure.take(columns[measure.column], self.backend))
-        tallies = [breach.tally(self.plan, self.file, batch) for breach in broken]
+        tallies = [breach.tally(self.plan, self.file, batch, self.keeps_rows) for breach in broken]
 
         rejected = None
         if len(bad) and self.keeps_rows:
@@ -134,14 +134,14 @@ class Breach:
         marks = self.marks
         if len(marks) == 1:
             marks = [Marks(self.rule, marks[0].rows[:most], marks[0].items[:most], 0)]
-        texts = pa.concat_arrays([each.rule.texts(each, self.columns) for each in marks]).take(
-            from_numpy(places)
-        )
+        texts = pa.concat_arrays([each.rule.texts(each, self.columns) for each in marks])
+        if len(marks) > 1:
+            texts = texts.take(from_numpy(places))
         names = (pa.repeat(text_scalar(name), len(places)) for name in (self.rule.column, self.rule.reason))
         fields = [*names, from_numpy(positions, positions == NO_POSITION), texts]
         return pa.StructArray.from_arrays(fields, fields=list(VIOLATION))
 
-    def tally(self, plan: Plan, file: str | None, batch: Batch) -> Tally:
+    def tally(self, plan: Plan, file: str | None, batch: Batch, keeps_rows: bool) -> Tally:
         rule = self.rule
         of_rows = all(marks.rule.depth == 0 for marks in self.marks)
         values = len(self.rows) if of_rows else sum(marks.count for marks in self.marks)
@@ -150,7 +150,8 @@ class Breach:
             dict.fromkeys(plan.declared[other] for other in of_column if _key(other) == _key(rule))
         )
         tally = Tally(rule.column, rule.reason, rule.severity, declared, len(self.rows), values)
-        entries = self.entries if len(self.rows) <= EXAMPLES else self._first_entries(EXAMPLES)
+        needs_all_entries = keeps_rows and rule.severity == "error"
+        entries = self.entries[:EXAMPLES] if needs_all_entries else self._first_entries(EXAMPLES)
         rows = self.rows[:EXAMPLES]
         for row, number, entry in zip(
             rows.tolist(), batch.numbers(rows).tolist(), entries.to_pylist(), strict=True

@@ -18,13 +18,14 @@ def flatten(array: pa.Array, path: Sequence[int] = ()) -> Column:
     offsets: list[Array] = []
     valid: list[Array | None] = []
     while True:
+        encoded = array if isinstance(array, pa.DictionaryArray) else None
         array = unwrap(array)
         if path and pa.types.is_struct(array.type):
             array, path = pc.struct_field(array, [path[0]]), path[1:]
             continue
         valid.append(to_numpy(array.is_valid()) if array.null_count else None)
         if not is_list(array.type):
-            return Column(tuple(offsets), tuple(valid), _values(array))
+            return Column(tuple(offsets), tuple(valid), _values(array), encoded)
         bounds, array = split_lists(array)
         offsets.append(bounds)
 

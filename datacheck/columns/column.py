@@ -29,6 +29,7 @@ class Column:
     offsets: tuple[Array, ...]
     valid: tuple[Array | None, ...]
     values: Array
+    encoded: Any = None  # the same values as a pyarrow dictionary array, if they came as one
 
     @property
     def depth(self) -> int:

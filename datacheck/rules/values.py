@@ -14,8 +14,8 @@ import pyarrow as pa
 
 from datacheck.columns import compute as pc
 from datacheck.columns import numbers
-from datacheck.columns.arrays import from_numpy
-from datacheck.columns.arrow import is_among
+from datacheck.columns.arrays import from_numpy, to_numpy
+from datacheck.columns.arrow import is_among, unwrap
 from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors
 from datacheck.columns.shape import is_text, is_whole_decimal, number_type, type_name
@@ -138,10 +138,17 @@ class KnownString(Rule):
 
     def offenders(self, columns: Columns) -> Indices:
         column = columns[self.column]
-        items = marked(~self.members.holds(column.values), column.valid[-1])
+        items = marked(~self._are_members(column), column.valid[-1])
         if self.allow and len(items):
             items = items[~is_among(column.values.take(from_numpy(items)), self.allow)]
         return items
+
+    def _are_members(self, column: Column) -> Array:
+        encoded = column.encoded
+        if encoded is None or not 0 < len(encoded.dictionary) < len(encoded):
+            return self.members.holds(column.values)
+        # The index beneath a null may be anything.
+        return self.members.holds(unwrap(encoded.dictionary)).take(to_numpy(encoded.indices), mode="clip")
 
     def evidence(self, marks: Marks, columns: Columns) -> Evidence:
         column, items = columns[self.column], self.all_marked(marks, columns)
@@ -167,7 +174,7 @@ def _signs_of(numbers: Array) -> Counter[str]:
         shown[Sign.MINUS_INFINITY], shown[Sign.INFINITE] = np.isneginf(numbers), np.isinf(numbers)
     elif numbers.dtype.kind == "i":
         # An int32 may have been widened since.
-        shown[Sign.SMALLEST_INTEGER] = np.isin(numbers, [np.iinfo(numbers.dtype).min, -(2**31)])
+        shown[Sign.SMALLEST_INTEGER] = (numbers == np.iinfo(numbers.dtype).min) | (numbers == -(2**31))
     return count_signs(shown)
 
 

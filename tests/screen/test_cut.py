@@ -93,8 +93,20 @@ def test_the_cut_reads_only_the_pages_of_its_rows(codec):
     file = InMemory(content)
     rows = cut.cut_rows(file, opened(content).metadata, outcome.trails, [0, 1], outcome.candidates)
     assert rows.to_pylist() == [{"id": 10, "other": 5500}]
-    assert len(file.reads) == 2
     assert sum(size for _, size in file.reads) < len(content) / 15
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+def test_single_values_are_read_from_large_uncompressed_pages(version):
+    numbers = np.arange(60_000)
+    sparse = pa.array(numbers, mask=numbers % 3 == 0)
+    table = pa.table({"a": sparse, "b": pa.ListArray.from_arrays(range(60_001), sparse)})
+    options = {"compression": "none", "data_page_version": version, "dictionary_pagesize_limit": 100_000}
+    content, rows = by_pyarrow(table, **options), np.array([0, 1, 19_999, 20_000, 45_000, 59_999])
+    file = InMemory(content)
+    taken = cut.cut_rows(file, opened(content).metadata, screened(content).trails, [0, 1], rows)
+    assert taken.to_pylist() == table.take(rows).to_pylist()
+    assert sum(size for _, size in file.reads) < len(content) / 6
 
 
 def test_the_expanded_pages_of_a_dirty_group_are_kept_while_its_outcome_lives():

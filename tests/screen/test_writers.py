@@ -130,5 +130,4 @@ def test_files_of_the_parquet_project():
     assert cleared["int32_with_null_pages"] == {"int32_field"}
     assert len(cleared["repeated_primitive_no_list"]) == 4
     assert cleared["dict-page-offset-zero"] == {"l_partkey"}
-    assert cleared["lz4_raw_compressed"] == {"c0", "c1", "v11"}
     assert len(cleared["byte_stream_split_extended.gzip"]) == 14

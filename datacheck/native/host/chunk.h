@@ -68,18 +68,26 @@ class ChunkScreen {
   }
 
   void step(PageReader& reader) {
-    PageNote note{offset_, 0, rows(), 0, {}};
+    PageNote note{offset_, 0, rows(), 0, 0, {}};
     verdict_ = reader.read(chunk_, horizon_, offset_, note.page);
     if (verdict_ != Verdict::clear) return;
-    if (note.page.header.type == PageType::dictionary) {
-      verdict_ = entries_ ? Verdict::malformed : values_.take_dictionary(note.page);
-    } else if ((verdict_ = take_data(note.page)) == Verdict::clear && starts() && !is_marked(starts(), 0)) {
-      --note.first_row;
-    }
+    const Page& page = note.page;
+    const bool is_dictionary = page.header.type == PageType::dictionary;
+    PageContents contents{page.header, {{}, {}, page.rest}};
+    if (is_dictionary)
+      verdict_ = entries_ ? Verdict::malformed : values_.take_dictionary(page);
+    else
+      verdict_ = take_data(page, contents);
+    if (is_left()) return;
+
     note.end = offset_;
+    note.first_row -= !is_dictionary && starts() && !is_marked(starts(), 0);
     note.end_row = rows();
+    const bool is_plain = is_dictionary || page.header.encoding == Encoding::plain;
+    if (is_plain && leaf_.is_plain_array() && !page.is_expanded)
+      note.plain_at = offset_ - contents.sections.values.size();
     trail_.add(note);
-    if (!is_left() && entries_ == chunk_.entries) verdict_ = finish();
+    if (entries_ == chunk_.entries) verdict_ = finish();
   }
 
   ChunkOutcome take_outcome() {
@@ -91,11 +99,10 @@ class ChunkScreen {
     return !leaf_.depth() ? nullptr : leaf_.depth() == 1 ? list_.starts() : nested_.starts();
   }
 
-  Verdict take_data(const Page& page) {
+  Verdict take_data(const Page& page, PageContents& contents) {
     const PageHeader& header = page.header;
     if (header.entries > chunk_.entries - entries_) return Verdict::malformed;
     if (!forks.empty() && header.entries > max_ordered_values) return Verdict::too_large;
-    PageContents contents{header, {}};
     if (Verdict found = split_page(header, leaf_, page.raw, page.rest, contents.sections);
         found != Verdict::clear)
       return found;

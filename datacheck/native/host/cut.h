@@ -37,15 +37,17 @@ struct CutBuffers {
   PageBuffers pages;
   ValueReader values;
   Buffer<u64> starts, absent;
+  Buffer<u8> piece;
 };
 
 class ChunkCut {
  public:
   // `budget` is about how many bytes the rows of all chunks may still take, once decoded.
-  ChunkCut(Isa isa, const Trail& trail, PageReader& reader, CutBuffers& buffers, u64& budget)
+  ChunkCut(Isa isa, const Trail& trail, Input& input, PageReader& reader, CutBuffers& buffers, u64& budget)
       : isa_(isa),
         trail_(trail),
         leaf_(trail.chunk.plan->leaf),
+        input_(input),
         reader_(reader),
         buffers_(buffers),
         budget_(budget) {}
@@ -85,10 +87,37 @@ class ChunkCut {
                             page.header.type == note.page.header.type);
   }
 
+  // Whether so many values, or stretches of them, are read sooner one by one than with their whole page.
+  static bool is_read_in_pieces(const PageNote& note, u64 pieces) {
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION  // whose pages are all small
+    constexpr u64 bytes_worth_a_read = 32;
+#else
+    constexpr u64 bytes_worth_a_read = 1 << 13;
+#endif
+    return note.plain_at && pieces * bytes_worth_a_read < note.end - note.plain_at;
+  }
+
+  // The page as if it ended before its values.
+  bool load_levels(const PageNote& note, Page& page) {
+    page = note.page;
+    const u64 body = note.start + page.header.header_bytes, size = note.plain_at - body;
+    u8* levels = buffers_.piece.fresh(size);
+    page.raw = levels;
+    page.rest = Span{levels + page.header.raw_bytes(), levels + size};
+    return !size || input_.read(body, levels, size) == size;
+  }
+
+  bool read_piece(const PageNote& note, Stretch values, u8* into) {
+    const u64 start = note.plain_at + u64(values.first) * leaf_.width;
+    const u64 size = u64(values.end - values.first) * leaf_.width;
+    return !size || (start + size <= note.end && input_.read(start, into, size) == size);
+  }
+
   bool take_rows(const PageNote& note, const u32* rows, const u32* rows_end, SmallChunk& cut) {
     Page page;
     Sections sections;
-    if (!load_page(note, page) ||
+    const bool in_pieces = is_read_in_pieces(note, rows_end - rows);
+    if (!(in_pieces ? load_levels(note, page) : load_page(note, page)) ||
         split_page(page.header, leaf_, page.raw, page.rest, sections) != Verdict::clear)
       return false;
     const u32 entries = page.header.entries;
@@ -102,6 +131,7 @@ class ChunkCut {
     if (leaf_.value_level &&
         !(copy_levels(sections.definitions, cut.definitions) && find_values(sections, values)))
       return false;
+    if (in_pieces) return pick_pieces(note);
     return page.header.has_indices() ? pick_indices(sections.values, values)
                                      : pick_values(page.header.encoding, sections.values, values);
   }
@@ -164,7 +194,7 @@ class ChunkCut {
       for (u32 value = stretch.first, index; value < stretch.end; ++value) {
         if (!cursor.read(value, index)) return false;
         picks_.push_back(Pick{index, true});
-        uses_dictionary_ = true;
+        ++indices_;
       }
     }
     return true;
@@ -184,26 +214,47 @@ class ChunkCut {
     return true;
   }
 
+  bool pick_pieces(const PageNote& note) {
+    for (const Stretch& stretch : stretches_) {
+      const u64 count = stretch.end - stretch.first, start = taken_.size();
+      if (!spend(count * leaf_.width)) return false;
+      taken_.resize(start + count * leaf_.width);
+      picks_.insert(picks_.end(), count, Pick{leaf_.width, false});
+      if (!read_piece(note, stretch, taken_.data() + start)) return false;
+    }
+    return true;
+  }
+
+  bool load_dictionary(Values& entries) {
+    Page page;
+    return load_page(trail_.pages[0], page) &&
+           buffers_.values.read(isa_, leaf_, Encoding::plain, page.rest, page.header.entries, entries) ==
+               Verdict::clear;
+  }
+
   // The dictionary is read last, so that it need not be held while other pages are.
   bool write_values(SmallChunk& cut) {
-    Values dictionary;
+    const PageNote& first = trail_.pages[0];
     const bool keeps_dictionary = trail_.chunk.plan->as_dictionary.applies;
-    if (Page page; uses_dictionary_ || keeps_dictionary) {
-      if (!load_page(trail_.pages[0], page) || page.header.type != PageType::dictionary ||
-          buffers_.values.read(isa_, leaf_, Encoding::plain, page.rest, page.header.entries, dictionary) !=
-              Verdict::clear)
-        return false;
-    }
-    if (keeps_dictionary) return write_with_dictionary(dictionary, cut);
+    const bool in_pieces = is_read_in_pieces(first, indices_);
+    if ((indices_ || keeps_dictionary) && first.page.header.type != PageType::dictionary) return false;
+    Values dictionary;
+    if (keeps_dictionary) return load_dictionary(dictionary) && write_with_dictionary(dictionary, cut);
+    if (indices_ && !in_pieces && !load_dictionary(dictionary)) return false;
+
+    u8* entry = buffers_.piece.fresh(in_pieces ? leaf_.width : 0);
     const u8* next = taken_.data();
     for (const Pick& pick : picks_) {
-      if (pick.is_index) {
-        if (pick.number >= dictionary.count || !spend(dictionary.at(pick.number).size())) return false;
-        cut.add_value(dictionary.at(pick.number));
-      } else {
+      if (!pick.is_index) {
         cut.add_value(Span{next, next + pick.number});
         next += pick.number;
+        continue;
       }
+      if (pick.number >= (in_pieces ? first.page.header.entries : dictionary.count)) return false;
+      if (in_pieces && !read_piece(first, Stretch{pick.number, pick.number + 1}, entry)) return false;
+      const Span value = in_pieces ? Span{entry, entry + leaf_.width} : dictionary.at(pick.number);
+      if (!spend(value.size())) return false;
+      cut.add_value(value);
     }
     return true;
   }
@@ -226,13 +277,14 @@ class ChunkCut {
   Isa isa_;
   const Trail& trail_;
   const Leaf& leaf_;
+  Input& input_;
   PageReader& reader_;
   CutBuffers& buffers_;
   u64& budget_;
   std::vector<Stretch> stretches_;  // of the page at hand, one for each row
   std::vector<Pick> picks_;
   std::vector<u8> taken_;
-  bool uses_dictionary_ = false;
+  u64 indices_ = 0;  // among the picks
 };
 
 // A Parquet file with these ascending rows of the trails' chunks, which are in the order of their leaves.
@@ -243,7 +295,7 @@ inline std::vector<u8> cut_rows(Isa isa, const std::vector<const Trail*>& trails
   SmallFile file(outline, count);
   for (const Trail* trail : trails) {
     SmallChunk chunk(trail->chunk.plan->leaf);
-    if (!ChunkCut(isa, *trail, reader, buffers, budget).run(rows, rows + count, chunk)) return {};
+    if (!ChunkCut(isa, *trail, input, reader, buffers, budget).run(rows, rows + count, chunk)) return {};
     file.add(chunk);
   }
   return file.finish();

@@ -28,8 +28,8 @@ class ValueReader {
  public:
   Verdict read(Isa isa, const Leaf& leaf, Encoding encoding, Span bytes, u32 count, Values& values) {
     values = Values{count, leaf.width, bytes.at, nullptr};
-    const bool lies_ready = encoding == Encoding::plain && leaf.width && leaf.physical != Physical::boolean;
-    if (lies_ready) return verdict_of(bytes.size() / leaf.width >= count);
+    if (encoding == Encoding::plain && leaf.is_plain_array())
+      return verdict_of(bytes.size() / leaf.width >= count);
     if (count > (leaf.width ? max_ordered_values : max_page_texts)) return Verdict::too_large;
     if (leaf.physical == Physical::boolean) return read_booleans(isa, encoding, bytes, values);
     if (leaf.physical == Physical::bytes) return read_texts(isa, encoding, bytes, values);

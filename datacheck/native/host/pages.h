@@ -97,7 +97,7 @@ class PageReader {
     offset += size;
     const Span body{bytes + header.header_bytes, bytes + size};
     if (header.has_crc && checksum(isa_, body) != header.crc) return Verdict::checksum;
-    page.is_kept = false;
+    page.is_expanded = page.is_kept = false;
     page.raw = body.at;
     page.rest = Span{body.at + header.raw_bytes(), body.end};
     const u32 expanded_size = header.expanded_bytes - header.raw_bytes();
@@ -115,6 +115,7 @@ class PageReader {
       page.is_kept = true;
       expanded = room_for_rest;
     }
+    page.is_expanded = true;
     page.rest = Span{expanded, expanded + expanded_size};
     return Verdict::clear;
   }

@@ -36,9 +36,9 @@ struct Leaf {
   u32 value_level;
 
   u32 depth() const { return u32(element_levels.size()); }
-  u32 item_level() const {
-    return depth() ? element_levels.back() : 0;
-  }  // of a value, or a null in its place
+  // The least level of a value, or of a null in its place.
+  u32 item_level() const { return depth() ? element_levels.back() : 0; }
+  bool is_plain_array() const { return width && physical != Physical::boolean; }  // when it is stored PLAIN
   u32 repetition_width() const { return bits_for(depth()); }
   u32 definition_width() const { return bits_for(value_level); }
 };

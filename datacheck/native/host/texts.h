@@ -9,10 +9,6 @@
 
 namespace datacheck {
 
-DC_FN bool same_bytes(Span a, Span b) {
-  return a.size() == b.size() && (!a.size() || !std::memcmp(a.at, b.at, a.size()));
-}
-
 inline Span span_of(const std::string& text) {
   const u8* start = reinterpret_cast<const u8*>(text.data());
   return Span{start, start + text.size()};
@@ -22,6 +18,15 @@ inline Span span_of(const std::string& text) {
 DC_FN u64 short_word(const u8* at, u64 size) {
   if (size >= 4) return load<u32>(at) | u64(load<u32>(at + size - 4)) << 8 * (size - 4);
   return size ? at[0] | u64(at[size / 2]) << 8 * (size / 2) | u64(at[size - 1]) << 8 * (size - 1) : 0;
+}
+
+// Most names are short, and a call of memcmp would cost more than comparing them.
+DC_FN bool same_bytes(Span a, Span b) {
+  const u64 size = a.size();
+  if (size != b.size()) return false;
+  if (size < 8) return short_word(a.at, size) == short_word(b.at, size);
+  if (size > 16) return !std::memcmp(a.at, b.at, size);
+  return !((load<u64>(a.at) ^ load<u64>(b.at)) | (load<u64>(a.end - 8) ^ load<u64>(b.end - 8)));
 }
 
 // The same function as `_hash_strings`.
@@ -56,7 +61,8 @@ struct TextSet {
       }
       for (u64 i = 0; i < size; ++i) {
         u64 at = hashes[i] >> table.shift;
-        at += table.slots[at] < hashes[i];  // most walks end here, without a branch
+        // Nearly all walks end within these steps, which need no branch.
+        for (u32 step = 0; step < 3; ++step) at += table.slots[at] < hashes[i];
         while (table.slots[at] < hashes[i]) ++at;
         members[i] = member_in_slot[at];
         __builtin_prefetch(offsets + members[i]);

@@ -1,6 +1,9 @@
 // What the screen remembers of a chunk's pages, so that the cut goes straight to those that it needs.
 #pragma once
 
+#include <sys/mman.h>
+
+#include <cstdint>
 #include <memory>
 #include <vector>
 
@@ -12,6 +15,7 @@ struct Page {
   PageHeader header;
   const u8* raw;  // v2 levels
   Span rest;
+  bool is_expanded;
   bool is_kept;  // whether its bytes lie in a `PageStore`
 };
 
@@ -26,12 +30,22 @@ class PageStore {
   // Null once it is full.
   u8* room(u64 size) {
     if (size > capacity_ - used_) return nullptr;
-    if (!bytes_) bytes_.reset(new u8[capacity_]);  // only what is written to takes memory
+    if (!bytes_) allocate();
     used_ += size;
     return bytes_.get() + (used_ - size);
   }
 
  private:
+  // Only what is written to takes memory. In small pages, the faults would cost as much as snappy does.
+  void allocate() {
+    bytes_.reset(new u8[capacity_]);
+#ifdef MADV_HUGEPAGE
+    constexpr u64 huge_page = 1 << 21;
+    const u64 skipped = -u64(reinterpret_cast<std::uintptr_t>(bytes_.get())) % huge_page;
+    if (skipped < capacity_) madvise(bytes_.get() + skipped, capacity_ - skipped, MADV_HUGEPAGE);
+#endif
+  }
+
   std::unique_ptr<u8[]> bytes_;
   u64 capacity_, used_ = 0;
 };
@@ -40,7 +54,8 @@ class PageStore {
 struct PageNote {
   u64 start, end;
   u32 first_row, end_row;
-  Page page;  // its bytes are gone unless it is kept
+  u64 plain_at;  // where in the file its values lie as an array, or 0 if they are compressed or encoded
+  Page page;     // its bytes are gone unless it is kept
 };
 
 struct Trail {
