@@ -35,6 +35,9 @@ def validate(
     *,
     model: Any = None,
     dtype: str | None = None,
+    table_version: int | None = None,
+    partitions: str | None = None,
+    require_success: bool = False,
     out: Pathlike | None = None,
     clean: Pathlike | None = None,
     max_bad: int | str | None = None,
@@ -60,6 +63,9 @@ def validate(
         schema: The declaration. Without it, the Merlin schema beside the data.
         model: The trainer's own configuration, which the data must satisfy too.
         dtype: The type of the ids in a raw `.bin` file, such as "uint16".
+        table_version: A Delta version or an Iceberg snapshot. The current one unless given.
+        partitions: Scan only the partitions where this condition holds, such as "day >= '2026-01-02'".
+        require_success: Raise `RetryableError` if the data is absent or lacks `_SUCCESS`.
         out: A folder for the report and the quarantined rows. Without it nothing is written.
         clean: A folder for a copy without the bad rows. It needs `out`, where those rows go.
         max_bad: The bad rows to tolerate: a count, or a share such as "0.1%". It overrides the schema's.
@@ -115,7 +121,8 @@ def validate(
     declaration = None if schema is None else declaration_of(schema, filesystem)
 
     if (frame := as_frame(data)) is None:
-        dataset = discover(data, filesystem, Formats.declared_by(declaration, dtype))
+        formats = Formats.declared_by(declaration, dtype, table_version)
+        dataset = discover(data, filesystem, formats, partitions=partitions, require_success=require_success)
         contracts, findings = contracts_for_files(dataset, declaration, model, filesystem)
         return validate_files(dataset, contracts, findings, options, started)
     if clean or resume or executor is not None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from datacheck.check.repair import Repairer
 from datacheck.columns.arrow import take_rows
 from datacheck.columns.column import NO_ITEMS, Array, Indices
+from datacheck.inputs.stream import among
 
 _ROWS_WORTH_A_SLICE = 2_000  # between bad rows; with fewer, copying the good ones is quicker
 
@@ -23,21 +24,24 @@ class Cleaner:
         verdicts: Iterator[tuple[Indices, Array]],
         repairer: Repairer | None,
         constants: Sequence[pa.Scalar] = (),
+        deleted: Indices = NO_ITEMS,
     ) -> None:
-        """`constants` are the values of the part's partition, which a repair may read."""
+        """`constants` are the values of its partition, which a repair may read. `deleted` rows go too."""
+        self._deleted = deleted
         self._verdicts, self._repairer, self._constants = verdicts, repairer, constants
         self._rows, self._repaired = NO_ITEMS, np.empty(0, bool)
         self._start = 0
 
     def next(self, batch: pa.RecordBatch) -> list[pa.RecordBatch]:
         """What stays of the part's next rows, in pieces."""
+        deleted = among(self._deleted, self._start, len(batch))
         rows, repaired = self._among_next(len(batch))
         if self._repairer and repaired.any():
             faulty = take_rows(batch, rows[repaired])
             for value in self._constants:
                 faulty = faulty.append_column("partition", pa.repeat(value, len(faulty)))
             batch = _spliced(batch, rows[repaired], self._repairer.mend(faulty).columns[: batch.num_columns])
-        return without(batch, rows[~repaired])
+        return without(batch, np.union1d(rows[~repaired], deleted) if len(deleted) else rows[~repaired])
 
     def passes_over(self, count: int) -> bool:
         """Step over the next rows, but only if none of them was set aside."""

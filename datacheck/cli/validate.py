@@ -23,6 +23,15 @@ def validate(
     ] = None,
     model: Model = None,
     dtype: Dtype = None,
+    table_version: Annotated[
+        int | None, Option(metavar="N", help="A Delta version or an Iceberg snapshot.")
+    ] = None,
+    partitions: Annotated[
+        str | None, Option(metavar="CONDITION", help="Only the partitions where it holds.")
+    ] = None,
+    require_success: Annotated[
+        bool, Option("--require-success", help="Exit with 3 if DATA is absent or lacks _SUCCESS.")
+    ] = False,
     out: Annotated[
         str, Option(metavar="DIR", help="For the report and the quarantined rows.")
     ] = "datacheck-out",
@@ -68,6 +77,9 @@ def validate(
             schema,
             model=model,
             dtype=dtype,
+            table_version=table_version,
+            partitions=partitions,
+            require_success=require_success,
             out=out,
             clean=clean,
             max_bad=max_bad,

@@ -3,20 +3,27 @@
 from __future__ import annotations
 
 import posixpath
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cache
+from typing import Any, TypeVar
 
-from datacheck.errors import UsageError
+from datacheck.errors import RetryableError, UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.formats.base import Format
 from datacheck.inputs.formats.choosing import Formats
+from datacheck.inputs.partition_filter import PartitionFilter
 from datacheck.inputs.roles import SUCCESS, TEMPORARY, Role
-from datacheck.inputs.selection import Root, lies_beside_data, nothing_selected, select
+from datacheck.inputs.selection import Root, Selection, lies_beside_data, nothing_selected, of_table, select
+from datacheck.inputs.tables.recognising import snapshot_of_object
+from datacheck.inputs.tables.snapshot import Snapshot, TableFile
 from datacheck.lazy import cached_property
 from datacheck.storage import Location, locate
 from datacheck.storage.location import Entry
 from datacheck.storage.partitions import Partition, partition_of, up_through_partitions
+
+T = TypeVar("T")
 
 _FILES_NAMED = 20  # for one kind of finding
 
@@ -31,6 +38,15 @@ class DataFile:
     root: int  # which DATA it belongs to
     format: Format | None = None  # None for Parquet
 
+    @property
+    def is_of_table(self) -> bool:
+        return isinstance(self.format, TableFile)
+
+    @property
+    def partition_values(self) -> Partition:
+        """Those that its folders spell, or that its table records."""
+        return self.format.partition if isinstance(self.format, TableFile) else self.partition
+
 
 @dataclass(frozen=True)
 class Dataset:
@@ -38,6 +54,7 @@ class Dataset:
     roots: tuple[Root, ...]
     parts: tuple[DataFile, ...]  # by name
     formats: Formats
+    partitions: PartitionFilter | None = None
 
     @cached_property
     def given(self) -> frozenset[str]:
@@ -50,7 +67,7 @@ class Dataset:
         skipped: set[str] = set()
         unfinished: dict[Location, list[str]] = {}  # by the folder of the job
         for root in self.roots:
-            for path, role in root.others.items():
+            for path, role in _within(self.partitions, root, root.others).items():
                 if role not in (Role.SKIPPED, Role.UNFINISHED) or (file := root.folder / path) in scanned:
                     continue
                 if role is Role.SKIPPED:
@@ -73,10 +90,11 @@ class Dataset:
     def changes_since_listed(self) -> Iterator[Finding]:
         """List each DATA again. A verdict must hold for the files that a trainer finds once the run ends."""
         now: dict[str, Entry] = {}
-        for given in dict.fromkeys(root.given for root in self.roots):
-            for root, parts in select(given, self.formats):
+        for given in dict.fromkeys(root.given for root in self.roots if not root.table):
+            for root, selected in select(given, self.formats):
+                parts = _within(self.partitions, root, selected)
                 now |= {(root.folder / path).below(self.parent): each.entry for path, each in parts.items()}
-        listed = {part.name: Entry(part.size, part.version) for part in self.parts}
+        listed = {part.name: Entry(part.size, part.version) for part in self.parts if not part.is_of_table}
         for names, what in (
             (listed.keys() - now.keys(), "was deleted during the run"),
             (now.keys() - listed.keys(), "was added during the run, and was not scanned"),
@@ -96,31 +114,110 @@ class Dataset:
         return [name for name in names if name and name not in filled]
 
 
-def discover(data: Any, filesystem: Any = None, formats: Formats | None = None) -> Dataset:
-    """`data` is a path or URL, or a list of them."""
+def discover(
+    data: Any,
+    filesystem: Any = None,
+    formats: Formats | None = None,
+    *,
+    partitions: str | None = None,
+    require_success: bool = False,
+) -> Dataset:
+    """`data` is a path, a URL or a table object, or a list of them."""
     data, formats = data if isinstance(data, list | tuple) else [data], formats or Formats()
     if not data:
         raise UsageError("No data was given.")
-    locations = [locate(given, filesystem, on_filesystem=True) for given in data]
-    if len(locations) > 1:
-        locations = [each for each in locations if not lies_beside_data(each)] or locations
-    selections = []
-    for location in locations:
-        if not (selected := select(location, formats)):
-            raise nothing_selected(location)
-        selections += selected
+    wanted = None if partitions is None else PartitionFilter(partitions)
+    selections = list(_selections(data, filesystem, formats, require_success))
     roots = tuple(root for root, _ in selections)
+    if formats.table_version is not None and not any(root.table for root in roots):
+        raise UsageError(f"--table-version is for a Delta or Iceberg table, and {roots[0].given} is neither.")
     parent = _common_parent([root.base for root in roots])
     parts: dict[str, DataFile] = {}
-    for index, (root, entries) in enumerate(selections):
-        *_, above_partitions = up_through_partitions(root.folder)
-        for relative, (entry, format) in entries.items():
-            location = root.folder / relative
-            partition = partition_of(location.below(above_partitions))
-            parts.setdefault(
-                location.path, DataFile(location, location.below(parent), *entry, partition, index, format)
+    for index, (root, selected) in enumerate(selections):
+        for path, (entry, format, location) in _within(wanted, root, selected).items():
+            name, partition = (
+                (root.folder / path).below(parent),
+                () if root.table else _partition_at(root, path),
             )
-    return Dataset(parent, roots, tuple(sorted(parts.values(), key=lambda part: part.name)), formats)
+            parts.setdefault(
+                name, DataFile(location or root.folder / path, name, *entry, partition, index, format)
+            )
+    dataset = Dataset(parent, roots, tuple(parts[name] for name in sorted(parts)), formats, wanted)
+    if wanted:
+        _refuse_unfit(wanted, dataset, require_success)
+    if require_success:
+        _require_markers(dataset)
+    return dataset
+
+
+def _selections(
+    data: Sequence[Any], filesystem: Any, formats: Formats, may_come: bool
+) -> Iterator[Selection]:
+    """With `may_come`, DATA that is not there is worth another try."""
+    given = [
+        snapshot_of_object(each, formats.table_version, filesystem)
+        or locate(each, filesystem, on_filesystem=True)
+        for each in data
+    ]
+    if len(given) > 1:
+        given = [each for each in given if isinstance(each, Snapshot) or not lies_beside_data(each)] or given
+    for each in given:
+        if not (selected := [of_table(each)] if isinstance(each, Snapshot) else select(each, formats)):
+            assert isinstance(each, Location)
+            raise _not_yet(str(nothing_selected(each))) if may_come else nothing_selected(each)
+        yield from selected
+
+
+def _partition_at(root: Root, path: str) -> Partition:
+    if "=" not in root.folder.name and "=" not in path:
+        return ()
+    *_, above_partitions = up_through_partitions(root.folder)
+    return partition_of((root.folder / path).below(above_partitions))
+
+
+def _within(wanted: PartitionFilter | None, root: Root, by_path: Mapping[str, T]) -> Mapping[str, T]:
+    """Those of a root's files that lie in the wanted partitions."""
+    if wanted is None:
+        return by_path
+    partitions = {
+        path: file.partition
+        if isinstance(file := getattr(each, "format", None), TableFile)
+        else _partition_at(root, path)
+        for path, each in by_path.items()
+    }
+    kept = wanted.kept(partitions.values())
+    return {path: each for path, each in by_path.items() if partitions[path] in kept}
+
+
+def _refuse_unfit(wanted: PartitionFilter, dataset: Dataset, may_come: bool) -> None:
+    if not dataset.parts:
+        problem = f"No partition of {dataset.parent} has {wanted.condition}."
+        raise _not_yet(problem) if may_come else UsageError(problem)
+    found = {key for part in dataset.parts for key, _ in part.partition_values}
+    for key in set(wanted.keys) - found:
+        others = f"It has {', '.join(sorted(found))}." if found else "It has none."
+        raise UsageError(f"--partitions names {key!r}, which is no partition of {dataset.parent}. {others}")
+
+
+def _require_markers(dataset: Dataset) -> None:
+    """A job marks the folder that it wrote: all of DATA, or one partition. A table needs no marker."""
+    is_marked = cache(lambda folder: (folder / SUCCESS).is_file())
+    folders: dict[int, set[Location]] = defaultdict(set)
+    for part in dataset.parts:
+        folders[part.root].add(part.location.parent)
+    for index, root in enumerate(dataset.roots):
+        if root.table or any(map(is_marked, up_through_partitions(root.folder))):
+            continue
+        for start in sorted(folders[index] or [root.folder], key=str):
+            folder = start
+            while folder != root.folder and not is_marked(folder):
+                folder = folder.parent
+            if folder == root.folder:
+                raise _not_yet(f"{start} has no {SUCCESS}.")
+
+
+def _not_yet(problem: str) -> RetryableError:
+    return RetryableError(f"{problem} The input may not be ready yet.")
 
 
 def _common_parent(folders: list[Location]) -> Location:

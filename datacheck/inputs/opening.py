@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import pyarrow as pa
+
 from datacheck.inputs.discovery import DataFile
 from datacheck.inputs.formats.choosing import KNOWN_FORMATS
 from datacheck.inputs.parquet import ParquetPart
 from datacheck.inputs.roles import holds_parquet
 from datacheck.inputs.stream import StreamPart
+from datacheck.inputs.tables.snapshot import TableFile
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import ParquetDecoder, Unreadable
 from datacheck.storage import Source, open_source
@@ -34,17 +37,40 @@ def open_part(
 
 @contextmanager
 def part_in(
-    source: Source, found: DataFile, is_text: Callable[[str], bool], memory: Memory
+    source: Source,
+    found: DataFile,
+    is_text: Callable[[str], bool],
+    memory: Memory,
+    *,
+    repairs: bool = False,
+    to_copy: bool = False,
 ) -> Iterator[FilePart]:
-    """As `open_part`, for a file that is open already."""
+    """As `open_part`, for a file that is open already.
+
+    A table's file offers its pages where it can. For a copy, or for `repairs` in a column that it lacks,
+    it is read in the table's own types instead.
+    """
     if found.format is None:
         yield ParquetPart(found, _parquet(source, found, memory), is_text)
+        return
+    if isinstance(found.format, TableFile) and not to_copy:
+        if stored := found.format.as_stored(ParquetDecoder(source, memory=memory), may_add=not repairs):
+            yield _StoredTablePart(found, *stored)
+            return
+        yield StreamPart(found.format.read(source, memory), memory, found.name)
         return
     with source.fetching(lambda: [(0, source.size)]) as fetched:
         stream = found.format.read(fetched, memory)
         unstored = ((key, text) for key, text in found.partition if key not in stream.schema.names)
         constants = {key: typed(text, as_text=is_text(key)) for key, text in unstored}
         yield StreamPart(stream, memory, found.name, constants)
+
+
+class _StoredTablePart(ParquetPart):
+    def __init__(self, found: DataFile, file: ParquetDecoder, constants: dict[str, pa.Scalar]) -> None:
+        super().__init__(found, file, lambda name: False)
+        self.constants, self.unstored = constants, tuple(constants)
+        self.schema = pa.schema([*file.schema, *((key, value.type) for key, value in constants.items())])
 
 
 def _parquet(source: Source, found: DataFile, memory: Memory) -> ParquetDecoder:

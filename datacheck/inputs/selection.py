@@ -20,12 +20,14 @@ from datacheck.inputs.formats.choosing import Formats, needs_dtype
 from datacheck.inputs.formats.json_lines import JsonLines
 from datacheck.inputs.formats.megatron import Megatron
 from datacheck.inputs.roles import TEMPORARY, Role, holds_json_lines, holds_parquet, is_visible, role_of
-from datacheck.inputs.table_formats import is_table_log, refuse_tables
+from datacheck.inputs.tables.recognising import is_table_log, refuse_tables, snapshot_at
+from datacheck.inputs.tables.snapshot import Snapshot, TableVersion
 from datacheck.storage import Location
 from datacheck.storage.location import Entry
 from datacheck.storage.partitions import is_partition
 
 _WILDCARD = re.compile(r"[*?[]")
+_ELSEWHERE = "elsewhere"  # starts the name of a table's file that lies outside its folder
 # A folder is read in one format, the first of these that it has. The others tend to be its sources or caches.
 _PRECEDENCE = Megatron, RawIds, ArrowIpc, Npy, JsonLines
 
@@ -38,6 +40,7 @@ class Root:
     base: Location  # itself, or the folder of a file, or what a glob starts from
     folder: Location  # the same, but for a glob
     others: Mapping[str, Role] = field(default_factory=dict)  # the selected files that are not scanned
+    table: TableVersion | None = None
 
     @property
     def is_folder(self) -> bool:
@@ -48,6 +51,7 @@ class Root:
 class Selected(NamedTuple):
     entry: Entry
     format: Format | None = None  # None for Parquet
+    location: Location | None = None  # if it may lie outside the root's folder
 
 
 Selection = tuple[Root, dict[str, Selected]]  # a root, and its parts by their paths from its folder
@@ -70,7 +74,8 @@ def select(given: Location, formats: Formats) -> list[Selection]:
     if given.is_folder():
         return _of_folder(given, formats)
     if given.is_file():
-        return [_of_file(given, formats)]
+        snapshot = snapshot_at(given, (), formats.table_version)
+        return [of_table(snapshot) if snapshot else _of_file(given, formats)]
     if _WILDCARD.search(given.below(base := _base_of_glob(given))):
         return _of_glob(given, base, formats)
     by_prefix = given.parent / f"{given.name}.idx"  # as Megatron's own `--data-path` names it
@@ -80,6 +85,20 @@ def select(given: Location, formats: Formats) -> list[Selection]:
 def nothing_selected(given: Location) -> UsageError:
     is_glob = _WILDCARD.search(given.below(_base_of_glob(given)))
     return UsageError(f"{given} {'matches no data file' if is_glob else 'does not exist'}.")
+
+
+def of_table(snapshot: Snapshot) -> Selection:
+    folder, parts = snapshot.folder, {}
+    for location, size, file in snapshot.files:
+        # A table's files never change, but on a local disk it costs nothing to notice one that did.
+        entry = location.entry() if location.is_local and location.is_file() else Entry(size, ())
+        path = (
+            location.below(folder) if folder.holds(location) else f"{_ELSEWHERE}/{location.path.lstrip('/')}"
+        )
+        if path in parts:
+            raise UsageError(f"The table {folder} has the file {location} twice, so its rows are read twice.")
+        parts[path] = Selected(entry, file, location)
+    return Root(folder, folder, folder, table=snapshot.version), parts
 
 
 def _of_file(given: Location, formats: Formats) -> Selection:
@@ -94,6 +113,8 @@ def _of_file(given: Location, formats: Formats) -> Selection:
 
 def _of_folder(given: Location, formats: Formats) -> list[Selection]:
     listing = given.listing(enter=lambda name: name != ".git")
+    if snapshot := snapshot_at(given, listing, formats.table_version):
+        return [of_table(snapshot)]
     refuse_tables(given, listing)
     if given.name == TEMPORARY:  # It comes from a shell's expansion, and its parts are not committed.
         listing = {f"{TEMPORARY}/{path}": entry for path, entry in listing.items()}

@@ -6,9 +6,11 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.arrow import columns_of, take_rows
+from datacheck.columns.column import NO_ITEMS, Indices
 from datacheck.columns.shape import Shape
 from datacheck.inputs.part import Batch, Part
 from datacheck.memory import Memory
@@ -21,6 +23,7 @@ class Stream(NamedTuple):
     schema: pa.Schema
     rows: int  # an estimate will do, but it is 0 only if there are none
     batches: Iterator[pa.RecordBatch]
+    deleted: Indices = NO_ITEMS  # rows that are in the batches and keep their numbers, but count for nothing
 
 
 class StreamPart(Part):
@@ -47,7 +50,7 @@ class StreamPart(Part):
         first = 0
         for piece in joined(self.stream.batches):
             self._unread[len(self.group_rows)] = first, piece
-            self.group_rows.append(len(piece))
+            self.group_rows.append(len(piece) - len(among(self.stream.deleted, first, len(piece))))
             first += len(piece)
             yield len(self.group_rows) - 1
 
@@ -55,12 +58,22 @@ class StreamPart(Part):
         first, piece = self._unread.pop(group)
         step = rows_in_a_batch(len(piece), piece.get_total_buffer_size(), self._memory)
         for start in range(0, len(piece), step):
-            rows = piece[start : start + step]
+            rows, picked = piece[start : start + step], None
+            numbers = range(first + start, first + start + len(rows))
+            if len(deleted := among(self.stream.deleted, numbers.start, len(rows))):
+                live = np.delete(np.arange(len(rows)), deleted)
+                rows, picked = take_rows(rows, live), live + numbers.start
             if self.constants:
                 added = [pa.repeat(value, len(rows)) for value in self.constants.values()]
                 rows = pa.record_batch([*rows.columns, *added], schema=self.schema)
-            numbers = range(first + start, first + start + len(rows))
-            yield Batch(numbers, columns_of(rows.column, shapes), partial(take_rows, rows))
+            if len(rows):
+                yield Batch(numbers, columns_of(rows.column, shapes), partial(take_rows, rows), picked=picked)
+
+
+def among(ascending: Indices, first: int, count: int) -> Indices:
+    """Those of the rows that lie in a run, counted from its start."""
+    start, stop = np.searchsorted(ascending, [first, first + count]) if len(ascending) else (0, 0)
+    return ascending[start:stop] - first
 
 
 def joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import numpy as np
@@ -104,6 +104,18 @@ class ParquetDecoder:
                             if not holds(to_numpy(times.view(pa.int64()))).all():
                                 return False
         return True
+
+    def selecting(self, names: Mapping[int, str]) -> ParquetDecoder:
+        """The same file with only these top-level fields, which ascend, under new names."""
+        view = copy.copy(self)
+        view.schema = pa.schema(pa.field(name, self.schema.field(at).type) for at, name in names.items())
+        view.names, view.leaves, view._batch_rows = (
+            list(names.values()),
+            [self.leaves[at] for at in names],
+            {},
+        )
+        view.int96_fields = [new for new, at in enumerate(names) if at in self.int96_fields]
+        return view
 
     @contextmanager
     def fetching(self, group: int, fields: Iterable[int]) -> Iterator[ParquetDecoder]:

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from datacheck.check.cleaner import Cleaner
 from datacheck.check.result import Result
+from datacheck.columns.column import NO_ITEMS
 from datacheck.findings import Finding
 from datacheck.inputs.opening import FilePart
 from datacheck.inputs.parquet import ParquetPart
@@ -44,7 +45,7 @@ def copy_part(engine: Engine, copy: Copy) -> Finding | None:
             if source.stamp != scanned.stamp:
                 raise Unreadable(CHANGED)
             if scanned.is_rewritten:
-                with engine.open(part, source) as opened:
+                with engine.open(part, source, to_copy=True) as opened:
                     cleaner, typed_fields = _cleaner(engine, scanned, opened)
                     if isinstance(opened, ParquetPart):
                         _rewrite(engine, opened, cleaner, typed_fields, copy.target)
@@ -70,7 +71,10 @@ def _cleaner(engine: Engine, scanned: FileCount, part: FilePart) -> tuple[Cleane
     set_aside = engine.job.quarantine / quarantine.file_name(scanned.part.name)
     verdicts = quarantine.read_verdicts(set_aside) if scanned.bad or scanned.repaired else iter(())
     repairer = engine.scanner_for(scanned.part, part).repairer if scanned.repaired else None
-    return Cleaner(verdicts, repairer, list(part.constants.values())), repairer.fields if repairer else ()
+    deleted = part.stream.deleted if isinstance(part, StreamPart) else NO_ITEMS
+    return Cleaner(
+        verdicts, repairer, list(part.constants.values()), deleted
+    ), repairer.fields if repairer else ()
 
 
 def _rewrite(

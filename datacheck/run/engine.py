@@ -71,17 +71,21 @@ class Engine:
             return gpu_screen(self.backend)  # type: ignore[arg-type]
         return host_screen()
 
-    def open(self, found: DataFile, source: Source) -> AbstractContextManager[FilePart]:
-        return part_in(source, found, self.job.contracts[found.root].declares_text, self.job.memory)
+    def open(
+        self, found: DataFile, source: Source, *, to_copy: bool = False
+    ) -> AbstractContextManager[FilePart]:
+        job = self.job
+        is_text = job.contracts[found.root].declares_text
+        return part_in(source, found, is_text, job.memory, repairs=job.repair, to_copy=to_copy)
 
     def scanner_for(self, found: DataFile, part: FilePart) -> Scanner:
         job, stored = self.job, None
         contract = job.contracts[found.root]
         if isinstance(part, ParquetPart):
             part.has_idle_threads = len(part.group_rows) == 1 and self.threads.count >= pa.cpu_count()
-            stored = part.file.footer.schema
+            stored = part.file.footer.schema, found.format and part.file.leaves
         # Comparing is far cheaper than hashing a schema, and a data set has few layouts.
-        layout = contract, type(part), part.schema, stored
+        layout = contract, type(part), part.schema, part.unstored, stored
         with self._lock:
             scanner = next((scanner for known, scanner in self._scanners if known == layout), None)
             if scanner is None:

@@ -11,6 +11,7 @@ from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, for_each_file
 from datacheck.inputs.side_files import Footprint
 from datacheck.measures.gates import Average
+from datacheck.output.quarantine import file_name
 from datacheck.plan.contract import Contract
 
 _FILES_NAMED = 20  # for one and the same fault of a column
@@ -33,7 +34,9 @@ class FileCount:
 
     @property
     def copy_name(self) -> str:
-        """A clean copy is always Parquet."""
+        """A clean copy is Parquet. A table's stores its partitions' columns, so no folder may spell them."""
+        if self.part.is_of_table:
+            return "/".join(step.lstrip("_.") or "-" for step in file_name(self.part.name).split("/"))
         return f"{self.part.name}.parquet" if self.part.format else self.part.name
 
 
@@ -113,7 +116,7 @@ class Totals:
         stored: dict[str, dict[str, list[list[str]]]] = defaultdict(lambda: defaultdict(list))
         for (_, layout), files in self._layouts.items():
             for name, type in layout:
-                if type:
+                if type and not self.files[files[0]].part.is_of_table:  # its readers give one type
                     stored[name][type].append(files)
         for name, by_type in stored.items():
             if len(by_type) > 1:

@@ -21,20 +21,21 @@ _ID_TYPES = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", ""
 
 @dataclass(frozen=True)
 class Formats:
-    """What a file of bare numbers does not say of itself."""
+    """What is needed to read DATA, and its files do not say."""
 
     column: str = TOKEN_COLUMN
     dtype: str | None = None
+    table_version: int | None = None
 
     def __post_init__(self) -> None:
         if self.dtype is not None and self.dtype not in _ID_TYPES:
             raise UsageError(f"--dtype is one of {', '.join(_ID_TYPES)}, not {self.dtype!r}.")
 
     @classmethod
-    def declared_by(cls, schema: Declaration | None, dtype: str | None) -> Formats:
+    def declared_by(cls, schema: Declaration | None, dtype: str | None, table_version: int | None) -> Formats:
         """A column without a name is the only declared one, or else the one that a language model reads."""
         names = schema.names if schema else ()
-        return cls(names[0] if len(names) == 1 else TOKEN_COLUMN, dtype)
+        return cls(names[0] if len(names) == 1 else TOKEN_COLUMN, dtype, table_version)
 
     def of(self, file: Location, has_sibling: Callable[[str], bool]) -> Format | None:
         """None if its name is that of none of these formats."""

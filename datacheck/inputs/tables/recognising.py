@@ -1,0 +1,80 @@
+"""Recognising a table's folder, whose files are not its rows: some are dead, and others have deleted rows."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from typing import Any
+
+from datacheck.errors import UsageError
+from datacheck.inputs.tables import delta, iceberg
+from datacheck.inputs.tables.snapshot import Snapshot
+from datacheck.storage import Location
+from datacheck.storage.partitions import up_through_partitions
+
+_DELTA, _ICEBERG = "a Delta table", "an Iceberg table"
+_ADVICE = {
+    _DELTA: "Give that folder itself as DATA, with --partitions for a part of it.",
+    _ICEBERG: "Its catalog knows the current metadata file. Give that file as DATA, or the table object.",
+}
+_LOGS = {
+    "_delta_log": _DELTA,
+    ".hoodie": "a Hudi table",
+    "_spark_metadata": "the output of a Spark stream",
+}
+_ICEBERG_METADATA = re.compile(r"(^|/)metadata/[^/]+\.metadata\.json(\.gz)?$")
+
+
+def snapshot_of_object(data: Any, version: int | None, filesystem: Any) -> Snapshot | None:
+    """None unless it is a table object of either library."""
+    libraries = {kind.__module__.partition(".")[0]: kind.__name__ for kind in type(data).__mro__}
+    if libraries.get("deltalake") == "DeltaTable":
+        return delta.of_object(data, version, filesystem)
+    return iceberg.of_object(data, version, filesystem) if libraries.get("pyiceberg") == "Table" else None
+
+
+def snapshot_at(given: Location, paths: Collection[str], version: int | None) -> Snapshot | None:
+    """None unless it is a table. `paths` are those of the files in it, if it is a folder."""
+    if any(path.startswith("_delta_log/") for path in paths):
+        return delta.at_path(given, version)
+    is_iceberg = "metadata/version-hint.text" in paths if paths else given.name.endswith(".metadata.json")
+    return iceberg.at_path(given, version) if is_iceberg else None
+
+
+def is_table_log(folder_name: str) -> bool:
+    return folder_name in _LOGS
+
+
+def refuse_tables(folder: Location, paths: Iterable[str]) -> None:
+    """Raise if a folder with these files holds a table, or is a partition or the data folder of one."""
+    for path in paths:
+        steps = path.split("/")
+        for depth, step in enumerate(steps[:-1]):
+            if step in _LOGS:
+                raise _refusal(folder / "/".join(steps[:depth]), _LOGS[step])
+        if _ICEBERG_METADATA.search(path):
+            raise _refusal(folder / "/".join(steps[:-2]), _ICEBERG)
+    if found := _table_above(folder):
+        raise _refusal(*found)
+
+
+def _table_above(folder: Location) -> tuple[Location, str] | None:
+    *_, top = up_through_partitions(folder)
+    with suppress(UsageError):  # The keys for the data need not reach above it.
+        for log, kind in _LOGS.items() if top != folder else ():
+            if (top / log).is_folder():
+                return top, kind
+        if top.name == "data" and (metadata := top.parent / "metadata").is_folder():
+            names = (f"metadata/{file.name}" for file in metadata.children())
+            if any(map(_ICEBERG_METADATA.search, names)):
+                return top.parent, _ICEBERG
+    return None
+
+
+def _refusal(table: Location, kind: str) -> UsageError:
+    advice = _ADVICE.get(kind, "datacheck does not read that log. Export the rows as plain Parquet.")
+    return UsageError(
+        f"{table} is {kind}, whose log says which files and rows are live. {advice} "
+        "Files that you name, or give by a glob, are scanned as they are."
+    )

@@ -1,0 +1,136 @@
+"""One version of a table, as its live files, and how each of those is read."""
+
+from __future__ import annotations
+
+import hashlib
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.columns.column import NO_ITEMS, Indices
+from datacheck.credentials import without_secrets
+from datacheck.errors import DatacheckError, UsageError
+from datacheck.inputs.formats.base import Format
+from datacheck.inputs.stream import Stream
+from datacheck.inputs.tables.columns import FIELD_ID, absent, conformed, find, reads_alike
+from datacheck.memory import Memory
+from datacheck.parquet.decoder import ParquetDecoder, Unreadable, decoding
+from datacheck.storage import Location, Source
+from datacheck.storage.partitions import Partition
+from datacheck.storage.trouble import storage_errors
+
+
+class TableVersion(NamedTuple):
+    format: Literal["delta", "iceberg"]
+    version: int | None  # an Iceberg table has none before its first write
+
+
+class Snapshot(NamedTuple):
+    folder: Location
+    version: TableVersion
+    files: list[tuple[Location, int, TableFile]]  # with their sizes
+
+
+@dataclass(frozen=True, repr=False)
+class TableFile(Format):
+    """A Parquet file, less its deleted rows and under the table's columns."""
+
+    schema: pa.Schema  # the table's, as `columns.located` gives it
+    partition: Partition = ()  # for budgets and `--partitions`; a transform's value is no column
+    # What a column holds in all rows: in any case, or only where the file does not store it.
+    fixed: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    defaults: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    deletions: bytes = b""  # from `pack_rows`
+    needs_ids: bool = False  # whether the names in a file say nothing
+
+    def __repr__(self) -> str:
+        content = self.schema.serialize().to_pybytes() + repr((self.fixed, self.defaults)).encode()
+        return f"TableFile({hashlib.sha256(content + self.deletions).hexdigest()})"
+
+    def as_stored(
+        self, file: ParquetDecoder, *, may_add: bool
+    ) -> tuple[ParquetDecoder, dict[str, pa.Scalar]] | None:
+        """The file under the table's names, and the columns that it lacks. None if its pages mislead."""
+        places = self._places(file)
+        stored = sorted(
+            (at, wanted) for at, wanted in zip(places, self.schema, strict=True) if at is not None
+        )
+        lacking = [wanted for at, wanted in zip(places, self.schema, strict=True) if at is None]
+        if (
+            self.deletions
+            or not stored
+            or not all(reads_alike(file.schema.field(at).type, wanted.type) for at, wanted in stored)
+            or not (may_add or all(wanted.name in self.fixed for wanted in lacking))
+        ):
+            return None
+        view = file.selecting({at: wanted.name for at, wanted in stored})
+        return view, {wanted.name: self._filled(wanted, 1)[0] for wanted in lacking}
+
+    def read(self, source: Source, memory: Memory) -> Stream:
+        file = ParquetDecoder(source, memory=memory)
+        places, deleted = self._places(file), _unpack_rows(self.deletions)
+        fields = sorted(at for at in places if at is not None) or [0]
+        if len(deleted) and deleted[-1] >= file.rows:
+            raise Unreadable(f"the table deletes its row {deleted[-1]:,}, but it has only {file.rows:,} rows")
+        schema = pa.schema((wanted.name, absent(wanted.type, 0).type) for wanted in self.schema)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            for group in (group for group, rows in enumerate(file.group_rows) if rows):
+                for stored in file.batches(group, fields):
+                    with decoding(source):
+                        columns = [
+                            self._filled(wanted, len(stored))
+                            if at is None
+                            else conformed(stored[fields.index(at)], wanted.type)
+                            for at, wanted in zip(places, self.schema, strict=True)
+                        ]
+                    yield pa.record_batch(columns, schema=schema)
+
+        return Stream(schema, file.rows - len(deleted), batches(), deleted)
+
+    def _places(self, file: ParquetDecoder) -> list[int | None]:
+        """For each of the table's columns, the file's top-level field that holds it."""
+        stored = list(file.schema)
+        if self.needs_ids and not any(FIELD_ID in (each.metadata or ()) for each in stored):
+            raise Unreadable("its columns have no field ids, and the table has no name mapping for them")
+        return [None if wanted.name in self.fixed else find(wanted, stored) for wanted in self.schema]
+
+    def _filled(self, wanted: pa.Field, rows: int) -> pa.Array:
+        value = self.fixed.get(wanted.name, self.defaults.get(wanted.name))
+        if value is None:
+            return absent(wanted.type, rows)
+        return pa.repeat(pa.scalar(value, wanted.type), rows)
+
+
+def pack_rows(rows: Indices) -> bytes:
+    """Small, as a table may have millions of deleted rows and its files travel to the workers."""
+    steps = np.diff(np.unique(rows).astype("<i8"), prepend=0)
+    return zlib.compress(steps.tobytes(), 1) if len(steps) else b""
+
+
+def _unpack_rows(packed: bytes) -> Indices:
+    return np.cumsum(np.frombuffer(zlib.decompress(packed), "<i8")) if packed else NO_ITEMS
+
+
+@contextmanager
+def asking_library(library: str, extra: str, table: object) -> Iterator[None]:
+    """What a table's library cannot resolve is refused in its words. The files are never scanned instead."""
+    try:
+        yield
+    except DatacheckError:
+        raise
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"{table} is a table, and reading it needs {error.name}. Run: pip install 'datacheck[{extra}]'"
+        ) from None
+    except Exception as error:
+        if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
+            with storage_errors("read the table", table):
+                raise
+        cause = " ".join(without_secrets(str(error) or type(error).__name__).split())[:500]
+        raise UsageError(f"{library} cannot read the table {table}: {cause}") from None
