@@ -172,9 +172,6 @@ def test_an_iceberg_table_through_its_life(iceberg):
     iceberg.append(rows([3, 8], 2))
     iceberg.delete("x = 2")
     judged()
-    pq.write_table(rows([4, 7], shop="z"), "outside.parquet")
-    iceberg.add_files([str(Path("outside.parquet").resolve())])
-    judged()
     iceberg.update_schema().rename_column("x", "item").add_column("new", StringType()).delete_column(
         "m"
     ).commit()
@@ -190,6 +187,13 @@ def test_an_iceberg_table_through_its_life(iceberg):
         datacheck.validate("n/t", below_5())
     with pytest.raises(datacheck.UsageError, match="Snapshot not found"):
         datacheck.validate(iceberg, below_5(), table_version=1)
+
+
+def test_an_imported_file_outside_an_iceberg_table_is_found_by_the_name_mapping(iceberg):
+    pq.write_table(rows([4, 7]), "outside.parquet")
+    iceberg.add_files([str(Path("outside.parquet").resolve())])
+    iceberg.update_schema().rename_column("x", "item").commit()
+    assert_judged_as(iceberg, iceberg.scan().to_arrow(), "item")
 
 
 def test_positions_in_an_iceberg_delete_file_are_nowhere(iceberg, monkeypatch):
