@@ -34,6 +34,7 @@ def validate(
     schema: Schema | Pathlike | Mapping[str, Any] | Any = None,
     *,
     model: Any = None,
+    tokenizer: Any = None,
     dtype: str | None = None,
     table_version: int | None = None,
     partitions: str | None = None,
@@ -61,7 +62,8 @@ def validate(
     Args:
         data: A folder, file, glob or URL, or a list of them; or a pyarrow, Polars, pandas or cuDF frame.
         schema: The declaration. Without it, the Merlin schema beside the data.
-        model: The trainer's own configuration, which the data must satisfy too.
+        model: The trainer's own configuration or checkpoint, which the data must satisfy too.
+        tokenizer: The tokenizer that should have made the ids. Without it, the checkpoint's own.
         dtype: The type of the ids in a raw `.bin` file, such as "uint16".
         table_version: A Delta version or an Iceberg snapshot. The current one unless given.
         partitions: Scan only the partitions where this condition holds, such as "day >= '2026-01-02'".
@@ -123,13 +125,15 @@ def validate(
     if (frame := as_frame(data)) is None:
         formats = Formats.declared_by(declaration, dtype, table_version)
         dataset = discover(data, filesystem, formats, partitions=partitions, require_success=require_success)
-        contracts, findings = contracts_for_files(dataset, declaration, model, filesystem)
+        contracts, findings = contracts_for_files(
+            dataset, declaration, model, filesystem, tokenizer=tokenizer
+        )
         return validate_files(dataset, contracts, findings, options, started)
     if clean or resume or executor is not None:
         raise UsageError(
             "`clean`, `resume` and `executor` are for files. For a frame's good rows, use `split`."
         )
-    contract = contract_in_memory(declaration, model, frame.columns, filesystem)
+    contract = contract_in_memory(declaration, model, frame.columns, filesystem, tokenizer=tokenizer)
     return validate_table(
         frame.to_arrow(contract.declarations, all_columns=out is not None), contract, options, started
     )
@@ -140,6 +144,7 @@ def split(
     schema: Schema | Pathlike | Mapping[str, Any] | Any,
     *,
     model: Any = None,
+    tokenizer: Any = None,
     max_bad: int | str | None = None,
     device: DeviceChoice = "auto",
     threads: int | None = None,
@@ -154,7 +159,8 @@ def split(
         raise UsageError(
             f"`split` takes a pyarrow, Polars, pandas or cuDF frame, not {type(frame).__name__}."
         )
-    contract = contract_in_memory(None if schema is None else declaration_of(schema), model, view.columns)
+    declaration = None if schema is None else declaration_of(schema)
+    contract = contract_in_memory(declaration, model, view.columns, tokenizer=tokenizer)
     return split_frame(
         view, contract, Options(max_bad=_budget(max_bad), device=device, threads=threads), started
     )

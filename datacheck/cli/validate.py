@@ -10,7 +10,14 @@ from typer import Argument, Exit, Option
 from datacheck.cli.process import printing
 
 Data = Annotated[list[str], Argument(metavar="DATA...", help="Folders, files, globs or URLs.")]
-Model = Annotated[str | None, Option(metavar="FILE", help="The trainer's own configuration.")]
+Model = Annotated[
+    str | None,
+    Option(metavar="PATH", help="The trainer's own configuration, a checkpoint folder or hf://OWNER/NAME."),
+]
+Tokenizer = Annotated[
+    str | None,
+    Option(metavar="PATH", help="A tokenizer.json, a folder or hf://OWNER/NAME. [default: the checkpoint's]"),
+]
 Dtype = Annotated[str | None, Option(metavar="TYPE", help="Of the ids in a raw .bin file, such as uint16.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, and only that, on standard output.")]
 
@@ -22,6 +29,7 @@ def validate(
         Option(metavar="FILE", help="The declaration. [default: the Merlin schema beside the data]"),
     ] = None,
     model: Model = None,
+    tokenizer: Tokenizer = None,
     dtype: Dtype = None,
     table_version: Annotated[
         int | None, Option(metavar="N", help="A Delta version or an Iceberg snapshot.")
@@ -76,6 +84,7 @@ def validate(
             data,
             schema,
             model=model,
+            tokenizer=tokenizer,
             dtype=dtype,
             table_version=table_version,
             partitions=partitions,

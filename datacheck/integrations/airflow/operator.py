@@ -20,7 +20,7 @@ from datacheck.progress import log_lines
 if TYPE_CHECKING:
     from datacheck.report.report import Report
 
-PATHS = "data", "schema", "model", "out", "clean", "state"
+PATHS = "data", "schema", "model", "tokenizer", "out", "clean", "state"
 _PASSED_ON = "dtype", "device", "fail_fast", "threads", "profile", "memory", "gpu_memory", "screen"
 ARGUMENTS = *PATHS, *_PASSED_ON, "max_bad", "resume", "scheduler", "filesystem", "conn_id", "report_url"
 
@@ -62,6 +62,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         data: Any,
         schema: Any = None,
         model: Any = None,
+        tokenizer: Any = None,
         dtype: str | None = None,
         out: Any = None,
         clean: Any = None,
@@ -85,7 +86,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         if on_failure not in ("fail", "skip", "warn"):
             raise UsageError(f"`on_failure` is fail, skip or warn, not {on_failure!r}.")
         super().__init__(**kwargs)
-        self.data, self.schema, self.model = data, schema, model
+        self.data, self.schema, self.model, self.tokenizer = data, schema, model, tokenizer
         self.out, self.clean, self.state = out, clean, state
         self.max_bad, self.fail_fast, self.profile, self.resume = max_bad, fail_fast, profile, resume
         self.device, self.threads, self.gpu_memory, self.screen = device, threads, gpu_memory, screen
