@@ -11,7 +11,7 @@ from datacheck._version import __version__
 from datacheck.errors import DatacheckError, RetryableError, SchemaError, UsageError
 
 if TYPE_CHECKING:
-    from datacheck.api.batches import check_batch, guard
+    from datacheck.api.batches import check_batch, checked, guard
     from datacheck.api.comparing import compare
     from datacheck.api.schemas import Schema, infer_schema, lint
     from datacheck.api.validation import split, validate
@@ -27,6 +27,7 @@ __all__ = [
     "ValidationFailed",
     "__version__",
     "check_batch",
+    "checked",
     "compare",
     "guard",
     "infer_schema",
@@ -40,7 +41,7 @@ _HOMES = {
     **dict.fromkeys(("Schema", "infer_schema", "lint"), "api.schemas"),
     **dict.fromkeys(("split", "validate"), "api.validation"),
     "compare": "api.comparing",
-    **dict.fromkeys(("check_batch", "guard"), "api.batches"),
+    **dict.fromkeys(("check_batch", "checked", "guard"), "api.batches"),
 }
 
 

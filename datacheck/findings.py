@@ -23,6 +23,12 @@ Reason = Literal[
     "offsets_order",
     "offsets_end",
     "empty_bag",
+    "label_mismatch",
+    "no_targets",
+    "loss_on_padding",
+    "mask_mismatch",
+    "position_order",
+    "repeated_start",
     "check",
 ]
 
@@ -45,6 +51,8 @@ Code = Literal[
     "skipped_file",
     "unfinished_job",
     "type_changed",
+    "wrong_tokenizer",
+    "end_not_learned",
 ]
 
 # A likely cause. Violations and findings that share one are told once.
@@ -65,6 +73,11 @@ Cause = Literal[
     "declared_dtype",
     "sizes_differ",
     "file_gone",
+    "wrong_tokenizer",
+    "added_tokens",
+    "shared_labels",
+    "shifted_labels",
+    "stale_packing",
 ]
 
 ENOUGH_ROWS = 3  # fewer offenders than this agree by chance
@@ -80,11 +93,15 @@ SPOILS_ALL_ROWS: frozenset[Cause] = frozenset(
         "swapped",
         "really_lengths",
         "other_convention",
+        "wrong_tokenizer",
     }
 )
+SPOILING_FINDINGS: frozenset[Code] = frozenset({"wrong_tokenizer", "dtype_too_narrow"})
 
 # For these, an example's value is a length and not an element.
 SHOWN_AS_LENGTH: frozenset[Reason] = frozenset({"too_short", "too_long", "length_mismatch"})
+# For these, the decoded text of an example is that of the end of its row.
+CUT_AT_THE_END: frozenset[Reason] = frozenset({"no_targets", "too_long", "length_mismatch"})
 SHOWN_AS_NULL: frozenset[Reason] = frozenset({"null_value", "null_element"})
 
 # These mean that something was not scanned or not copied, so `warn` cannot excuse them.
@@ -129,4 +146,5 @@ class Finding:
         return cls(code, "warning", file, column, message, cause)
 
     def sort_key(self) -> tuple[str, ...]:
-        return self.severity, self.code, self.column or "", self.file or "", self.message
+        rank = "" if self.code == "wrong_tokenizer" else self.code  # It explains the others, so it is first.
+        return self.severity, rank, self.column or "", self.file or "", self.message

@@ -12,12 +12,15 @@ from datacheck.errors import SchemaError, UsageError
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.document import parse_document, read_text
 from datacheck.storage import Location, locate
+from datacheck.tokens.checkpoints import CONFIG, is_on_the_hub
 
 AUTO = "auto"
 
 
 def read_declaration(given: Any, filesystem: Any = None, *, row_wise: bool = False) -> Declaration:
     """From a path or a dict, merged with all that it extends, but for `auto`, which depends on the data."""
+    if is_on_the_hub(given):
+        return Declaration.parse({"model": {"config": given}}, given)
     if isinstance(given, str | os.PathLike | Location):
         return _read_file(locate(given, filesystem), (), row_wise)
     if isinstance(given, Mapping):
@@ -35,7 +38,9 @@ def _read_file(location: Location, extended_by: tuple[Location, ...], row_wise: 
     if location.resolved() in extended_by:
         raise SchemaError(f"{location}: extends: the files extend each other in a circle.")
     if location.is_folder():
-        if (found := merlin.find_schema(location)) is None:
+        if (found := merlin.find_schema(location)) is None and (location / CONFIG).is_file():
+            return Declaration.parse({"model": {"config": location}}, str(location))
+        if found is None:
             raise UsageError(f"{location} is a folder without a Merlin schema. Name a schema file.")
         return merlin.read(found)
     if is_checkpoint(location):

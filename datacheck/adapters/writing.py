@@ -13,6 +13,7 @@ from datacheck.adapters.trainers.settings import merged
 from datacheck.schema.declaration import Declaration, Keys
 from datacheck.schema.document import to_yaml
 from datacheck.text import printable
+from datacheck.tokens.checkpoints import TOKENIZER
 
 _WIDTH = 100
 
@@ -26,6 +27,8 @@ def write_declaration(declaration: Declaration) -> str:
         model = resolve(None, declaration, None)
         draft = draft_for(model, Facts(schema))
         document["model"] = {"kind": model.kind, **_plain(model.keys)}
+        if model.checkpoint and model.checkpoint.file(TOKENIZER):
+            remarks.append(f"LEFT OUT: the tokenizer. Pass --tokenizer {model.checkpoint}")
         if draft.depends_on_data:
             remarks.append(f"`model` declares more columns once there is data. {draft.depends_on_data}")
         elif draft.columns and not declaration.entries:

@@ -14,34 +14,37 @@ from typing import Any
 from datacheck.api.file_watch import FileWatch
 from datacheck.api.schemas import Schema, declaration_of
 from datacheck.errors import UsageError
+from datacheck.plan.declaring import over_merlin, with_tokenizer
 from datacheck.run.live import BatchChecker
 
 _CHECKERS_KEPT = 16
 
-# Each entry holds its schema, so that the ids in its key are not given to other objects.
+# Each entry holds its schema and tokenizer, so that the ids in its key are not given to other objects.
 _checkers: dict[tuple[Any, ...], tuple[BatchChecker, FileWatch, Any]] = {}
 
 
-def checker_for(schema: Any, model: Any) -> BatchChecker:
+def checker_for(schema: Any, model: Any, tokenizer: Any = None) -> BatchChecker:
     """The same one for as long as the arguments, and the local files behind them, say the same."""
     try:
-        key = _key(schema), _key(model)
+        key = _key(schema), _key(model), _tokenizer_key(tokenizer)
     except (pickle.PicklingError, TypeError, AttributeError):
-        return _make(schema, model)[0]
+        return _make(schema, model, tokenizer)[0]
     if (kept := _checkers.get(key)) and kept[1].is_unchanged():
         return kept[0]
-    checker, watch = _make(schema, model)
+    checker, watch = _make(schema, model, tokenizer)
     if len(_checkers) >= _CHECKERS_KEPT:
         _checkers.clear()
-    _checkers[key] = checker, watch, schema
+    _checkers[key] = checker, watch, (schema, tokenizer)
     return checker
 
 
-def _make(schema: Any, model: Any) -> tuple[BatchChecker, FileWatch]:
-    if schema is None and model is None:
+def _make(schema: Any, model: Any, tokenizer: Any) -> tuple[BatchChecker, FileWatch]:
+    if schema is None and model is None and tokenizer is None:
         raise UsageError("Nothing is declared, so nothing could be checked. Pass a schema or a model.")
     declaration = None if schema is None else declaration_of(_detached(schema))
-    watch = FileWatch(schema, declaration, model)
+    watch = FileWatch(schema, declaration, {"model": model, "tokenizer": tokenizer})
+    if tokenizer is not None:
+        declaration = with_tokenizer(over_merlin(declaration, None), tokenizer, None)
     return BatchChecker(declaration, watch.add_contract), watch
 
 
@@ -60,6 +63,15 @@ def _key(given: Any) -> Any:
         return folder, given
     _Content(buffer := io.BytesIO()).dump(given)
     return folder, buffer.getvalue()
+
+
+def _tokenizer_key(given: Any) -> Any:
+    """Writing a live tokenizer down would take far longer than a check. These are what people change."""
+    if given is None or isinstance(given, str | os.PathLike):
+        return _key(given)
+    inner = getattr(given, "tokenizer", given)
+    size = len(inner) if hasattr(inner, "__len__") else None
+    return id(given), size, *(getattr(inner, f"{role}_token", None) for role in ("pad", "bos", "eos"))
 
 
 class _Content(pickle.Pickler):

@@ -15,6 +15,7 @@ from datacheck.schema.categorify import parts_of
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.document import parse_document, read_text
 from datacheck.storage import Location, locate
+from datacheck.tokens import checkpoints
 
 # File times move in ticks. A file written this recently could change again and keep its time.
 _TICK_NS = 20_000_000
@@ -74,6 +75,8 @@ def _named_in(settings: Any, folder: Location) -> Iterator[Location]:
             yield from _named_in(value, folder)
     elif (file := _local(settings, folder)) and _stamp(file.path):
         yield file
+        if file.is_folder():
+            yield from (file / name for name in checkpoints.FILES)
 
 
 def _extended(schema: Any, folder: Location) -> Iterator[Location]:

@@ -45,6 +45,9 @@ _REASONS_OF_KEY = {
     "same_length_as": ("length_mismatch",),
     "lengths": ("length_mismatch", "negative_length"),
     "offsets": ("offsets_start", "offsets_order", "offsets_end", "empty_bag"),
+    "mask_of": ("length_mismatch", "mask_mismatch"),
+    "labels_of": ("length_mismatch", "label_mismatch", "loss_on_padding", "no_targets"),
+    "positions_of": ("length_mismatch", "position_order"),
 }
 
 

@@ -79,7 +79,11 @@ def infer_schema(data: Any, *, filesystem: Any = None) -> Schema:
 
 
 def lint(
-    schema: Schema | Pathlike | Mapping[str, Any] | Any, *, model: Any = None, filesystem: Any = None
+    schema: Schema | Pathlike | Mapping[str, Any] | Any,
+    *,
+    model: Any = None,
+    tokenizer: Any = None,
+    filesystem: Any = None,
 ) -> Report:
     """Run the checks that need no data. The report has findings, and no rows.
 
@@ -88,4 +92,4 @@ def lint(
     """
     from datacheck.run.linting import lint_report
 
-    return lint_report(declaration_of(schema, filesystem), model, filesystem)
+    return lint_report(declaration_of(schema, filesystem), model, filesystem, tokenizer)

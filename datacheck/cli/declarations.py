@@ -8,14 +8,14 @@ from typing import Annotated
 from typer import Argument, Exit
 
 from datacheck.cli.process import printing
-from datacheck.cli.validate import AsJson, Model
+from datacheck.cli.validate import AsJson, Model, Tokenizer
 
 File = Annotated[
     str, Argument(metavar="FILE", help="Our schema, Merlin's, pandera's YAML or a trainer's configuration.")
 ]
 
 
-def lint(file: File, model: Model = None, as_json: AsJson = False) -> None:
+def lint(file: File, model: Model = None, tokenizer: Tokenizer = None, as_json: AsJson = False) -> None:
     """Run the checks that need no data."""
     import json
 
@@ -23,7 +23,7 @@ def lint(file: File, model: Model = None, as_json: AsJson = False) -> None:
     from datacheck.cli.console import show
     from datacheck.report.terminal import lint_summary
 
-    report = schemas.lint(file, model=model)
+    report = schemas.lint(file, model=model, tokenizer=tokenizer)
     with printing():
         if as_json:
             document = report.to_dict()

@@ -11,6 +11,8 @@ from typer import Argument, Exit, Option
 
 from datacheck.cli.process import printing
 from datacheck.cli.validate import AsJson
+from datacheck.errors import DatacheckError
+from datacheck.text import printable
 
 _RUN = "The output folder of a run, or its report.json."
 _ROWS_ON_A_SCREEN = 10
@@ -36,7 +38,7 @@ def show(
     """Browse the quarantined rows of a finished run. Each filter may be given several times."""
     from datacheck.cli import console
     from datacheck.report.browse import Filter, matching_rows
-    from datacheck.report.browse_text import closing_line, describe_row
+    from datacheck.report.browse_text import RowText, closing_line, describe_row
     from datacheck.report.report import Report
     from datacheck.report.styled import Styled
 
@@ -46,9 +48,13 @@ def show(
         if as_json:
             _print_array(islice(rows, limit or None))
             return
-        shown = 0
+        shown, text = 0, None
+        try:
+            text = RowText.of(report._contents)
+        except DatacheckError as error:
+            console.show(Styled((f"The tokens are not decoded. {printable(error)}\n", "dim")))
         for row in islice(rows, _ROWS_ON_A_SCREEN if limit is None else limit or None):
-            console.show(Styled(describe_row(row, whole=whole), "\n"))
+            console.show(Styled(describe_row(row, whole=whole, text=text), "\n"))
             shown += 1
         console.show(closing_line(report._contents, wanted, shown, has_more=next(rows, None) is not None))
 

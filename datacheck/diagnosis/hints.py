@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import posixpath
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import pairwise
 
-from datacheck.check.result import Result, Tally
-from datacheck.diagnosis import room
+from datacheck.check.result import Tally
+from datacheck.diagnosis import room, tokens
+from datacheck.diagnosis.context import Context
 from datacheck.findings import ENOUGH_ROWS, Cause, Reason
-from datacheck.plan.contract import Contract
 from datacheck.rules.evidence import Sign
 from datacheck.schema.document import to_yaml
 from datacheck.storage.partitions import is_partition
@@ -21,16 +19,10 @@ _KEPT_SHARE = 0.999
 _MARKERS = (-99, -100, -999, -9999)  # for "missing" or "ignore": chosen by people, not by a hash
 
 
-@dataclass(frozen=True)
-class Context:
-    result: Result
-    contracts: Sequence[Contract]
-    rows_by_file: Mapping[str, Counter[str]]  # by the key of a tally
-    file_rows: Mapping[str, int]
-
-
 def diagnose(tally: Tally, context: Context) -> tuple[Cause | None, str | None]:
     """The likeliest cause, and a hint: that cause, where the rows lie, and what the adapters know."""
+    if tokens.rests_on_wrong_tokenizer(tally, context):
+        return "wrong_tokenizer", "Likely it comes from the wrong tokenizer. Mend that first."
     contracts, key = context.contracts, (tally.column, tally.reason)
     notes = dict.fromkeys(note for contract in contracts for note in contract.notes(*key))
     cause, sentence = next(filter(None, (contract.known_cause(*key) for contract in contracts)), None), None
@@ -221,6 +213,9 @@ def _longer_limit(tally: Tally, context: Context) -> str | None:
         return None
     if room.has_fixed_length(context.contracts, tally.column):
         return None
+    specs = room.trainer_specs(context.contracts, tally.column)
+    if tally.severity == "warning" and any("too_long" in (spec.warn or ()) for spec in specs):
+        return f"The longest list has {max(tally.evidence.lengths)} elements."
     most = room.longest_for_trainer(context.contracts, tally.column)
     longest_first = sorted(tally.evidence.lengths.items(), reverse=True)
     for length, rows in longest_first:
@@ -292,6 +287,9 @@ def _place(tally: Tally, context: Context) -> str | None:
 _GUESSES: dict[Reason, dict[Cause | None, Callable[[Tally, Context], str | None]]] = {
     "out_of_vocabulary": {
         "cast_nan": _cast_nan,
+        "added_tokens": tokens.added_tokens,
+        "wrong_tokenizer": tokens.another_tokenizer,
+        "shared_labels": tokens.ignored_label_as_input,
         "undeclared_padding": _undeclared_padding,
         "off_by_one": _off_by_one,
         "swapped": _swapped,
@@ -312,4 +310,5 @@ _GUESSES: dict[Reason, dict[Cause | None, Callable[[Tally, Context], str | None]
     "offsets_order": {"really_lengths": _really_lengths},
     "offsets_end": {"really_lengths": _really_lengths, "other_convention": _other_convention},
     "empty_bag": {"other_convention": _other_convention},
+    **tokens.GUESSES,
 }

@@ -4,24 +4,52 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from datacheck.findings import NOT_SCANNED, Cause, Finding, Severity
 from datacheck.lazy import cached_property
+from datacheck.rules.binding import Side
 from datacheck.schema import lint
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.vocabulary import Vocabulary, file_fingerprint
+from datacheck.tokens.passages import TextSource
+from datacheck.tokens.tokenizer import Tokenizer
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What a sample of token data has shown, and every row is then held to."""
+
+    padded_sides: Mapping[str, Side] = field(default_factory=dict)  # the usual one of each mask
+    without_targets: tuple[str, ...] = ()  # the labels in which no row had anything to learn
 
 
 @dataclass(frozen=True, eq=False)
 class Contract:
     schema: Declaration
     trainer: Declaration | None = None
+    habits: Habits = field(default_factory=Habits)
+    # With a tokenizer: opens each part by its name, so that the report can quote the text of its examples.
+    parts: Mapping[str | None, Callable[[], Any]] = field(default_factory=dict, repr=False)
+    texts: Mapping[str, TextSource] = field(default_factory=dict)  # by the column that may have an example
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"parts": {}}  # A cluster's workers write no report.
+
+    @property
+    def tokenizer(self) -> Tokenizer | None:
+        return self.trainer.tokenizer if self.trainer else None
 
     @property
     def declarations(self) -> tuple[Declaration, ...]:
         return (self.schema, self.trainer) if self.trainer else (self.schema,)
+
+    @property
+    def declares_tokens(self) -> bool:
+        entries = (keys or {} for each in self.declarations for _, keys in each.entries)
+        return any(keys.keys() & {"special", "mask_of", "labels_of"} for keys in entries)
 
     def lint(self) -> Iterator[Finding]:
         for declaration in self.declarations:
@@ -75,5 +103,5 @@ class Contract:
         encoded = [[(name, each.categories_of(name)) for name in each.names] for each in self.declarations]
         capacities = [(each.capacities, each.foreign_checks, each.deferred) for each in self.declarations]
         return hashlib.sha256(
-            json.dumps([keys, members, encoded, capacities], default=repr).encode()
+            json.dumps([keys, members, encoded, capacities, self.habits], default=repr).encode()
         ).hexdigest()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
@@ -15,21 +16,27 @@ from datacheck.errors import UsageError
 from datacheck.plan.contract import Contract
 from datacheck.schema.declaration import Declaration
 from datacheck.storage import Location
+from datacheck.tokens.tokenizer import read_tokenizer
 
 HOW_TO_GET_A_SCHEMA = "Pass one with --schema; `datacheck infer DATA` drafts one."
 
 
 def contract_in_memory(
-    given: Declaration | None, model: Any, columns: Callable[[], pa.Schema | None], filesystem: Any = None
+    given: Declaration | None,
+    model: Any,
+    columns: Callable[[], pa.Schema | None],
+    filesystem: Any = None,
+    *,
+    tokenizer: Any = None,
 ) -> Contract:
     """For a frame or a batch, or for no data at all. `columns` is called only if a trainer needs them."""
-    if given is None and model is None:
+    if given is None and model is None and tokenizer is None:
         raise UsageError(f"Nothing is declared, so nothing could be checked. {HOW_TO_GET_A_SCHEMA}")
     if given and extends_auto(given):
         raise UsageError(
             f"{given.source}: `extends: auto` needs data in files. Give the Merlin schema's path instead."
         )
-    schema = over_merlin(given, None)
+    schema = with_tokenizer(over_merlin(given, None), tokenizer, filesystem)
     return make_contract(schema, model, lambda: Facts(schema, columns()), filesystem)
 
 
@@ -39,8 +46,13 @@ def over_merlin(given: Declaration | None, file: Location | None) -> Declaration
     return (given.extending(merlin.read(file)) if given else merlin.read(file)).checked()
 
 
+def with_tokenizer(schema: Declaration, tokenizer: Any, filesystem: Any) -> Declaration:
+    """From `--tokenizer` or `tokenizer=` (None if not given). It outranks a checkpoint's own."""
+    return schema if tokenizer is None else replace(schema, tokenizer=read_tokenizer(tokenizer, filesystem))
+
+
 def make_contract(schema: Declaration, model: Any, facts: Callable[[], Facts], filesystem: Any) -> Contract:
-    has_trainer = model is not None or bool(schema.spec.model)
+    has_trainer = model is not None or bool(schema.spec.model) or schema.tokenizer is not None
     contract = Contract(schema, declare_trainer(model, facts(), filesystem) if has_trainer else None)
     if not any(
         each.names or each.patterns or each.checks or each.beyond_keys or each.findings or each.spec.rows

@@ -20,8 +20,9 @@ from datacheck.rules.binding import Binding, missing_column
 from datacheck.rules.conditions import bind_checks
 from datacheck.rules.keyed import KeyedStore
 from datacheck.schema.declaration import Declaration, matches
-from datacheck.schema.lint import lint_column, stored_type_against_trainer
+from datacheck.schema.lint import lint_column, stored_integers, stored_type_against_trainer
 from datacheck.schema.spec import ColumnSpec
+from datacheck.schema.tokens import LabelColumn, TokenColumn, token_columns
 
 
 @dataclass(eq=False)
@@ -33,6 +34,7 @@ class Plan:
     findings: list[Finding] = field(default_factory=list)
     keyed: dict[str, KeyedStore] = field(default_factory=dict)  # for each column that is one key of a store
     types: dict[str, str] = field(default_factory=dict)  # of the declared columns; "" if nothing is stored
+    tokens: dict[str, TokenColumn] = field(default_factory=dict)
 
     @property
     def rules(self) -> Collection[Rule]:
@@ -79,6 +81,7 @@ def make_plan(contract: Contract, shapes: Iterable[Shape], unstored: Collection[
         each.declare(shapes) for declaration in contract.declarations for each in declaration.deferred
     ]
     plan.findings += [finding for declaration in deferred for finding in declaration.findings]
+    plan.tokens = token_columns([*contract.declarations, *deferred], plan.shapes)
     for declaration in (*contract.declarations, *deferred):
         for name in _declared_columns(plan, declaration):
             _bind_column(plan, declaration, name)
@@ -88,6 +91,10 @@ def make_plan(contract: Contract, shapes: Iterable[Shape], unstored: Collection[
                 plan.findings.append(bound)
             else:
                 plan.declared[bound] = bound.words
+
+    for name, shape in plan.shapes.items():
+        if name in plan.types and name not in unstored and pa.types.is_integer(shape.type):
+            plan.findings += stored_integers(contract.schema, contract.trainer, name, type_name(shape.type))
 
     repeated = {name for name, times in Counter(shape.name for shape in shapes).items() if times > 1}
     for name in repeated & {*plan.columns, *(name for rule in plan.rules for name in rule.reads)}:
@@ -126,6 +133,9 @@ def _bind_column(plan: Plan, declaration: Declaration, name: str) -> None:
         plan.findings += stored_type_against_trainer(
             plan.contract.schema, declaration, name, type_name(shape.type)
         )
+    if spec.labels_of:
+        ignored = LabelColumn.of(name, spec.labels_of).ignore
+        spec = spec.model_copy(update={"allow": tuple(dict.fromkeys([*(spec.allow or ()), ignored]))})
     _bind(plan, declaration, spec, shape)
     has_type = not (name in plan.unstored or pa.types.is_null(shape.type) or pa.types.is_struct(shape.type))
     plan.types[name] = stored_type(shape) if has_type else ""
@@ -150,6 +160,10 @@ def _bind(plan: Plan, declaration: Declaration, spec: ColumnSpec, shape: Shape) 
         shape,
         plan.shapes,
         is_stored=shape.name not in plan.unstored,
+        declarations=plan.contract.declarations,
+        tokens=plan.tokens,
+        padded_sides=plan.contract.habits.padded_sides,
+        without_targets=plan.contract.habits.without_targets,
     )
     for bind in FAMILIES:
         bind(binding)

@@ -3,14 +3,22 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from datacheck.check.rejects import ADDED_COLUMNS, FILE, REPAIRED, ROW, VIOLATIONS
+from datacheck.errors import missing_extra
+from datacheck.findings import CUT_AT_THE_END
 from datacheck.report.browse import Filter, StoredRow
 from datacheck.report.contents import Contents
+from datacheck.report.passages import passage_line
 from datacheck.report.styled import Styled, joined
 from datacheck.report.words import counted, number, offence, short_path
 from datacheck.text import printable
+from datacheck.tokens.codec import Codec
+from datacheck.tokens.passages import TextSource, passage
+from datacheck.tokens.tokenizer import read_tokenizer
 
 _NEIGHBOURS, _ELEMENTS, _OTHER_COLUMNS = 6, 8, 6
 
@@ -28,11 +36,40 @@ def closing_line(report: Contents, wanted: Filter, shown: int, *, has_more: bool
     return Styled(text)
 
 
-def describe_row(row: StoredRow, *, whole: bool) -> Styled:
+@dataclass(frozen=True)
+class RowText:
+    """Decodes the tokens of quarantined rows."""
+
+    codec: Codec
+    sources: Mapping[str, TextSource]
+
+    @classmethod
+    def of(cls, report: Contents) -> RowText | None:
+        """Raises an error of ours if the run's tokenizer can no longer be read."""
+        if not (report.texts and report.run.tokenizer):
+            return None
+        if (codec := read_tokenizer(report.run.tokenizer).codec) is None:
+            raise missing_extra("Decoding", "tokens")
+        return cls(codec, report.texts)
+
+    def around(self, violation: StoredRow, row: StoredRow, whole: bool) -> Styled | None:
+        source = self.sources.get(violation["column"])
+        if source is None or not isinstance(ids := _cell(row, source.ids), list) or not ids:
+            return None
+        labels = _cell(row, source.labels) if source.labels else None
+        from_the_end = violation["rule"] in CUT_AT_THE_END
+        runs = passage(
+            self.codec, source, ids, labels, violation["position"], from_the_end=from_the_end, whole=whole
+        )
+        return Styled("  ", passage_line(runs, 100 * len(ids) if whole else 400))
+
+
+def describe_row(row: StoredRow, *, whole: bool, text: RowText | None = None) -> Styled:
     """Where the row is from, what it breaks, and its other columns. `whole` shortens nothing."""
     place = f"{short_path(row[FILE], 200)} " if row[FILE] else ""
     lines = [Styled((f"{place}row {row[ROW]}", "bold"), " (repaired)" * bool(row.get(REPAIRED)))]
-    lines += (_violation(each, row, whole) for each in row[VIOLATIONS])
+    for each in row[VIOLATIONS]:
+        lines += filter(None, [_violation(each, row, whole), text and text.around(each, row, whole)])
     told = {*ADDED_COLUMNS, *(each["column"] for each in row[VIOLATIONS])}
     others = [name for name in row if name not in told]
     if whole:

@@ -50,7 +50,7 @@ def grouped_by_cause(report: Contents) -> list[FaultGroup]:
     groups: dict[Hashable, list[Violation | Finding]] = {}
     told = {violation.cause for violation in report.violations} - {None}
     for finding in report.findings:
-        if finding.severity == "error" or finding.cause not in told:
+        if finding.severity == "error" or finding.cause not in told or finding.code == "wrong_tokenizer":
             groups.setdefault(_finding_key(finding), []).append(finding)
     for violation in report.violations:
         groups.setdefault(_violation_key(violation), []).append(violation)

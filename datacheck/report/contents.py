@@ -10,6 +10,7 @@ from typing import Literal
 
 from datacheck.findings import Cause, Finding, Reason, Severity
 from datacheck.report.profile import ColumnProfile
+from datacheck.tokens.passages import TextRun, TextSource
 
 Status = Literal["passed", "tolerated", "failed"]
 
@@ -53,6 +54,7 @@ class Excerpt:
 
     from_: int  # the position of the first; `from` in the JSON
     elements: list[str | None]
+    text: list[TextRun] | None = None  # the tokens there, decoded
 
 
 @dataclass(frozen=True)
@@ -121,6 +123,7 @@ class RunFacts:
     screen: ScreenShares | None = None
     seconds: float
     schema: list[str]
+    tokenizer: str | None = None  # where `show` finds it again
     datacheck: str
     ended: str
 
@@ -137,5 +140,6 @@ class Contents:
     columns: dict[str, CheckedColumn]
     vocabularies: dict[str, VocabularyPrint]
     profile: dict[str, ColumnProfile] | None = None
+    texts: dict[str, TextSource] | None = None  # for the columns that line up with decoded tokens
     files: list[FileRows]
     run: RunFacts

@@ -148,9 +148,11 @@ class ValidationFailed(DatacheckError):
 
     exit_status = 1
 
-    def __init__(self, report: Report) -> None:
+    def __init__(self, report: Report | str) -> None:
+        """PyTorch hands on the error of a loader's worker as text alone, which leaves it no `report`."""
         super().__init__(report)
-        self.report = report
+        if not isinstance(report, str):
+            self.report = report
 
     def __str__(self) -> str:
-        return str(self.report)
+        return str(self.args[0])

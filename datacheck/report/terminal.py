@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from datacheck.findings import Finding
 from datacheck.report.causes import FaultGroup, grouped_by_cause, name_of
 from datacheck.report.contents import Contents, Violation
+from datacheck.report.passages import passage_line
 from datacheck.report.styled import COLOURS, Styled, joined
 from datacheck.report.words import (
     consequences,
@@ -64,7 +65,7 @@ def _fitting(causes: Sequence[FaultGroup], room: int) -> Iterator[Styled]:
 
 
 def _cause(cause: FaultGroup) -> Iterator[Styled]:
-    yield from [_finding(cause.first, 320)] if isinstance(cause.first, Finding) else _violation(cause.first)
+    yield from [_finding(cause.first, 400)] if isinstance(cause.first, Finding) else _violation(cause.first)
     if likewise := cause.likewise(5):
         yield Styled(f"  {likewise}")
 
@@ -84,6 +85,8 @@ def _violation(violation: Violation) -> Iterator[Styled]:
         f"  {place}row {example.row}{position}{value and ': '}{value}; ",
         f"declared: {printable(violation.declared, 100)}",
     )
+    if text := violation.excerpts[0].text:
+        yield passage_line(text, 120)
     if violation.hint:
         yield Styled((f"  {printable(violation.hint, _LONGEST_HINT)}", "cyan"))
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from datacheck.findings import ENOUGH_ROWS, SHOWN_AS_LENGTH, SHOWN_AS_NULL, SPOILS_ALL_ROWS
+from datacheck.findings import ENOUGH_ROWS, SHOWN_AS_LENGTH, SHOWN_AS_NULL, SPOILING_FINDINGS, SPOILS_ALL_ROWS
 from datacheck.report.contents import Contents
 from datacheck.text import printable
 
@@ -67,7 +67,9 @@ def consequences(report: Contents) -> Iterator[str]:
             each.severity == "error" and each.cause in SPOILS_ALL_ROWS and each.rows >= ENOUGH_ROWS
             for each in report.violations
         )
-        has_errors = any(finding.severity == "error" for finding in report.findings)
+        errors = {finding.code for finding in report.findings if finding.severity == "error"}
+        all_suspect |= not errors.isdisjoint(SPOILING_FINDINGS)
+        has_errors = bool(errors)
         yield (
             f"The budget of {budget.max_bad} bad rows is exceeded"
             + (f" in {listed(scopes, 3)}." if scopes else ".")

@@ -11,9 +11,13 @@ from datacheck.rules.lengths import Length, SameLength, SumsToLength
 from datacheck.rules.nulls import NotNull
 from datacheck.rules.offsets import EmptyBag, OffsetsEnd, OffsetsOrder, OffsetsRule, OffsetsStart
 from datacheck.rules.padding import EnoughIds, PaddingSide
+from datacheck.rules.tokens import labels, masks, positions, starts
 from datacheck.rules.values import Finite, KnownString, Whole, Within
 
-FAMILIES = nulls.bind, dtypes.bind, values.bind, decimals.bind, lengths.bind, padding.bind, offsets.bind
+FAMILIES = (
+    *(nulls.bind, dtypes.bind, values.bind, decimals.bind, lengths.bind, padding.bind, offsets.bind),
+    *(starts.bind, masks.bind, labels.bind, positions.bind),
+)
 
 # Other packages may name these, to accelerate them or to repair what they mark.
 __all__ = [

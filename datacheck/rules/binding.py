@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 
@@ -12,8 +12,12 @@ from datacheck.columns.shape import Shape, stored_type
 from datacheck.errors import did_you_mean
 from datacheck.findings import Cause, Finding, Reason, Severity
 from datacheck.rules.base import Rule
+from datacheck.schema.declaration import Declaration
 from datacheck.schema.spec import ColumnSpec
+from datacheck.schema.tokens import TokenColumn, known_ids
 from datacheck.schema.vocabulary import Vocabulary
+
+Side = Literal["left", "right"]
 
 
 @dataclass
@@ -25,6 +29,11 @@ class Binding:
     shape: Shape
     shapes: Mapping[str, Shape]  # every column that is there
     is_stored: bool  # false for a partition column, whose type is only our guess
+    declarations: Sequence[Declaration] = ()  # the schema and the trainer's
+    tokens: Mapping[str, TokenColumn] = field(default_factory=dict)
+    # What a sample of the data has shown.
+    padded_sides: Mapping[str, Side] = field(default_factory=dict)  # the usual one of each mask
+    without_targets: Collection[str] = ()  # the labels in which no row has anything to learn
 
     declared: dict[Rule, str] = field(default_factory=dict)  # each rule, and what it declares in words
     findings: list[Finding] = field(default_factory=list)
@@ -41,6 +50,16 @@ class Binding:
 
     def add(self, kind: type[Rule], reason: Reason, depth: int, words: str, **parameters: Any) -> None:
         self.declared[kind(self.shape.name, reason, self.severity(reason), depth, **parameters)] = words
+
+    def warn(self, kind: type[Rule], reason: Reason, depth: int, words: str, **parameters: Any) -> None:
+        """As `add`, for a rule that never sets a row aside."""
+        self.declared[kind(self.shape.name, reason, "warning", depth, **parameters)] = words
+
+    def specs_of(self, name: str) -> list[ColumnSpec]:
+        return [spec for each in self.declarations if (spec := each.column(name))]
+
+    def known_ids(self) -> range | None:
+        return known_ids(self.declarations, self.shape.name)
 
     def wrong_type(self, needs: str, cause: Cause | None = None) -> None:
         message = f"It is stored as {stored_type(self.shape)}, but {needs}."

@@ -24,6 +24,10 @@ class Sign(StrEnum):
     AT_END = "at_end"
     OTHER_CONVENTION = "other_convention"  # the offsets would be right with the other `include_last`
     SUMS_LIKE_LENGTHS = "lengths"  # the offsets add up to the number of values
+    NEXT_ID = "next_id"  # the label is the id after the one that it stands for
+    PREVIOUS_ID = "previous_id"
+    NOTHING_ATTENDED = "nothing_attended"
+    RUNS_ON = "runs_on"  # the position counts on where it should restart
 
 
 @dataclass

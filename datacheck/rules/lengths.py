@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck.columns import numbers
-from datacheck.columns.column import NO_ITEMS, Columns, Indices
+from datacheck.columns.column import NO_ITEMS, Column, Columns, Indices
 from datacheck.columns.lists import elements_of, lengths_at, sum_lists
 from datacheck.columns.shape import type_name
 from datacheck.columns.texts import numbers_as_text
@@ -57,6 +57,8 @@ class SameLength(PairRule):
 
     def offenders(self, columns: Columns) -> Indices:
         ours, theirs = columns[self.column], columns[self.other]
+        if ours.offsets[0] is theirs.offsets[0] and not self.depth:
+            return NO_ITEMS
         if all(np.array_equal(ours.offsets[depth], theirs.offsets[depth]) for depth in range(self.depth + 1)):
             return NO_ITEMS
         # Walk down both columns in step, through the pairs of lists that are equally long.
@@ -103,6 +105,33 @@ class SumsToLength(PairRule):
         return numbers_as_text(sum_lists(column.values, column.offsets[0])[marks.items])
 
 
+@dataclass(frozen=True)
+class SumsToTokens(PairRule):
+    """As `SumsToLength`, where `other` has a mask: the lengths may count its padding or leave it out."""
+
+    mask: str
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        return self.column, self.other, self.mask
+
+    @property
+    def _with_padding(self) -> SumsToLength:
+        return SumsToLength(self.column, self.reason, self.severity, 0, self.other)
+
+    def offenders(self, columns: Columns) -> Indices:
+        if not len(rows := self._with_padding.offenders(columns)):
+            return rows
+        mask = columns[self.mask]
+        is_attended = mask.values != 0 if mask.valid[1] is None else (mask.values != 0) & mask.valid[1]
+        bounds = np.append(0, np.cumsum(sum_lists(is_attended, mask.offsets[0])))
+        tokens = Column((bounds,), (None, None), range(bounds[-1]))  # Only their number is read.
+        return np.intersect1d(rows, self._with_padding.offenders({**columns, self.other: tokens}))
+
+    def texts(self, marks: Marks, columns: Columns) -> pa.Array:
+        return self._with_padding.texts(marks, columns)
+
+
 def bind(column: Binding) -> None:
     if not column.has_structure:
         return
@@ -144,4 +173,8 @@ def _bind_lengths_of(column: Binding, name: str | None) -> None:
     column.add(Within, "negative_length", shape.depth, "0 or more", low=low, high=high)
     if other := column.list_named(name):
         words = f"{'sums to' if shape.depth else 'equals'} the length of {other.name}"
-        column.add(SumsToLength, "length_mismatch", 0, words, other=other.name)
+        if (ids := column.tokens.get(other.name)) and ids.mask:
+            words += ", with or without its padding"
+            column.add(SumsToTokens, "length_mismatch", 0, words, other=other.name, mask=ids.mask)
+        else:
+            column.add(SumsToLength, "length_mismatch", 0, words, other=other.name)

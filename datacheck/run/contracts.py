@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pyarrow as pa
@@ -14,36 +14,41 @@ from datacheck.adapters.trainers import Facts
 from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
-from datacheck.parquet.decoder import ParquetDecoder, Unreadable
+from datacheck.inputs.opening import open_part
+from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.contract import Contract
-from datacheck.plan.declaring import HOW_TO_GET_A_SCHEMA, make_contract, over_merlin
+from datacheck.plan.declaring import HOW_TO_GET_A_SCHEMA, make_contract, over_merlin, with_tokenizer
+from datacheck.run.token_sample import Openers, sampled
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import disagreements
-from datacheck.storage import Location, open_source
+from datacheck.storage import Location
 
 
 def contracts_for_files(
-    dataset: Dataset, given: Declaration | None, model: Any, filesystem: Any
+    dataset: Dataset, given: Declaration | None, model: Any, filesystem: Any, *, tokenizer: Any = None
 ) -> tuple[list[Contract], list[Finding]]:
     """One contract for each DATA, and the findings that need no scan."""
     find = cache(merlin.find_schema)
     beside = [find(root.folder) for root in dataset.roots]
     uses_merlin = given is None or extends_auto(given)
     by_file: dict[Location | None, Contract] = {}
+    findings: list[Finding] = []
     for root, file in zip(dataset.roots, beside, strict=True):
         if (key := file if uses_merlin else None) in by_file:
             continue
-        if uses_merlin and file is None and (given or model is None):
+        if uses_merlin and file is None and (given or (model is None and tokenizer is None)):
             raise UsageError(
                 f"No Merlin schema lies beside {root.given}{', as `extends: auto` needs' if given else ''}. "
                 f"{HOW_TO_GET_A_SCHEMA}"
             )
-        schema = over_merlin(given, key)
+        schema = with_tokenizer(over_merlin(given, key), tokenizer, filesystem)
         parts = [part for part in dataset.parts if not uses_merlin or beside[part.root] == key]
         facts = _facts(parts, root.folder, schema)
-        by_file[key] = make_contract(schema, model, facts, filesystem)
+        contract = make_contract(schema, model, facts, filesystem)
+        openers: Openers = {part.name: partial(open_part, part, contract.declares_text) for part in parts}
+        by_file[key], of_sample = sampled(contract, openers)
+        findings += [*contract.lint(), *of_sample]
 
-    findings = [finding for contract in by_file.values() for finding in contract.lint()]
     if uses_merlin:
         findings += disagreements([contract.schema for contract in by_file.values()])
     elif given and not given.merlin_file:
@@ -62,11 +67,12 @@ def _facts(parts: Sequence[DataFile], folder: Location, schema: Declaration) -> 
 
 
 def _first_columns(parts: Sequence[DataFile]) -> pa.Schema | None:
-    for part in parts:
+    for found in parts:
         try:
-            with open_source(part.location) as source:
-                if (file := ParquetDecoder(source)).rows:
-                    return file.schema
+            with open_part(found, lambda name: True) as part:
+                if part.rows:
+                    stored = [field for field in part.schema if field.name not in part.unstored]
+                    return pa.schema(stored, part.schema.metadata)
         except (Unreadable, FileNotFoundError):
             continue  # the scan reports it
     return None

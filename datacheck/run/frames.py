@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from datacheck.report.report import Report, ValidationFailed
 from datacheck.run.engine import choose_backend
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
+from datacheck.run.token_sample import sampled
 from datacheck.run.verdict import Verdict
 from datacheck.threads import Threads
 
@@ -37,6 +38,7 @@ class _FrameRun:
         self._options, self._splitting = options, splitting
         self._watch, self._bad, self._lock = Watch(self._on_rows, self.threads.check), 0, threading.Lock()
         backend, self._why = choose_backend(options.device, options.gpu_memory)
+        contract, of_sample = sampled(contract, {None: lambda: nullcontext(self.part)})
         self.scanner = Scanner(
             make_plan(contract, shapes_of(table.schema)),
             self.part,
@@ -46,7 +48,7 @@ class _FrameRun:
             repair=splitting,
             keeps_rows=splitting or options.out is not None,
         )
-        findings = [*contract.lint(), *(self.scanner.findings if len(table) else ())]
+        findings = [*contract.lint(), *of_sample, *(self.scanner.findings if len(table) else ())]
         self.verdict = Verdict([contract], options.budget(contract.schema.spec.max_bad), findings)
 
     def scan(self, set_aside: Callable[[pa.RecordBatch], None], started: float) -> Report:

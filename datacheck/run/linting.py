@@ -9,7 +9,7 @@ from datacheck.adapters.reading import extends_auto
 from datacheck.adapters.trainers import Facts, declare_trainer
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
-from datacheck.plan.declaring import contract_in_memory
+from datacheck.plan.declaring import contract_in_memory, with_tokenizer
 from datacheck.report.report import Report
 from datacheck.report.terminal import lint_summary
 from datacheck.run.verdict import Verdict
@@ -27,16 +27,18 @@ class LintReport(Report):
         return lint_summary(self._contents).plain
 
 
-def lint_report(given: Declaration, model: Any, filesystem: Any) -> Report:
+def lint_report(given: Declaration, model: Any, filesystem: Any, tokenizer: Any = None) -> Report:
     started = time.perf_counter()
-    contract, findings = _lint(given, model, filesystem)
+    contract, findings = _lint(given, model, filesystem, tokenizer)
     verdict = Verdict([contract], Budget(), list(findings))
     return LintReport(verdict.contents(time.perf_counter() - started, device="cpu"))
 
 
-def _lint(given: Declaration, model: Any, filesystem: Any) -> tuple[Contract, set[Finding]]:
+def _lint(given: Declaration, model: Any, filesystem: Any, tokenizer: Any) -> tuple[Contract, set[Finding]]:
     schema, open_columns = _over_any_merlin(given) if extends_auto(given) else (given.checked(), set())
-    if model is not None or schema.spec.model:  # a trainer's settings are worth checking with no column known
+    schema = with_tokenizer(schema, tokenizer, filesystem)
+    # A trainer's settings are worth checking with no column known.
+    if model is not None or schema.spec.model or schema.tokenizer:
         contract = Contract(schema, declare_trainer(model, Facts(schema), filesystem))
     else:
         contract = Contract(schema) if extends_auto(given) else contract_in_memory(schema, None, lambda: None)

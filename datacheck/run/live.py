@@ -5,7 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from datacheck.check.result import Result
 from datacheck.check.scanner import Scanner
@@ -17,11 +17,19 @@ from datacheck.plan.contract import Contract
 from datacheck.report.contents import Contents, Status
 from datacheck.report.report import Report
 from datacheck.rules.backend import CpuBackend, DeviceChoice, check_device
+from datacheck.run.live_tokens import BatchTokens
+from datacheck.run.quoting import Passages
 from datacheck.run.verdict import Verdict
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.values import Budget
 
 _NAMINGS_KEPT, _TYPINGS_KEPT = 32, 8
+
+
+class _Prepared(NamedTuple):
+    layout: BatchLayout
+    scanner: Scanner
+    tokens: BatchTokens | None
 
 
 class BatchChecker:
@@ -32,7 +40,7 @@ class BatchChecker:
 
     def __init__(self, declaration: Declaration | None, on_contract: Callable[[Contract], None]) -> None:
         self._declaration, self._on_contract = declaration, on_contract
-        self._layouts: dict[tuple[Any, ...], list[tuple[BatchLayout, Scanner]]] = {}
+        self._layouts: dict[tuple[Any, ...], list[_Prepared]] = {}
 
     def check(
         self,
@@ -41,29 +49,35 @@ class BatchChecker:
         names: Sequence[str | None] | None,
         device: DeviceChoice,
         number: int | None = None,
+        tries_tokenizer: bool = True,
     ) -> BatchReport:
         started = time.perf_counter()
         check_device(device)
-        layout, scanner, part = self._read(Leaves(batch, names), model, device)
+        (layout, scanner, tokens), part = self._read(Leaves(batch, names), model, device)
         result = scanner.scan_group(part, 0)
-        return BatchReport(layout, result, part.reading.findings, number, time.perf_counter() - started)
+        findings, passages = part.reading.findings, {}
+        if tokens:
+            findings, passages = (
+                findings + tokens.findings(part, tries_tokenizer),
+                tokens.passages(part, result),
+            )
+        return BatchReport(layout, result, findings, passages, number, time.perf_counter() - started)
 
-    def _read(
-        self, leaves: Leaves, model: Any, device: DeviceChoice
-    ) -> tuple[BatchLayout, Scanner, LivePart]:
+    def _read(self, leaves: Leaves, model: Any, device: DeviceChoice) -> tuple[_Prepared, LivePart]:
         known = self._layouts.get(key := leaves.key(), [])
-        for layout, scanner in known:
-            if part := layout.read(leaves, device):
-                return layout, scanner, part
+        for prepared in known:
+            if part := prepared.layout.read(leaves, device):
+                return prepared, part
         layout = BatchLayout(self._declaration, model, leaves, device)
         part = layout.read(leaves, device)
         assert part is not None
-        scanner = Scanner(layout.plan, part, CpuBackend(), measure=False)
+        tokens = BatchTokens(layout.plan) if layout.plan.tokens else None
+        prepared = _Prepared(layout, Scanner(layout.plan, part, CpuBackend(), measure=False), tokens)
         self._on_contract(layout.plan.contract)
         if len(self._layouts) >= _NAMINGS_KEPT:
             self._layouts.clear()
-        self._layouts[key] = [(layout, scanner), *known][:_TYPINGS_KEPT]
-        return layout, scanner, part
+        self._layouts[key] = [prepared, *known][:_TYPINGS_KEPT]
+        return prepared, part
 
 
 class BatchReport(Report):
@@ -72,10 +86,16 @@ class BatchReport(Report):
     _out = None
 
     def __init__(
-        self, layout: BatchLayout, result: Result, findings: list[Finding], number: int | None, seconds: float
+        self,
+        layout: BatchLayout,
+        result: Result,
+        findings: list[Finding],
+        passages: Passages,
+        number: int | None,
+        seconds: float,
     ) -> None:
         self._layout, self._result, self._findings = layout, result, layout.findings + findings
-        self._number, self._seconds = number, seconds
+        self._passages, self._number, self._seconds = passages, number, seconds
 
     @property
     def status(self) -> Status:
@@ -91,7 +111,7 @@ class BatchReport(Report):
         plan, result = self._layout.plan, self._result
         result.rows = max(result.rows, result.bad)  # A broken batch may have no rows to speak of.
         # One bad id ends the job, so the data set's budget does not apply, and no gate is meant for a batch.
-        verdict = Verdict([plan.contract], Budget(), self._findings)
+        verdict = Verdict([plan.contract], Budget(), self._findings, passages=self._passages)
         verdict.conclude(result, plan.types, is_whole=False)
         contents = verdict.contents(self._seconds, device=self._layout.device, batch=self._number)
         return replace(contents, budget=replace(contents.budget, exceeded=[], needed=None))

@@ -12,7 +12,8 @@ from typing import Any
 from datacheck import limits, measures
 from datacheck._version import __version__
 from datacheck.check.result import Result, Tally
-from datacheck.diagnosis.hints import Context, diagnose
+from datacheck.diagnosis.context import Context
+from datacheck.diagnosis.hints import diagnose
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
 from datacheck.report.contents import (
@@ -33,6 +34,7 @@ from datacheck.report.contents import (
 from datacheck.report.words import cut
 from datacheck.run import budget as budgets
 from datacheck.run.profiles import describe_profiles
+from datacheck.run.quoting import Passages, quote_examples
 from datacheck.schema.values import Budget
 from datacheck.schema.vocabulary import file_fingerprint
 
@@ -50,6 +52,7 @@ class Verdict:
     overruns: list[Overrun] = field(default_factory=list)
     files: list[FileRows] = field(default_factory=list)
     rows_by_file: Mapping[str, Counter[str]] = field(default_factory=dict)
+    passages: Passages = field(default_factory=dict)  # of examples whose rows cannot be read again
 
     def __post_init__(self) -> None:
         self.findings = [self.contracts[0].excused(finding) for finding in self.findings]
@@ -97,7 +100,12 @@ class Verdict:
         """`run` has those fields of `RunFacts` that the way in knows."""
         result, contracts = self.result, list(dict.fromkeys(self.contracts))
         tallies = sorted(result.tallies.values(), key=lambda t: (t.severity, -t.rows, t.column, t.reason))
-        context = Context(result, contracts, self.rows_by_file, {file.path: file.rows for file in self.files})
+        file_rows = {file.path: file.rows for file in self.files}
+        context = Context(result, contracts, self.rows_by_file, file_rows, self.findings)
+        passages = dict(self.passages)
+        for contract in contracts:
+            passages |= quote_examples(contract, tallies)
+        tokenizer = contracts[0].tokenizer
         sources = dict.fromkeys(each.source for contract in contracts for each in contract.declarations)
         return Contents(
             version=FORMAT,
@@ -105,7 +113,7 @@ class Verdict:
             complete=self.complete,
             rows=RowCounts(result.rows, result.bad, result.repaired),
             budget=self._budget(),
-            violations=[_violation(tally, context) for tally in tallies],
+            violations=[_violation(tally, context, passages) for tally in tallies],
             findings=[
                 replace(each, message=cut(each.message, limits.REPORTED_MESSAGE))
                 for each in sorted(set(self.findings), key=Finding.sort_key)
@@ -117,6 +125,7 @@ class Verdict:
             profile=describe_profiles(
                 contracts[0].declarations, self.types, result.summaries, run.get("threads", 1)
             ),
+            texts=dict(contracts[0].texts) or None,
             files=self.files,
             run=RunFacts(
                 **run,
@@ -124,6 +133,7 @@ class Verdict:
                 clean=clean,
                 seconds=round(seconds, 3 if seconds >= 0.01 else 6),
                 schema=list(sources),
+                tokenizer=tokenizer.place if tokenizer else None,
                 datacheck=__version__,
                 ended=datetime.now(UTC).isoformat(timespec="seconds"),
             ),
@@ -137,7 +147,7 @@ class Verdict:
         return BudgetOutcome(str(self.budget), worst[:_OVERRUNS_NAMED], needed)
 
 
-def _violation(tally: Tally, context: Context) -> Violation:
+def _violation(tally: Tally, context: Context, passages: Passages) -> Violation:
     cause, hint = diagnose(tally, context)
     return Violation(
         tally.column,
@@ -151,7 +161,10 @@ def _violation(tally: Tally, context: Context) -> Violation:
             Example(each.file, each.row, each.position, each.value and cut(each.value, limits.REPORTED_VALUE))
             for each in tally.examples
         ],
-        [Excerpt(each.around_from, list(each.around)) for each in tally.examples],
+        [
+            Excerpt(each.around_from, list(each.around), passages.get((tally.key, each)))
+            for each in tally.examples
+        ],
         hint and cut(hint, limits.REPORTED_MESSAGE),
         cause,
     )

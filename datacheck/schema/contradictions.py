@@ -12,6 +12,7 @@ from datacheck.schema.spec import ColumnSpec, VocabularySpec
 Problems = Iterator[tuple[str, str]]
 
 VOCABULARY_KINDS = ("size", "values", "file", "categorify")
+_LONGEST_ROW = 2**31 - 1
 _BELONGS_TO = {
     "first": "size",
     "column": "file",
@@ -68,6 +69,7 @@ def in_column(name: str, spec: ColumnSpec) -> Problems:
         "offsets": ["of", "include_last"],
         "share": ["of"],
         "keyed": ["keys"],
+        "positions_of": ["column"],
     }
     for key, inner_keys in required.items():
         for inner in inner_keys:
@@ -89,7 +91,26 @@ def in_column(name: str, spec: ColumnSpec) -> Problems:
     longest = spec.length[-1].max if spec.length else None
     if spec.padding and longest is not None and (spec.padding.min_ids or 0) > longest:
         yield "padding.min_ids", f"no list of at most {longest} elements has {spec.padding.min_ids} ids."
+    yield from _in_token_keys(name, spec)
     yield from _in_repair(spec)
+
+
+def _in_token_keys(name: str, spec: ColumnSpec) -> Problems:
+    keys = [key for key in ("mask_of", "labels_of", "positions_of") if getattr(spec, key)]
+    if len(keys) > 1:
+        yield "", f"a column is one of a mask, labels and positions, but it has {' and '.join(keys)}."
+    if name in spec.token_columns:
+        yield keys[0], "it must name another column."
+    if labels := spec.labels_of:
+        if labels.kind != "separate" and not labels.column:
+            yield "labels_of.column", "this key is required."
+        if labels.kind == "separate" and labels.column:
+            yield "labels_of.column", "`separate` labels line up with no column."
+        if labels.shift and labels.kind not in (None, "causal"):
+            yield "labels_of.shift", "it goes only with `causal` labels."
+        for key in "shift", "min_targets":
+            if (getattr(labels, key) or 0) > _LONGEST_ROW:
+                yield f"labels_of.{key}", f"it is at most {_LONGEST_ROW:,}."
 
 
 def _in_repair(spec: ColumnSpec) -> Problems:

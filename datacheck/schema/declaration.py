@@ -19,6 +19,7 @@ from datacheck.schema.document import check_size
 from datacheck.schema.spec import ColumnSpec, SchemaSpec, parse
 from datacheck.schema.vocabulary import Vocabularies, Vocabulary
 from datacheck.storage import Location, locate
+from datacheck.tokens.tokenizer import Tokenizer
 
 Keys = dict[str, Any]
 
@@ -73,6 +74,7 @@ class Declaration:
     foreign_checks: Mapping[str, ForeignCheck] = field(default_factory=dict)
     deferred: tuple[Deferred, ...] = ()
     merlin_file: Location | None = None
+    tokenizer: Tokenizer | None = None  # of the columns that have `special`
 
     vocabularies: Vocabularies = field(default_factory=Vocabularies, repr=False)
 

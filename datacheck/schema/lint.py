@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -180,3 +181,26 @@ def stored_type_against_trainer(
         return
     if not holds_ids(stored, theirs) and any(holds_ids(dtype, theirs) for dtype in spec.dtype or ()):
         yield too_narrow(name, f"The stored type {stored}", stored, theirs)
+
+
+def stored_integers(
+    data: Declaration, trainer: Declaration | None, name: str, stored: str
+) -> Iterator[Finding]:
+    """Ids that did not fit their type have wrapped, and may look sound. A `dtype` is judged elsewhere."""
+    ours, theirs = data.vocabulary_of(name), trainer.vocabulary_of(name) if trainer else None
+    vocabulary = ours or theirs  # A vocabulary of the schema's own says which ids really occur.
+    if vocabulary is None or vocabulary.ids is None:
+        return
+    if vocabulary.ids.stop <= (held := exact_integers(stored)).stop and vocabulary.ids.start >= held.start:
+        return
+    spec, of_trainer = data.column(name), trainer.column(name) if trainer else None
+    is_judged = bool(spec and spec.dtype) or bool(of_trainer and stored in (of_trainer.dtype or ()))
+    # Short rows need no large positions, and a position that wraps breaks their order.
+    if is_judged or any(each and each.positions_of for each in (spec, of_trainer)):
+        return
+    finding = too_narrow(name, f"The stored type {stored}", stored, vocabulary)
+    cure = (
+        "Any id past that has wrapped, and may look like a sound one. Encode the data again in a wider type."
+    )
+    is_error = theirs is not None and not holds_ids(stored, theirs)
+    yield replace(finding, severity="error" if is_error else "warning", message=f"{finding.message} {cure}")

@@ -104,6 +104,29 @@ class KeyedSpec(Spec):
     names: str | None = key("A column with each row's own keys, if their order may vary.")
 
 
+class SpecialSpec(Spec):
+    start: Integer | None = key("The token that begins a text.")
+    end: OneOrMore[Integer] | None = key("The tokens that end one.", single=True)
+    unknown: Integer | None = key("The token for what the tokenizer cannot spell.")
+
+
+class LabelsSpec(Spec):
+    column: str | None = key("The token ids.")
+    kind: Literal["causal", "per_token", "separate"] | None = key(
+        "`causal` labels repeat the ids, `per_token` ones only line up with them, and `separate` ones are a "
+        "text of their own, without a `column`. `causal` unless given."
+    )
+    ignore: Integer | None = key("The label that the loss skips; -100 unless given.")
+    shift: Count | None = key("1 if each label is the next token already; 0 unless given.")
+    min_targets: Count | None = key("The fewest labels to learn from in a row; 1 unless given.")
+
+
+class PositionsSpec(Spec):
+    column: str | None = key("The token ids.")
+    restarts: str | None = key("The lengths, or the declared offsets, of the sequences packed into a row.")
+    first: Count | None = key("The first position of a sequence; 0 unless given.")
+
+
 class ShareSpec(Spec):
     of: OneOrMore[Member] | None = key("The values to count, or `unseen`.", single=True)
     min: Share | None = None
@@ -139,6 +162,10 @@ class ColumnSpec(Spec):
     lengths: LengthsSpec | None = key("This column is, or sums to, the length of another.")
     offsets: OffsetsSpec | None = key("This column holds offsets into another.")
     keyed: KeyedSpec | None = key("Each row holds the ids of a whole KeyedJaggedTensor.")
+    special: SpecialSpec | None = key("This column holds a tokenizer's ids, and these are its special ones.")
+    mask_of: str | None = key("This column is the attention mask of another.")
+    labels_of: LabelsSpec | None = key("This column holds the labels of another.")
+    positions_of: PositionsSpec | None = key("This column holds the positions of another's tokens.")
     share: ShareSpec | None = None
     mean: NumberRange | None = None
     repair: RepairSpec | None = key("Applies only with --clean or split.")
@@ -148,6 +175,22 @@ class ColumnSpec(Spec):
     @classmethod
     def _name_is_resolved_later(cls, given: Any) -> Any:
         return None if isinstance(given, str) else given
+
+    @field_validator("labels_of", mode="before", json_schema_input_type=LabelsSpec | str | None)
+    @classmethod
+    def _labels_of_a_name(cls, given: Any) -> Any:
+        return {"column": given} if isinstance(given, str) else given
+
+    @field_validator("positions_of", mode="before", json_schema_input_type=PositionsSpec | str | None)
+    @classmethod
+    def _positions_of_a_name(cls, given: Any) -> Any:
+        return {"column": given} if isinstance(given, str) else given
+
+    @property
+    def token_columns(self) -> list[str]:
+        """The columns for each of whose tokens this one has an element."""
+        names = self.mask_of, *(each.column for each in (self.labels_of, self.positions_of) if each)
+        return [name for name in names if name]
 
 
 class SchemaSpec(Spec):

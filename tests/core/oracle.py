@@ -3,14 +3,16 @@
 import math
 import struct
 
+from tests.core import token_oracle
+
 
 def violations(rows, columns, float_formats=None):
     """{(row, column, rule): position}. `float_formats` has the struct code of each narrow float column."""
     found = {}
     for number, row in enumerate(rows):
-        for name, keys in columns.items():
+        for name in columns:
             rounded = _rounding((float_formats or {}).get(name))
-            for rule, position in _of_cell(row[name], keys, row, rounded):
+            for rule, position in _of_cell(name, columns, row, rounded):
                 key = number, name, rule
                 found[key] = min(found.get(key, position), position, key=lambda at: -1 if at is None else at)
     return found
@@ -24,13 +26,15 @@ def _rounding(code):
     )
 
 
-def _of_cell(cell, keys, row, rounded):
+def _of_cell(name, columns, row, rounded):
+    cell, keys = row[name], columns[name]
     if cell is None:
         if not keys.get("nullable"):
             yield "null_value", None
         return
     yield from _of_item(cell, keys, 0, None, rounded)
-    yield from _between_columns(cell, keys, row)
+    yield from _between_columns(cell, keys, row, columns)
+    yield from token_oracle.of_cell(name, row, columns)
 
 
 def _of_item(item, keys, depth, position, rounded):
@@ -85,7 +89,7 @@ def _of_padding(items, padding):
             yield "misplaced_padding", index
 
 
-def _between_columns(cell, keys, row):
+def _between_columns(cell, keys, row, columns):
     if (other := row.get(keys.get("same_length_as"))) is not None:
         if len(cell) != len(other):
             yield "length_mismatch", None
@@ -102,7 +106,9 @@ def _between_columns(cell, keys, row):
         if negative:
             yield "negative_length", negative[0] if isinstance(cell, list) else None
         elif other is not None and None not in numbers and sum(numbers) != len(other):
-            yield "length_mismatch", None
+            attended = token_oracle.attended_count(keys["lengths"]["of"], row, columns)
+            if sum(numbers) != attended:
+                yield "length_mismatch", None
     if "offsets" in keys and None not in cell and (other := row[keys["offsets"]["of"]]) is not None:
         yield from _of_offsets(cell, len(other), keys["offsets"])
 

@@ -127,10 +127,67 @@ def random_trainer_case(seed):
     if seed % 2:
         table = {"input_ids": ids, "labels": lists([-100, 0, 9], [-1, 10], pa.int64())}
         model = {"kind": "transformers", "vocab_size": 10, "max_positions": 4, "labels": "token_classes"}
-        labels = known | {"allow": [-100], "same_length_as": "input_ids"}
+        labels = known | {"allow": [-100], "labels_of": {"column": "input_ids", "kind": "per_token"}}
         columns = {"input_ids": known | {"length": {"max": 4}}, "labels": labels}
         return pa.table(table), model | {"num_labels": 10}, columns
     table = {"ids": ids, "weights": lists([0.5], [math.nan, math.inf], pa.float64())}
     tables, features = {"t": {"num_embeddings": 10, "mode": "sum"}}, {"ids": {"weights": "weights"}}
     model = {"kind": "pytorch", "tables": tables, "features": features}
     return pa.table(table), model, {"ids": known, "weights": {"same_length_as": "ids"}}
+
+
+def random_token_case(seed):
+    """Packed and padded rows with their mask, labels and positions, and their columns' declarations."""
+    rng = random.Random(seed)
+    rate, side = rng.choice([0.0, 0.01, 0.04]), rng.choice(["left", "right"])
+    has_mask, shift, first = rng.random() < 0.7, rng.choice([0, 0, 1]), rng.choice([0, 2])
+    start, end, padding = rng.choice([(1, 2, 0), (1, 2, 2), (2, 2, 0), (2, 2, 2)])
+    restarts = rng.choice([None, "lengths", "offsets"])
+
+    def disturbed(cell, bad):
+        cell = [rng.choice([*bad, *bad, None]) if rng.random() < rate else each for each in cell]
+        return None if rng.random() < rate / 2 else cell[rng.random() < rate :]
+
+    def row():
+        lengths = rng.choices([3, 4, 6], k=rng.choice([1, 2, 3]) * (rng.random() >= rate))
+        ids = [id for size in lengths for id in (start, *rng.choices(range(3, 9), k=size - 2), end)]
+        labels = [id if rng.random() < 0.8 or id == end else -100 for id in ids]
+        labels = [*labels[shift:], *[-100] * shift][: len(ids)]
+        positions = [first + at for size in lengths for at in range(size)]
+        if rng.random() < 3 * rate:
+            labels, positions = [-100] * len(ids), list(range(first, first + len(ids)))
+        gap = rng.choice([0, 1, 3])
+        is_left = has_mask and (side == "left") != (rng.random() < 3 * rate)
+
+        def padded(cell, filler):
+            return [filler] * gap + cell if is_left else cell + [filler] * gap
+
+        with_padding = [size for size in ([gap, *lengths] if is_left else [*lengths, gap]) if size]
+        return {
+            "ids": disturbed(padded(ids, padding), [0, 1, 2, 9]),
+            "mask": disturbed(padded([rng.choice([1, 2])] * len(ids), 0), [0, 1]),
+            "labels": disturbed(padded(labels, padding if rng.random() < 3 * rate else -100), [-1, 0, 5]),
+            "positions": disturbed(padded(positions, rng.choice([0, 1])), [-1, 0, 2, 5, 40]),
+            "lengths": disturbed(lengths if has_mask and rng.random() < 0.5 else with_padding, [-1, 0, 3]),
+            "offsets": disturbed(list(accumulate(with_padding, initial=0)), [0, 3, 99]),
+        }
+
+    rows = [row() for _ in range(rng.choice([1, 7, 40]))]
+    types = {"mask": rng.choice(["int8", "uint8", "float32"]), "ids": rng.choice(["uint16", "int64"])}
+    known, kind = {"vocabulary": {"size": 9}}, "causal" if shift else rng.choice(["causal", "per_token"])
+    labels = {"column": "ids", "kind": kind, "shift": shift, "min_targets": rng.choice([0, 1, 1, 3])}
+    order = {"column": "ids", "first": first} | ({"restarts": restarts} if restarts else {})
+    columns = {
+        "ids": known | {"special": {"start": start, "end": [end]}, "padding": {"id": padding}},
+        "labels": known | {"allow": [-100], "labels_of": labels},
+        "positions": {"vocabulary": {"size": 30}, "positions_of": order},
+        "lengths": {"lengths": {"of": "ids"}},
+        "offsets": {"offsets": {"of": "ids", "include_last": True}},
+    } | ({"mask": {"mask_of": "ids"}} if has_mask else {})
+    if rng.random() < 0.15:
+        columns["labels"] |= {"labels_of": {"kind": "separate"}, "padding": {"id": 0}}
+    arrays = {
+        name: pa.array([row[name] for row in rows], pa.list_(pa.type_for_alias(types.get(name, "int32"))))
+        for name in columns
+    }
+    return pa.table(arrays), columns

@@ -17,7 +17,7 @@ from datacheck.rules.offsets import are_sound, offsets_rules
 from datacheck.run.engine import choose_backend
 from tests.core import oracle
 from tests.core.helpers import ID_BELOW_10, as_dict, codes, counts, quarantined, reasons, without_run, write
-from tests.core.random_data import random_case, random_trainer_case
+from tests.core.random_data import random_case, random_token_case, random_trainer_case
 from tests.frames import FRAMES, as_table, each_frame
 
 
@@ -31,7 +31,12 @@ def by_a_trainer(seed):
     return table, {"model": model}, oracle.violations(table.to_pylist(), columns)
 
 
-each_declaration = pytest.mark.parametrize("case", [by_a_schema, by_a_trainer])
+def of_tokens(seed):
+    table, columns = random_token_case(seed)
+    return table, {"columns": columns}, oracle.violations(table.to_pylist(), columns)
+
+
+each_declaration = pytest.mark.parametrize("case", [by_a_schema, by_a_trainer, of_tokens])
 
 
 def as_pandas(table):
@@ -45,9 +50,10 @@ def as_pandas(table):
 
 
 def assert_reports(report, expected, seed):
-    assert counts(report) == Counter(key[1:] for key in expected), seed
+    errors = [each for each in report.violations if each.severity == "error"]
+    assert {(e.column, e.rule): e.rows for e in errors} == Counter(key[1:] for key in expected), seed
     assert report.to_dict()["rows"]["bad"] == len({key[0] for key in expected}), seed
-    for violation in report.violations:
+    for violation in errors:
         own = sorted(
             (row, at) for (row, *key), at in expected.items() if key == [violation.column, violation.rule]
         )
@@ -55,8 +61,11 @@ def assert_reports(report, expected, seed):
 
 
 def test_the_random_cases_break_every_rule_and_are_often_sound():
-    found = [by_a_schema(seed)[2] for seed in range(150)]
-    assert {rule for expected in found for *_, rule in expected} == set(get_args(Reason)) - {"check"}
+    found = [case(seed)[2] for case in (by_a_schema, of_tokens) for seed in range(150)]
+    assert {rule for expected in found for *_, rule in expected} == set(get_args(Reason)) - {
+        "check",
+        "repeated_start",
+    }
     assert 5 < sum(not by_a_trainer(seed)[2] for seed in range(20)) < 15
 
 

@@ -110,3 +110,32 @@ def test_the_text_part_of_a_larger_model():
     assert bad(check({"tokens": [[9]]}, {"config": config, "columns": {"input_ids": "tokens"}})) == {
         ("tokens", "out_of_vocabulary"): [0]
     }
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("prompt_input_ids", "chosen_input_ids", "rejected_input_ids"),
+        ("input_ids_chosen", "input_ids_rejected"),
+        ("prompt_ids", "chosen_ids", "rejected_ids"),
+    ],
+)
+def test_every_column_of_preference_data(names):
+    assert is_clean(check({name: [[1, 2]] for name in names}, GPT2))
+    found = bad(check({name: [[1], [50257]] for name in names}, GPT2))
+    assert found == {(name, "out_of_vocabulary"): [1] for name in names}
+
+
+def test_each_text_of_preference_data_has_its_own_mask_and_labels():
+    data = {"chosen_input_ids": [[1, 2]], "chosen_attention_mask": [[1]], "rejected_input_ids": [[1, 2]]}
+    assert bad(check(data | {"rejected_labels": [[1, 3]]}, GPT2)) == {
+        ("chosen_attention_mask", "length_mismatch"): [0],
+        ("rejected_labels", "label_mismatch"): [0],
+    }
+
+
+def test_scaled_rotary_positions_reach_further():
+    scaling = {"rope_scaling": {"rope_type": "yarn", "factor": 2.0, "original_max_position_embeddings": 4}}
+    config = {"model_type": "qwen2", "vocab_size": 9, "max_position_embeddings": 4} | scaling
+    [violation] = check({"input_ids": [[1] * 8, [1] * 9]}, config)["violations"]
+    assert (violation["rule"], violation["severity"], violation["rows"]) == ("too_long", "warning", 1)

@@ -11,8 +11,8 @@ from pydantic import PlainValidator
 from datacheck.adapters.trainers.facts import Facts
 from datacheck.columns.shape import Shape
 from datacheck.errors import SchemaError
-from datacheck.findings import Code, Finding, Reason
-from datacheck.schema.declaration import Capacity, Declaration, Keys
+from datacheck.findings import Cause, Code, Finding, Reason
+from datacheck.schema.declaration import Capacity, Declaration, Keys, is_pattern, matches
 from datacheck.schema.names import exact_key
 from datacheck.schema.spec import Spec
 from datacheck.schema.values import integer
@@ -48,12 +48,14 @@ class _Absent:
     """Columns that the trainer would read but the first file lacks. No later file may bring them."""
 
     source: str
-    columns: tuple[str, ...]
+    columns: tuple[str, ...]  # names and patterns
+    known: tuple[str, ...]  # the columns of the first file that the patterns match
     description = "the same columns in every file"
 
     def declare(self, shapes: Sequence[Shape]) -> Declaration:
         message = f"{self.source} reads this column, but the first file lacks it. Validate the two apart."
-        met = [shape.name for shape in shapes if shape.name in self.columns]
+        new = [shape.name for shape in shapes if shape.name not in self.known]
+        met = [name for name in new if any(matches(key, name) for key in self.columns)]
         findings = tuple(Finding.error("missing_column", message, column=name) for name in met)
         return Declaration.parse({}, self.source, findings=findings)
 
@@ -66,16 +68,26 @@ class Draft:
     checks: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     notes: dict[tuple[str, str], str] = field(default_factory=dict)
+    causes: dict[tuple[str, str], Cause] = field(default_factory=dict)
     capacities: list[Capacity] = field(default_factory=list)
     depends_on_data: str = ""  # why `columns` may turn out otherwise once there is data
     looks_up_all: set[str] = field(default_factory=set)  # the columns where `allow` excuses no id
     _absent: set[str] = field(default_factory=set)
+    _matched: list[str] = field(default_factory=list)
 
     def finds(self, name: str) -> bool:
         """For a column that the trainer reads if it is there."""
         if not (is_there := self.facts.has(name)):
             self._absent.add(name)
         return is_there
+
+    def finds_all(self, keys: Sequence[str]) -> list[str]:
+        """As `finds`, for names and patterns."""
+        names = dict.fromkeys([*self.facts.shapes, *self.facts.schema.names])
+        found = [name for name in names if any(matches(key, name) for key in keys)]
+        self._absent.update(key for key in keys if is_pattern(key) or key not in found)
+        self._matched += found
+        return found
 
     def column(self, name: str, **keys: Any) -> None:
         self.columns.setdefault(exact_key(name), {}).update(present(keys))
@@ -106,8 +118,9 @@ class Draft:
                 name,
             )
 
-    def note(self, name: str, consequence: str, *reasons: Reason) -> None:
-        """What the trainer would have done with the fault, for the violation's hint."""
+    def note(self, name: str, consequence: str, *reasons: Reason, cause: Cause | None = None) -> None:
+        """What the trainer would have done with the fault, for the hint. A `cause` replaces our guesses."""
+        self.causes.update({(name, reason): cause for reason in reasons if cause})
         self.notes.update({(name, reason): consequence for reason in reasons})
 
     def fail(self, message: str, column: str | None = None, code: Code = "model_mismatch") -> None:
@@ -121,14 +134,17 @@ class Draft:
 
     def declaration(self) -> Declaration:
         may_meet_them = self._absent and self.facts.shapes and len(self.facts.files) > 1
+        absent = _Absent(self.source, tuple(sorted(self._absent)), tuple(self._matched))
         return Declaration.parse(
             {"columns": self.columns} | ({"checks": self.checks} if self.checks else {}),
             self.source,
             findings=tuple(self.findings),
             notes=self.notes,
+            causes=self.causes,
+            tokenizer=self.facts.tokenizer,
             capacities=tuple(self.capacities),
             looks_up_all=frozenset(self.looks_up_all),
-            deferred=(_Absent(self.source, tuple(sorted(self._absent))),) if may_meet_them else (),
+            deferred=(absent,) if may_meet_them else (),
         ).checked()
 
 

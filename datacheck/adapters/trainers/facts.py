@@ -11,6 +11,9 @@ from datacheck.lazy import cached_property
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.names import exact_key
 from datacheck.storage import Location
+from datacheck.tokens.tokenizer import Tokenizer
+
+TENSOR = {b"datacheck": b"tensor"}  # the metadata of a field that is an array in a live batch
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Facts:
     columns: pa.Schema | None = None  # of the first file or the frame; None for `lint` and `import`
     folder: Location | None = None  # of the DATA, where its side files are
     files: tuple[Location, ...] = ()  # those being validated
+    tokenizer: Tokenizer | None = None  # the one that was given, or else the checkpoint's own
 
     @property
     def has_data(self) -> bool:
@@ -41,6 +45,12 @@ class Facts:
         if self.columns is None or column not in self.shapes:
             return None
         return getattr(self.columns.field(self.shapes[column].field).type, "list_size", None)
+
+    def is_tensor(self, column: str) -> bool:
+        """Whether the model gets the column in the type that it has here."""
+        if self.columns is None or column not in self.shapes:
+            return False
+        return bool(self.columns.field(self.shapes[column].field).metadata == TENSOR)
 
     def integer_columns(self) -> list[str]:
         return [name for name, shape in self.shapes.items() if pa.types.is_integer(shape.type)]

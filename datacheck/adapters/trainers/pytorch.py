@@ -165,7 +165,7 @@ def recognises(given: Any) -> bool:
     return (
         isinstance(given, Header)
         or _is_config(given)
-        or (_is_module(given) and not transformers.is_live(given))
+        or (_is_module(given) and transformers.live_model(given) is None)
     )
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from datacheck.adapters.trainers import safetensors
@@ -14,6 +14,8 @@ from datacheck.findings import Finding
 from datacheck.schema.declaration import Declaration, Keys
 from datacheck.schema.document import parse_document, read_text
 from datacheck.storage import Location, locate
+from datacheck.tokens import checkpoints
+from datacheck.tokens.checkpoints import Checkpoint
 
 _ARGUMENT = "the model"
 
@@ -24,6 +26,7 @@ class Layer:
     keys: Keys
     source: str
     is_typed: bool  # written as `model:` keys, and not read from the trainer's own configuration
+    checkpoint: Checkpoint | None = None
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,7 @@ class Resolved:
     keys: Keys
     source: str
     findings: tuple[Finding, ...]
+    checkpoint: Checkpoint | None
 
 
 def resolve(model: Any, schema: Declaration, filesystem: Any) -> Resolved:
@@ -53,7 +57,9 @@ def resolve(model: Any, schema: Declaration, filesystem: Any) -> Resolved:
         for key, first, second in _differences(loser.keys, winner.keys)
     ]
     sources = dict.fromkeys(layer.source for layer in layers if layer.keys)
-    return Resolved(_kind(layers), keys, " with ".join(sources) or layers[-1].source, tuple(findings))
+    source = " with ".join(sources) or layers[-1].source
+    checkpoint = next((layer.checkpoint for layer in reversed(layers) if layer.checkpoint), None)
+    return Resolved(_kind(layers), keys, source, tuple(findings), checkpoint)
 
 
 def merged(earlier: Keys, later: Keys) -> Keys:
@@ -93,7 +99,9 @@ def _kind(layers: list[Layer]) -> str:
 def _argument(model: Any, filesystem: Any) -> Iterator[Layer]:
     source, folder = _ARGUMENT, locate(".")
     if isinstance(model, str | os.PathLike | Location):
-        file = locate(model, filesystem)
+        if isinstance(file := checkpoints.find(model, filesystem), Checkpoint):
+            yield _checkpoint(file)
+            return
         model, source, folder = _load(file), str(file), file.parent
     if not isinstance(model, Mapping) or kind_of(model):
         yield _configuration(model, source, folder)
@@ -109,16 +117,32 @@ def _typed(given: Mapping[str, Any], source: str, folder: Location) -> Iterator[
     keys = dict(given)
     kind, config = keys.pop("kind", None), keys.pop("config", None)
     if isinstance(config, str | os.PathLike | Location):
-        file = config if isinstance(config, Location) else folder.refer_to(os.fspath(config))
-        yield _configuration(_load(file), str(file), file.parent)
+        is_placed = isinstance(config, Location) or checkpoints.is_on_the_hub(config)
+        file = checkpoints.find(config if is_placed else folder.refer_to(os.fspath(config)))  # type: ignore[arg-type]
+        if isinstance(file, Checkpoint):
+            yield _checkpoint(file)
+        else:
+            yield _configuration(_load(file), str(file), file.parent)
     elif config is not None:
         yield _configuration(config, _ARGUMENT, folder)
     yield Layer(None if kind is None else str(kind).lower(), keys, source, is_typed=True)
 
 
+def _checkpoint(checkpoint: Checkpoint) -> Layer:
+    if (file := checkpoint.file(checkpoints.CONFIG)) is None:
+        raise checkpoint.lacks(
+            checkpoints.CONFIG,
+            "Name a whole checkpoint (for a PEFT adapter, its base model), or a configuration file.",
+        )
+    layer = _configuration(checkpoint.document(checkpoints.CONFIG), str(checkpoint), file.parent)
+    # A chat model lists the token that ends a turn only among its settings for generation.
+    if (more := checkpoint.document(checkpoints.GENERATION_CONFIG).get("eos_token_id")) is not None:
+        ends = [*layer.keys.get("eos_token_id", ()), *(more if isinstance(more, list) else [more])]
+        layer = replace(layer, keys=layer.keys | {"eos_token_id": list(dict.fromkeys(ends))})
+    return replace(layer, checkpoint=checkpoint)
+
+
 def _load(file: Location) -> Any:
-    if file.is_folder():
-        raise UsageError(f"{file} is a folder. Name the trainer's configuration file.")
     if safetensors.is_checkpoint(file):
         return safetensors.read_header(file)
     return parse_document(read_text(file), str(file))

@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.shape import number_type
 from datacheck.findings import Severity
+from datacheck.inputs.live.arrays import to_host
 from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
+from datacheck.inputs.live.sequences import Broadcast, offsets_by_row
 from datacheck.inputs.part import Fault
 from datacheck.plan.contract import Contract
 
@@ -43,6 +46,35 @@ class Bags:
 
 
 @dataclass(frozen=True)
+class PackedRows(Bags):
+    """The flat offsets `name` count through all rows of the matrix `of`, as flash attention takes them."""
+
+    def apply(self, reading: Reading) -> None:
+        given, ids = _flat(reading, self.name).values, _flat(reading, self.of).values
+        if split := reading.split(self.name, int(ids.size), given, None):
+            split.include_last, split.empty_bag = bool(self.include_last), self.empty_bag
+        else:
+            reading.broken.add(self.name)
+        type = pa.large_list(pa.from_numpy_dtype(given.dtype))
+        reading.features[self.name] = ArrowFeature(offsets_by_row(to_host(given), *ids.shape), type)
+
+
+@dataclass(frozen=True)
+class FlatSequences(Bags):
+    """Offsets into flat tokens, where positions restart too. Each sequence is a row, with its own two."""
+
+    def apply(self, reading: Reading) -> None:
+        super().apply(reading)
+        if self.of not in reading.broken and (split := reading.features[self.of].split):
+            lengths = to_host(split.row_lengths())
+            reading.features[self.name] = ArrayFeature(
+                np.stack([np.zeros_like(lengths), lengths], axis=1).astype(
+                    _flat(reading, self.name).values.dtype
+                )
+            )
+
+
+@dataclass(frozen=True)
 class Parallel:
     """The flat feature `name`, such as the weights, is split as `of` is."""
 
@@ -63,10 +95,11 @@ class Parallel:
 
 def ties(
     contract: Contract, features: Mapping[str, ArrayFeature | ArrowFeature]
-) -> Iterator[Bags | Parallel]:
+) -> Iterator[Bags | Parallel | Broadcast]:
     """In the order in which they apply."""
     arrays = {name: feature for name, feature in features.items() if isinstance(feature, ArrayFeature)}
     flat = {name for name, each in arrays.items() if each.split is None and _is_number(each.type)}
+    matrices = {name for name, each in arrays.items() if each.split is None and each.values.ndim == 2}
     specs = [
         (declaration, name, spec)
         for declaration in contract.declarations
@@ -76,18 +109,30 @@ def ties(
     ragged = {name for name, each in arrays.items() if each.split}
     by_offsets: dict[tuple[str, str, bool], Severity | None] = {}  # Schema and trainer may say the same.
     for declaration, name, spec in specs:
-        if spec.offsets and (of := spec.offsets.of) and of in flat:
+        if spec.offsets and (of := spec.offsets.of) and (of in flat or of in matrices):
             key = name, of, bool(spec.offsets.include_last)
             by_offsets.setdefault(key, None)
             if spec.offsets.allow_empty is False and by_offsets[key] != "error":
                 by_offsets[key] = contract.severity(declaration, name, "empty_bag")
-            ragged.add(of)
-    yield from (Bags(*key, empty_bag) for key, empty_bag in by_offsets.items())
+            ragged |= {of} & flat
+    orders = {
+        name: spec.positions_of
+        for declaration in contract.declarations
+        for name in arrays
+        if (spec := declaration.column(name)) and spec.positions_of
+    }
+    restarts = {order.restarts for order in orders.values()}
+    for key, empty_bag in by_offsets.items():
+        kind = PackedRows if key[1] in matrices else FlatSequences if key[0] in restarts else Bags
+        yield kind(*key, empty_bag)
+    for name, order in orders.items():
+        if name in matrices and order.column and order.column in matrices:
+            yield Broadcast(name, order.column)
     for _, name, spec in specs:
         if spec.lengths and (of := spec.lengths.of) and of in flat - ragged:
             yield Bags(name, of, None)
             ragged.add(of)
-    pairs = [(name, spec.same_length_as) for _, name, spec in specs if spec.same_length_as]
+    pairs = [(name, of) for _, name, spec in specs for of in (spec.same_length_as, *spec.token_columns) if of]
     for _ in pairs:  # One may be as long as another that is itself only as long as a third.
         for name, of in (*pairs, *(pair[::-1] for pair in pairs)):
             if name in flat - ragged and of in ragged:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from math import prod
 
 import numpy as np
@@ -13,6 +14,8 @@ from datacheck.findings import Finding
 from datacheck.inputs.live.arrays import HOST, Importer, compute, flat, home_of, to_host
 from datacheck.inputs.live.splits import Split
 from datacheck.inputs.part import Fault
+
+_KEPT_LISTS = 4096
 
 
 @dataclass(eq=False, slots=True)
@@ -67,11 +70,24 @@ class ArrayFeature:
             levels.append(_even_offsets(self.values, prod(shape[:axis]), shape[axis]))
         return Column(tuple(levels), (None,) * (len(levels) + 1), self.numbers().values)
 
+    def column_on_host(self) -> Column:
+        return ArrayFeature(to_host(self.values), self.split and self.split.on_host(), self.span).column()
+
 
 def _even_offsets(beside: Array, lists: int, width: int) -> Array:
+    if isinstance(beside, np.ndarray):
+        return _even_offsets_on_host(lists, width) if lists <= _KEPT_LISTS else np.arange(lists + 1) * width
     if not width:
         return compute(lambda xp, _: xp.zeros(lists + 1, np.int64), beside)
     return compute(lambda xp, _: xp.arange(0, lists * width + 1, width, dtype=np.int64), beside)
+
+
+@lru_cache(maxsize=64)
+def _even_offsets_on_host(lists: int, width: int) -> Array:
+    """Features of one shape share the array, so a rule sees at once that their lists line up."""
+    offsets = np.arange(lists + 1) * width
+    offsets.flags.writeable = False
+    return offsets
 
 
 @dataclass(eq=False, slots=True)

@@ -16,7 +16,9 @@ from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
 from datacheck.inputs.live.splits import SplitNames, one_list_on_host
 from datacheck.plan.plan import Plan
 from datacheck.rules.backend import Backend, CpuBackend
+from datacheck.rules.lengths import SumsToTokens
 from datacheck.rules.offsets import are_sound
+from datacheck.rules.tokens.rows import TokenRule
 
 
 @dataclass
@@ -54,7 +56,10 @@ class ArrayScreen:
             own.checks += split.rules(own.splits[at])
         for rule in () if plan.keyed else plan.rules:
             if not isinstance(rule, rules.Condition):
-                home = max(reading.features[name].home for name in rule.reads)
+                homes = [reading.features[name].home for name in rule.reads]
+                home = (
+                    HOST if isinstance(rule, TokenRule | SumsToTokens) else max(homes)
+                )  # No kernel knows these.
                 _add(work.setdefault(home, _Work(gpu)), rule, reading)
         host = work.pop(HOST)
         for index, own in work.items():
@@ -99,7 +104,9 @@ def _add(work: _Work, rule: rules.Rule, reading: Reading) -> None:
             return
     work.checks.append(rule)
     for name in rule.reads:
-        work.views[name] = (
-            name,
-            ArrayFeature.column if isinstance(reading.features[name], ArrayFeature) else ArrowFeature.column,
-        )
+        if isinstance(feature := reading.features[name], ArrowFeature):
+            work.views[name] = name, ArrowFeature.column
+        elif work.backend is CpuBackend and feature.home != HOST:
+            work.views[name] = name, ArrayFeature.column_on_host
+        else:
+            work.views[name] = name, ArrayFeature.column

@@ -8,6 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from datacheck import rules
+from datacheck.adapters.trainers.facts import TENSOR
 from datacheck.columns.shape import shapes_of
 from datacheck.errors import UsageError
 from datacheck.findings import Finding
@@ -57,8 +58,12 @@ class BatchSurvey:
     def columns(self) -> pa.Schema:
         features = self._reading.features
         return pa.schema(
-            (name, features[name].type if name in features else pa.null())
-            for _, names in self.readers
+            pa.field(
+                name,
+                features[name].type if name in features else pa.null(),
+                metadata=TENSOR if isinstance(reader, ArrayLeaf) else None,
+            )
+            for reader, names in self.readers
             for name in names
             if not is_unnamed(name)
         )

@@ -12,6 +12,7 @@ from datacheck.report.page import charts
 from datacheck.report.page.markup import Content, Html, fitting, left_out, prose, table, tag
 from datacheck.report.words import consequences, counted, headline, listed, offence, percent, short_path
 from datacheck.text import printable
+from datacheck.tokens.passages import TextRun
 
 _BARS, _SKYLINE = 10, 160
 
@@ -107,7 +108,17 @@ def _example(rule: str, example: Example, excerpt: Excerpt) -> Html:
         elements.insert(0, "…")
     if (position is None or not elements) and (value := offence(rule, example.value, 120)):
         elements.insert(0, tag("mark", value))
-    return tag("li", tag("span.quiet", place), " ", tag("code.elements", _spaced(elements)))
+    text = excerpt.text and _passage(excerpt.text)
+    return tag("li", tag("span.quiet", place), " ", tag("code.elements", _spaced(elements)), text or None)
+
+
+def _passage(runs: Sequence[TextRun]) -> Html:
+    def marked(run: TextRun) -> Html:
+        text = tag("mark" if run.offends else "span", printable(run.text, 400))
+        return tag("u.learned", text) if run.learned else text
+
+    legend = tag("span.quiet", " (learned tokens are underlined)") if any(r.learned for r in runs) else None
+    return tag("p.passage", tag("code", map(marked, runs)), legend)
 
 
 def findings(report: Contents) -> Html | None:

@@ -1,0 +1,41 @@
+"""The `model:` keys of a Transformers model."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from datacheck.adapters.trainers.base import Positive
+from datacheck.schema.spec import OneOrMore, Spec
+from datacheck.schema.values import Integer
+
+Argument = Literal[
+    "input_ids",
+    "attention_mask",
+    "token_type_ids",
+    "position_ids",
+    "decoder_input_ids",
+    "labels",
+    "seq_lengths",
+    "cu_seqlens",
+]
+
+
+class TransformersSettings(Spec):
+    vocab_size: Positive
+    target_vocab_size: Positive | None = None  # of the labels and the decoder, where it is another
+    inputs: Literal["tokens", "features"] = "tokens"  # Speech and images come without `input_ids`.
+    max_positions: Positive | None = None  # the longest input that the table of positions takes
+    packs: bool = True  # whether a row may be longer than that if its positions restart
+    max_target_positions: Positive | None = None  # the same for the decoder, where it is another
+    trained_positions: Positive | None = None  # the same where there may be no such table: it only warns
+    first_position: int = 0
+    type_vocab_size: Positive | None = None
+    labels: Literal[
+        "tokens", "next_tokens", "target_tokens", "transcripts", "classes", "token_classes", "unchecked"
+    ] = "tokens"
+    num_labels: Positive | None = None
+    pad_token_id: Integer | None = None
+    bos_token_id: Integer | None = None
+    eos_token_id: OneOrMore[Integer] = ()
+    unk_token_id: Integer | None = None
+    columns: dict[Argument, str] | None = None
