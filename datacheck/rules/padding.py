@@ -63,7 +63,9 @@ class PaddingSide(Rule):
         turns = np.zeros(len(padding) + 1, bool)
         (np.greater if self.side == "right" else np.less)(padding[:-1], padding[1:], out=turns[1:-1])
         turns[column.offsets[-1]] = False
-        return np.unique(ancestors(column, np.flatnonzero(turns), column.depth, column.depth - 1))
+        if not len(items := turns.nonzero()[0]):
+            return NO_ITEMS
+        return np.unique(ancestors(column, items, column.depth, column.depth - 1))
 
 
 def is_padding(column: Column, padding: float | str) -> Array:

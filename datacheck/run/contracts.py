@@ -15,6 +15,7 @@ from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
 from datacheck.inputs.opening import open_part
+from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.contract import Contract
 from datacheck.plan.declaring import HOW_TO_GET_A_SCHEMA, make_contract, over_merlin, with_tokenizer
@@ -25,7 +26,13 @@ from datacheck.storage import Location
 
 
 def contracts_for_files(
-    dataset: Dataset, given: Declaration | None, model: Any, filesystem: Any, *, tokenizer: Any = None
+    dataset: Dataset,
+    given: Declaration | None,
+    model: Any,
+    filesystem: Any,
+    *,
+    tokenizer: Any = None,
+    memory: Memory | None = None,
 ) -> tuple[list[Contract], list[Finding]]:
     """One contract for each DATA, and the findings that need no scan."""
     find = cache(merlin.find_schema)
@@ -43,10 +50,12 @@ def contracts_for_files(
             )
         schema = with_tokenizer(over_merlin(given, key), tokenizer, filesystem)
         parts = [part for part in dataset.parts if not uses_merlin or beside[part.root] == key]
-        facts = _facts(parts, root.folder, schema)
-        contract = make_contract(schema, model, facts, filesystem)
-        openers: Openers = {part.name: partial(open_part, part, contract.declares_text) for part in parts}
-        by_file[key], of_sample = sampled(contract, openers)
+        first = cache(partial(_first_columns, parts, memory))
+        contract = make_contract(schema, model, _facts(parts, root.folder, schema, first), filesystem)
+        openers: Openers = {
+            part.name: partial(open_part, part, contract.declares_text, memory) for part in parts
+        }
+        by_file[key], of_sample = sampled(contract, first, openers)
         findings += [*contract.lint(), *of_sample]
 
     if uses_merlin:
@@ -61,15 +70,17 @@ def contracts_for_files(
     return [by_file[file if uses_merlin else None] for file in beside], findings
 
 
-def _facts(parts: Sequence[DataFile], folder: Location, schema: Declaration) -> Callable[[], Facts]:
+def _facts(
+    parts: Sequence[DataFile], folder: Location, schema: Declaration, first: Callable[[], pa.Schema | None]
+) -> Callable[[], Facts]:
     """Gathered only if a trainer asks, as it takes reading a footer."""
-    return lambda: Facts(schema, _first_columns(parts), folder, tuple(part.location for part in parts))
+    return lambda: Facts(schema, first(), folder, tuple(part.location for part in parts))
 
 
-def _first_columns(parts: Sequence[DataFile]) -> pa.Schema | None:
+def _first_columns(parts: Sequence[DataFile], memory: Memory | None) -> pa.Schema | None:
     for found in parts:
         try:
-            with open_part(found, lambda name: True) as part:
+            with open_part(found, lambda name: True, memory) as part:
                 if part.rows:
                     stored = [field for field in part.schema if field.name not in part.unstored]
                     return pa.schema(stored, part.schema.metadata)

@@ -38,7 +38,7 @@ class _FrameRun:
         self._options, self._splitting = options, splitting
         self._watch, self._bad, self._lock = Watch(self._on_rows, self.threads.check), 0, threading.Lock()
         backend, self._why = choose_backend(options.device, options.gpu_memory)
-        contract, of_sample = sampled(contract, {None: lambda: nullcontext(self.part)})
+        contract, of_sample = sampled(contract, lambda: table.schema, {None: lambda: nullcontext(self.part)})
         self.scanner = Scanner(
             make_plan(contract, shapes_of(table.schema)),
             self.part,

@@ -9,7 +9,7 @@ from datacheck.check.result import Result
 from datacheck.findings import Finding
 from datacheck.inputs.live.part import LivePart
 from datacheck.plan.plan import Plan
-from datacheck.rules.tokens.labels import NoTargetAtAll
+from datacheck.rules.tokens.labels import NoTargetAtAll, learns_end
 from datacheck.run.quoting import Passages, quote_examples, text_sources
 from datacheck.run.token_sample import TokenSample
 from datacheck.schema.tokens import usable_token_columns
@@ -43,6 +43,9 @@ class BatchTokens:
             is_tried = tries_tokenizer and self._has_codec and ids.is_text
             if not (is_tried or ids.must_learn_end):
                 continue
+            labels = ids.labels.name if ids.labels and part.is_cleared and not is_tried else None
+            if labels and learns_end(part.reading.column_on_host(labels), ids):
+                continue  # Nearly every batch ends here, without a look at its other columns.
             if part.is_cleared:
                 columns = {name: part.reading.column_on_host(name) for name in ids.lists}
             else:  # A column may be too broken to read.

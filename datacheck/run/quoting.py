@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import accumulate
 from typing import Any
 
 from datacheck.check.result import Offender, Tally
 from datacheck.columns.column import Column, Columns
-from datacheck.columns.shape import number_type, shapes_of
+from datacheck.columns.shape import Shape, number_type, shapes_of
 from datacheck.findings import CUT_AT_THE_END
 from datacheck.inputs.part import Part
+from datacheck.inputs.stream import StreamPart
 from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.contract import Contract
 from datacheck.schema.tokens import IGNORED_LABEL, TokenColumn
@@ -49,7 +49,7 @@ def quote_examples(contract: Contract, tallies: Iterable[Tally]) -> Passages:
     batches_left = _MOST_BATCHES
     for file in (file for file in wanted if file in contract.parts):
         with suppress(Unreadable, FileNotFoundError), contract.parts[file]() as part:
-            for rows, columns in _batches_up_to(part, {example.row for _, example in wanted[file]}, names):
+            for rows, columns in _batches_with(part, {example.row for _, example in wanted[file]}, names):
                 for tally, example in wanted[file]:
                     if example.row in rows:
                         source, row = contract.texts[tally.column], example.row - rows.start
@@ -60,15 +60,24 @@ def quote_examples(contract: Contract, tallies: Iterable[Tally]) -> Passages:
     return passages
 
 
-def _batches_up_to(part: Part, rows: set[int], names: set[str]) -> Iterator[tuple[range, Columns]]:
-    shapes = [s for s in shapes_of(part.schema) if s.name in names and number_type(s.type) is not None]
-    firsts = list(accumulate(part.group_rows, initial=0))
+def numeric_shapes(part: Part, names: set[str]) -> list[Shape]:
+    shapes = shapes_of(part.schema)
+    return [shape for shape in shapes if shape.name in names and number_type(shape.type) is not None]
+
+
+def _batches_with(part: Part, rows: set[int], names: set[str]) -> Iterator[tuple[range, Columns]]:
+    shapes, stop = numeric_shapes(part, names), 0
     for group in part.filled_groups if shapes else ():
-        if own := [row for row in rows if firsts[group] <= row < firsts[group + 1]]:
-            for batch in part.batches(group, shapes):
+        start, stop = stop, stop + part.group_rows[group]
+        own = [row for row in rows if start <= row < stop]
+        # A stream holds on to a group until it is read.
+        for batch in part.batches(group, shapes) if own or isinstance(part, StreamPart) else ():
+            if any(row in batch.rows for row in own):
                 yield batch.rows, batch.columns
-                if batch.rows.stop > max(own):
-                    break
+            if batch.rows.stop > max(own, default=0):
+                break
+        if stop > max(rows):
+            return
 
 
 def _quote(

@@ -10,18 +10,20 @@ from itertools import islice
 from typing import TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from datacheck.columns.column import Array, Columns
-from datacheck.columns.shape import number_type, shapes_of
+from datacheck.columns.shape import shapes_of
 from datacheck.findings import Finding
 from datacheck.inputs.part import Part
+from datacheck.inputs.stream import StreamPart
 from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.contract import Contract, Habits
 from datacheck.rules.binding import Side
 from datacheck.rules.tokens.labels import end_tokens
 from datacheck.rules.tokens.masks import padded_rows
 from datacheck.rules.tokens.rows import Aligned
-from datacheck.run.quoting import text_sources
+from datacheck.run.quoting import numeric_shapes, text_sources
 from datacheck.schema.tokens import TokenColumn, usable_token_columns
 from datacheck.tokens.codec import Codec
 from datacheck.tokens.origin import Trial
@@ -32,7 +34,7 @@ Openers = Mapping[str | None, Callable[[], AbstractContextManager[Part]]]
 
 _PLACES = 8  # groups of rows, spread evenly over the data
 _TRIED_TOKENS, _WINDOW = 40_000, 256
-_GLANCE = 1_000_000  # tokens in which to look for something that sound data shows at once
+_GLANCE = 100_000  # tokens in which to look for something that sound data shows at once
 _SEARCH = 50_000_000  # tokens to read before saying that something never happens
 _MOST_BATCHES = 200
 _MOST_UNKNOWN, _LEAST_UNKNOWN = 0.05, 20
@@ -182,10 +184,16 @@ class TokenSample:
         return Finding.warning("gate_failed", message, column=self.ids.name)
 
 
-def sampled(contract: Contract, parts: Openers) -> tuple[Contract, list[Finding]]:
-    """The contract with the habits of its data, and the findings of the sample."""
-    if not contract.declares_tokens or not (columns := _token_columns(contract, parts)):
+def sampled(
+    contract: Contract, first: Callable[[], pa.Schema | None], parts: Openers
+) -> tuple[Contract, list[Finding]]:
+    """The contract with the habits of its data, and the findings of the sample.
+
+    `first` gives the columns of the first part that has rows.
+    """
+    if not contract.declares_tokens or (schema := first()) is None:
         return contract, []
+    columns = usable_token_columns(contract.declarations, {shape.name: shape for shape in shapes_of(schema)})
     samples = [TokenSample(ids, contract.tokenizer) for ids in columns]
     needs_spread = any(sample.codec or sample.counts_unknown for sample in samples)
     if needs_spread or any(sample.wants_more for sample in samples):
@@ -211,15 +219,6 @@ def sampled(contract: Contract, parts: Openers) -> tuple[Contract, list[Finding]
     return replace(contract, habits=habits), [finding for sample in samples for finding in sample.findings()]
 
 
-def _token_columns(contract: Contract, parts: Openers) -> list[TokenColumn]:
-    for open_part in parts.values():
-        with suppress(Unreadable, FileNotFoundError), open_part() as part:  # The scan reports those.
-            if part.rows:
-                shapes = {shape.name: shape for shape in shapes_of(part.schema)}
-                return usable_token_columns(contract.declarations, shapes)
-    return []
-
-
 def _read(samples: Sequence[TokenSample], parts: Openers, needs_spread: bool) -> None:
     names = {name for sample in samples for name in sample.ids.lists}
     with closing(_batches(parts, names)) as batches:
@@ -236,23 +235,23 @@ def _read(samples: Sequence[TokenSample], parts: Openers, needs_spread: bool) ->
 def _batches(parts: Openers, names: set[str]) -> Generator[tuple[str | None, Columns, float]]:
     """First the places that are spread over the data, each with its share of the sample. Then the rest."""
     files, seen = _spread(list(parts), _PLACES), set()
-    for is_spreading in True, False:
-        for file in files if is_spreading else parts:
-            with suppress(Unreadable, FileNotFoundError), parts[file]() as part:
-                shapes = [
-                    s for s in shapes_of(part.schema) if s.name in names and number_type(s.type) is not None
-                ]
-                groups = (
-                    _spread(part.filled_groups, _PLACES // len(files)) if is_spreading else part.filled_groups
-                )
-                for group in groups if shapes else ():
-                    if is_spreading:
-                        seen.add((file, group))
-                        for batch in islice(part.batches(group, shapes), 1):
-                            yield file, batch.columns, 1 / len(files) / len(groups)
-                    else:
-                        rest = islice(part.batches(group, shapes), int((file, group) in seen), None)
-                        yield from ((file, batch.columns, 0.0) for batch in rest)
+    for file in files:
+        with suppress(Unreadable, FileNotFoundError), parts[file]() as part:  # The scan reports those.
+            shapes = numeric_shapes(part, names)
+            if isinstance(part, StreamPart):  # It can be read only from its start.
+                groups = list(islice(part.filled_groups, 1))
+            else:
+                groups = _spread(part.filled_groups, _PLACES // len(files))
+            for group in groups if shapes else ():
+                seen.add((file, group))
+                for batch in islice(part.batches(group, shapes), 1):
+                    yield file, batch.columns, 1 / len(files) / len(groups)
+    for file, open_part in parts.items():
+        with suppress(Unreadable, FileNotFoundError), open_part() as part:
+            shapes = numeric_shapes(part, names)
+            for group in part.filled_groups if shapes else ():
+                rest = islice(part.batches(group, shapes), int((file, group) in seen), None)
+                yield from ((file, batch.columns, 0.0) for batch in rest)
 
 
 def _spread(items: Sequence[T], most: int) -> list[T]:

@@ -56,6 +56,8 @@ def flat(array: Array) -> Array:
     """In one dimension and contiguous, which takes a copy only of a strided view."""
     if array.strides == (array.itemsize,):
         return array
+    if type(array) is np.ndarray:
+        return array.ravel()
     return compute(lambda xp, array: xp.ascontiguousarray(array).reshape(-1), array)
 
 

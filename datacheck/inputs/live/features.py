@@ -66,6 +66,8 @@ class ArrayFeature:
             levels.append(compute(lambda xp, closed: closed - closed[:1], closed))
         elif self.split:
             levels.append(self.split.closed())
+        elif len(shape) == 2:  # the usual case, padded lists
+            return Column((_even_offsets(self.values, *shape),), (None, None), self.numbers().values)
         for axis in range(1, len(shape)):
             levels.append(_even_offsets(self.values, prod(shape[:axis]), shape[axis]))
         return Column(tuple(levels), (None,) * (len(levels) + 1), self.numbers().values)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from datacheck.columns.column import NO_ITEMS, Array, Columns, Indices
+from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors, elements_of, sum_lists
 from datacheck.rules.base import Marks
 from datacheck.rules.binding import Binding
@@ -144,11 +144,15 @@ class NoTargetAtAll(FewTargets):
         return NO_ITEMS if has_target else super().offenders(columns)
 
 
+def learns_end(labels: Column, ids: TokenColumn) -> bool:
+    return any(np.count_nonzero(labels.values == end) for end in ids.ends)
+
+
 def end_tokens(columns: Columns, ids: TokenColumn) -> tuple[bool, int]:
     """Whether any end token is a label, and else how many attended ones follow a token that is."""
     labels = ids.labels
     assert labels is not None
-    if any((columns[labels.name].values == end).any() for end in ids.ends):
+    if learns_end(columns[labels.name], ids):
         return True, 0
     rows = Aligned(columns, [ids.name, labels.name, *filter(None, [ids.mask])])
     ends = np.flatnonzero(np.isin(rows.values[ids.name], ids.ends))

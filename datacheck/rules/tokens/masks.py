@@ -23,7 +23,8 @@ class AttendedPadding(TokenRule):
 
     def offenders(self, columns: Columns) -> Indices:
         rows = self.aligned(columns)
-        is_bad = np.logical_and(rows.values[self.ids] == self.padding, rows.values[self.column])
+        is_bad = rows.values[self.ids] == self.padding
+        is_bad &= rows.values[self.column] != 0
         return rows.stored_items(is_bad.nonzero()[0])
 
 

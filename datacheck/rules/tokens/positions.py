@@ -43,7 +43,7 @@ class PositionOrder(TokenRule):
             is_jump[1:-1] |= positions[1:] < positions[:-1]
         is_jump[rows.offsets] = False
         if self.mask:
-            np.logical_and(is_jump[:-1], rows.values[self.mask], out=is_jump[:-1])
+            is_jump[:-1] &= rows.values[self.mask] != 0
         starts, is_told = self._told_starts(rows, columns)
         is_jump[starts] = False
 

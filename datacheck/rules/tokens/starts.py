@@ -21,7 +21,7 @@ class RepeatedStart(TokenRule):
 
     def offenders(self, columns: Columns) -> Indices:
         is_start = columns[self.column].values == self.start
-        if not (is_start[1:] & is_start[:-1]).any():
+        if not np.count_nonzero(is_start[1:] & is_start[:-1]):
             return NO_ITEMS
         rows = self.aligned(columns)
         is_start = rows.values[self.column] == self.start
