@@ -54,6 +54,25 @@ def random_frame(rng):
     return pl.DataFrame([row(rng.randint(1, 4)) for _ in range(400)], infer_schema_length=None)
 
 
+OF_TOKENS = {
+    "label_mismatch",
+    "no_targets",
+    "loss_on_padding",
+    "mask_mismatch",
+    "position_order",
+    "repeated_start",
+}
+
+
+def test_the_rules_on_tokens_have_their_own_checks():
+    columns = {"ids": {}, "mask": {"mask_of": "ids"}, "labels": {"labels_of": "ids"}}
+    frame = pl.DataFrame(
+        {"ids": [[1, 2]] * 3, "mask": [[1, 1], [1, 1], [0, 0]], "labels": [[1, 2], [1, 3], [1, 2]]}
+    )
+    cases = failures(datacheck.Schema({"columns": columns}).to_pandera(), frame).select("index", "check")
+    assert set(cases.rows()) == {(1, "label_mismatch"), (2, "mask_mismatch")}
+
+
 def failures(schema, frame):
     with pytest.raises(SchemaErrors) as raised:
         schema.validate(frame, lazy=True)
@@ -65,7 +84,7 @@ def test_flags_the_same_rows_for_the_same_reasons(seed):
     frame, schema = random_frame(random.Random(seed)), datacheck.Schema(SCHEMA)
     good, bad, _ = datacheck.split(frame, schema)
     ours = {(row, each["rule"]) for row, all in bad.select("_row", "_violations").rows() for each in all}
-    assert {rule for _, rule in ours} == set(get_args(Reason))
+    assert {rule for _, rule in ours} == set(get_args(Reason)) - OF_TOKENS
 
     cases = failures(schema.to_pandera(), frame.lazy() if seed else frame).select("index", "check").rows()
     assert {(row, check.replace("small", "check").split(": ")[-1]) for row, check in cases} == ours

@@ -69,7 +69,7 @@ def describe_row(row: StoredRow, *, whole: bool, text: RowText | None = None) ->
     place = f"{short_path(row[FILE], 200)} " if row[FILE] else ""
     lines = [Styled((f"{place}row {row[ROW]}", "bold"), " (repaired)" * bool(row.get(REPAIRED)))]
     for each in row[VIOLATIONS]:
-        lines += filter(None, [_violation(each, row, whole), text and text.around(each, row, whole)])
+        lines += filter(None, [_violation(each, row, whole), text.around(each, row, whole) if text else None])
     told = {*ADDED_COLUMNS, *(each["column"] for each in row[VIOLATIONS])}
     others = [name for name in row if name not in told]
     if whole:

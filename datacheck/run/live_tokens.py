@@ -38,7 +38,7 @@ class BatchTokens:
     def findings(self, part: LivePart, tries_tokenizer: bool) -> list[Finding]:
         if not part.rows and any(ids.is_text for ids in self._columns) and not part.reading.splits:
             return [Finding.error("empty_dataset", "The batch has no rows.")]
-        found = []
+        found: list[Finding] = []
         for ids in self._columns:
             is_tried = tries_tokenizer and self._has_codec and ids.is_text
             if not (is_tried or ids.must_learn_end):

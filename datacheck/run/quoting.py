@@ -26,7 +26,7 @@ _STREAM_REACH = 13
 
 
 def text_sources(columns: Iterable[TokenColumn]) -> dict[str, TextSource]:
-    sources = {}
+    sources: dict[str, TextSource] = {}
     for ids in columns:
         labels = ids.labels
         source = TextSource(

@@ -116,7 +116,7 @@ class TokenSample:
             values = stored.values if stored.valid[0] is None else stored.values[stored.valid[0]]
             offsets = np.append(np.arange(0, len(values), _WINDOW), len(values))
         count, attended = len(offsets) - 1, len(values) if mask is None else np.count_nonzero(mask)
-        usual_length = min(max(attended // max(count, 1), 8), _WINDOW)
+        usual_length = min(max(int(attended) // max(count, 1), 8), _WINDOW)
         for number in _spread(range(count), tokens // usual_length):
             row = values[(span := slice(offsets[number], offsets[number + 1]))]
             is_token = (row >= 0) & (row < 2**32)
@@ -141,11 +141,12 @@ class TokenSample:
         for trial in self.trials.values():
             together.add(trial)
         faulty = {file: trial for file, trial in self.trials.items() if trial.objection()}
-        file = next(iter(faulty)) if 0 < 2 * len(faulty) <= len(self.trials) else None
-        trial = (
-            faulty[file] if file else together if together.objection() else next(iter(faulty.values()), None)
-        )
-        if trial is None:
+        file = next(iter(faulty), None)
+        if faulty and (2 * len(faulty) <= len(self.trials) or not together.objection()):
+            trial = faulty[file]
+        elif together.objection():
+            file, trial = None, together
+        else:
             return None
         message = (
             f"The ids were not made by this tokenizer: in a fixed sample of {trial.rows:,} rows, "

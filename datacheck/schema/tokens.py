@@ -54,7 +54,7 @@ class TokenColumn:
     @property
     def lists(self) -> list[str]:
         """Its own name, and those of its mask and its labels."""
-        return [self.name, *filter(None, [self.mask, self.labels and self.labels.name])]
+        return [self.name, *filter(None, [self.mask, self.labels.name if self.labels else None])]
 
     def fits(self, columns: Columns) -> bool:
         """Whether these columns have all of its lists, as a later file or a broken batch may not."""

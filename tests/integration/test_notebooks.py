@@ -32,6 +32,13 @@ SHOWN = {
         "android",
         r"[1-9]\d rows recovered, [1-9]\d* still bad",
     ],
+    "4-token-data": [
+        "PASSED  200 rows, 3 columns checked\n\n[^w]",
+        "truncation cut off the answer",
+        "shifted already",
+        "error: wrong_tokenizer",
+        "warning: end_not_learned",
+    ],
 }
 
 
@@ -51,6 +58,10 @@ def test_notebook_as_stored_and_as_it_runs_today(name, here, monkeypatch):
     assert_shows(NOTEBOOKS / f"{name}.ipynb")
     if "embedding" in name:
         need_module("torch")
+    if "token" in name:
+        need_module("tokenizers")
+    monkeypatch.setenv("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    monkeypatch.setenv("HF_HUB_VERBOSITY", "error")
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
     notebook = Path(shutil.copy(NOTEBOOKS / f"{name}.ipynb", here))
     subprocess.run([sys.executable, ROOT / "scripts/run-notebooks", notebook], check=True)

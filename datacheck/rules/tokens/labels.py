@@ -41,7 +41,8 @@ class _LabelRule(TokenRule):
         last_token = np.maximum.reduceat(np.where(ids[items] == self.padding, -1, items), bounds[:-1])
         is_run = (last_token >= 0) & (items[bounds[1:] - 1] - last_token >= _PADDING_RUN)
         lengths = np.diff(bounds)
-        return items[np.repeat(is_run, lengths) & (items > np.repeat(last_token, lengths))]
+        run: Indices = items[np.repeat(is_run, lengths) & (items > np.repeat(last_token, lengths))]
+        return run
 
 
 @dataclass(frozen=True)

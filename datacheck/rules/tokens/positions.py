@@ -102,7 +102,7 @@ class PositionOrder(TokenRule):
         """Lengths may leave the padding out. Moves the origins of such rows to their first token."""
         assert self.mask is not None
         attended = np.flatnonzero(rows.values[self.mask])
-        before = np.searchsorted(attended, rows.offsets)
+        before: Array = np.searchsorted(attended, rows.offsets)
         fits = is_open & (np.diff(before) == sums[stored]) & (sums[stored] > 0)
         origins[stored[fits]] = attended[before[:-1][fits]]
         return fits

@@ -231,7 +231,10 @@ class _TransformersModel:
             self._targets(name, tokens)
         elif kind != "classes" and tokens and not is_stream:
             # A masked model's collator may pick no token of a short row.
-            keys = {"next_tokens": {"shift": shift}, "tokens": {"kind": "per_token", "min_targets": 0}}
+            keys: dict[str, Keys] = {
+                "next_tokens": {"shift": shift},
+                "tokens": {"kind": "per_token", "min_targets": 0},
+            }
             self._beside(name, tokens, labels_of={"column": tokens, **keys.get(kind, {"kind": "per_token"})})
 
     def _targets(self, name: str, tokens: str | None) -> None:
