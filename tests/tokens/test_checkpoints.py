@@ -205,3 +205,17 @@ def test_reports_and_show_give_the_text(model):
     assert shown in " ".join(command("show", "out", "--all").stdout.split())
     Path(model, "tokenizer.json").unlink()
     assert all(words in command("show", "out").stdout for words in ("not decoded", "label_mismatch"))
+
+
+@pytest.mark.parametrize("form", ["jsonl", "bin"])
+def test_formats_that_are_read_in_order(model, form):
+    def run(rows):
+        if form == "jsonl":
+            Path("a.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+            return datacheck.validate("a.jsonl", model=model)
+        np.concatenate([row["input_ids"] for row in rows]).astype(np.uint16).tofile("a.bin")
+        return datacheck.validate("a.bin", model=model, dtype="uint16")
+
+    assert remarks(run(rows_of(OWN))) == {}
+    assert remarks(run(rows_of(OTHER))) == {"wrong_tokenizer": "error"}
+    assert "the end>><1000><<" in str(run([*rows_of(OWN), {"input_ids": [*encode("the end"), 1000]}]))

@@ -41,8 +41,8 @@ class _LabelRule(TokenRule):
         last_token = np.maximum.reduceat(np.where(ids[items] == self.padding, -1, items), bounds[:-1])
         is_run = (last_token >= 0) & (items[bounds[1:] - 1] - last_token >= _PADDING_RUN)
         lengths = np.diff(bounds)
-        run: Indices = items[np.repeat(is_run, lengths) & (items > np.repeat(last_token, lengths))]
-        return run
+        is_in_run = np.repeat(is_run, lengths) & (items > np.repeat(last_token, lengths))
+        return np.compress(is_in_run, items)
 
 
 @dataclass(frozen=True)
@@ -58,7 +58,7 @@ class WrongLabel(_LabelRule):
         is_bad = labels != ids
         is_bad &= labels != self.ignore
         if not len(items := is_bad.nonzero()[0]):
-            return items
+            return NO_ITEMS
         items = items[items + shift < rows.offsets[rows.rows_of(items) + 1]]
         items = items[is_known(labels[items], self.known_labels) & is_known(ids[items], self.known_ids)]
         is_padding = self._is_padding(rows, items + shift)
