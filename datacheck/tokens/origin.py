@@ -83,7 +83,7 @@ class Trial:
         by_chance = sum(rate * length - 1 + math.exp(-rate * length) for length, _ in self.runs)
         if excess <= by_chance + 3 * math.sqrt(by_chance) + 3:
             return None
-        share = sum(map(len, breaks)) / sum(length for length, _ in self.runs)
+        share = sum(len(each) - 1 for each in breaks) / sum(length for length, _ in self.runs)
         return f"{share:.1%} of the ids change when their text is encoded again"
 
     def _lacks_frame(self) -> bool:
@@ -118,7 +118,10 @@ class Trial:
 
 
 def _breaks(ids: Ids, again: Sequence[int]) -> Iterator[Ids]:
-    """The ids that did not come back, place by place. The two ends do not count, as rows are cut there."""
+    """The ids that did not come back, place by place, each time with the id before them.
+
+    That one may be what makes the seam. The two ends do not count, as rows are cut there.
+    """
     if ids == again:
         return
     kept, stop = set(pairwise(again)), 0
@@ -127,4 +130,6 @@ def _breaks(ids: Ids, again: Sequence[int]) -> Iterator[Ids]:
         if not is_kept:  # The pairs from `start` to `stop` are gone, so the ids between them have changed.
             first = start + 1 + _LONGEST_BREAK * (start == 0)
             last = max(stop, start + 2) - _LONGEST_BREAK * (stop == len(ids) - 1)
-            yield from (ids[at : min(at + _LONGEST_BREAK, last)] for at in range(first, last, _LONGEST_BREAK))
+            yield from (
+                ids[at - 1 : min(at + _LONGEST_BREAK, last)] for at in range(first, last, _LONGEST_BREAK)
+            )
