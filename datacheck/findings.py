@@ -29,6 +29,9 @@ Reason = Literal[
     "mask_mismatch",
     "position_order",
     "repeated_start",
+    "wrong_id",
+    "duplicate_key",
+    "leaked_key",
     "check",
 ]
 
@@ -53,6 +56,11 @@ Code = Literal[
     "type_changed",
     "wrong_tokenizer",
     "end_not_learned",
+    "vocabulary_changed",
+    "drift",
+    "suspect_column",
+    "missing_partition",
+    "undeclared_column",
 ]
 
 # A likely cause. Violations and findings that share one are told once.

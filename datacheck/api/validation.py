@@ -126,7 +126,7 @@ def validate(
         formats = Formats.declared_by(declaration, dtype, table_version)
         dataset = discover(data, filesystem, formats, partitions=partitions, require_success=require_success)
         contracts, findings = contracts_for_files(
-            dataset, declaration, model, filesystem, tokenizer=tokenizer
+            dataset, declaration, model, filesystem, tokenizer=tokenizer, memory=limit
         )
         return validate_files(dataset, contracts, findings, options, started)
     if clean or resume or executor is not None:

@@ -48,13 +48,13 @@ class Root:
         return self.given == self.folder
 
 
-class Selected(NamedTuple):
+class ListedPart(NamedTuple):
     entry: Entry
     format: Format | None = None  # None for Parquet
     location: Location | None = None  # if it may lie outside the root's folder
 
 
-Selection = tuple[Root, dict[str, Selected]]  # a root, and its parts by their paths from its folder
+Selection = tuple[Root, dict[str, ListedPart]]  # a root, and its parts by their paths from its folder
 
 
 def lies_beside_data(named: Location) -> bool:
@@ -97,7 +97,7 @@ def of_table(snapshot: Snapshot) -> Selection:
         )
         if path in parts:
             raise UsageError(f"The table {folder} has the file {location} twice, so its rows are read twice.")
-        parts[path] = Selected(entry, file, location)
+        parts[path] = ListedPart(entry, file, location)
     return Root(folder, folder, folder, table=snapshot.version), parts
 
 
@@ -138,7 +138,7 @@ def _of_glob(given: Location, base: Location, formats: Formats) -> list[Selectio
     listing = base.listing(enter=lambda name: "**" in pattern or not name.startswith("."))
     matched = {path: entry for path, entry in listing.items() if _matches(pattern, path.split("/"))}
     data, others = _sorted_by_role(base, matched, formats, beside=listing)
-    by_folder: dict[str, dict[str, Selected]] = {}
+    by_folder: dict[str, dict[str, ListedPart]] = {}
     for path, selected in data.items():
         folder = "/".join(takewhile(lambda step: not is_partition(step), path.split("/")[:-1]))
         by_folder.setdefault(folder, {})[path.removeprefix(folder).lstrip("/")] = selected
@@ -159,14 +159,14 @@ def _seen_from(folder: str, roles: Mapping[str, Role]) -> dict[str, Role]:
 
 def _sorted_by_role(
     folder: Location, listing: Mapping[str, Entry], formats: Formats, beside: Container[str] = ()
-) -> tuple[dict[str, Selected], dict[str, Role]]:
+) -> tuple[dict[str, ListedPart], dict[str, Role]]:
     """The data, and the role of every other file. `beside` has files that are there, and are not selected."""
     roles = {path: role_of(folder, path, entry.size) for path, entry in listing.items()}
-    data = {path: Selected(entry) for path, entry in listing.items() if roles[path] is Role.DATA}
+    data = {path: ListedPart(entry) for path, entry in listing.items() if roles[path] is Role.DATA}
     if not data and (shards := saved_dataset.shards_in(folder, listing)):
         # A shard that is named and not there is found missing by the scan.
         paths = [path for each in shards.values() for path in each]
-        data = {path: Selected(listing.get(path, Entry(0, ())), ArrowIpc()) for path in paths}
+        data = {path: ListedPart(listing.get(path, Entry(0, ())), ArrowIpc()) for path in paths}
         roles |= {
             path: Role.MARKER for path in roles if saved_dataset.is_bookkeeping(posixpath.basename(path))
         }
@@ -192,10 +192,10 @@ def _in_one_format(
     return next((found[kind] for kind in _PRECEDENCE if kind in found), {})
 
 
-def _selected(entry: Entry, format: Format | None) -> Selected:
+def _selected(entry: Entry, format: Format | None) -> ListedPart:
     if isinstance(format, Megatron):  # Its rows change with its index too.
         entry = Entry(entry.size, (*entry.version, *format.index.entry().version))
-    return Selected(entry, format)
+    return ListedPart(entry, format)
 
 
 def _base_of_glob(given: Location) -> Location:

@@ -55,7 +55,15 @@ def make_contract(schema: Declaration, model: Any, facts: Callable[[], Facts], f
     has_trainer = model is not None or bool(schema.spec.model) or schema.tokenizer is not None
     contract = Contract(schema, declare_trainer(model, facts(), filesystem) if has_trainer else None)
     if not any(
-        each.names or each.patterns or each.checks or each.beyond_keys or each.findings or each.spec.rows
+        each.names
+        or each.patterns
+        or each.checks
+        or each.beyond_keys
+        or each.findings
+        or each.spec.rows
+        or each.spec.unique
+        or each.spec.disjoint
+        or each.spec.partitions
         for each in contract.declarations
     ):
         raise UsageError(

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
+from datetime import date
 from typing import Any, get_args
 
 from datacheck.errors import did_you_mean
 from datacheck.findings import NOT_SCANNED, Code, Reason
-from datacheck.schema.spec import ColumnSpec, VocabularySpec
+from datacheck.schema.spec import ColumnSpec, PartitionSpec, VocabularySpec
 
 Problems = Iterator[tuple[str, str]]
 
@@ -43,6 +44,22 @@ def in_range(key: str, bounds: Any) -> Problems:
         yield key, f"min ({bounds.min}) is above max ({bounds.max})."
 
 
+def in_partition(spec: PartitionSpec) -> Problems:
+    ends = [end for end in (spec.min, spec.max) if end is not None]
+    if spec.values is not None and ends:
+        yield "", "give `values`, or `min` and `max`, but not both."
+    for end in ends:
+        try:
+            if isinstance(end, str):
+                date.fromisoformat(end)
+        except ValueError:
+            yield "", f"`min` and `max` are integers, or days such as 2026-01-31, not {end!r}."
+    if len(set(map(type, ends))) > 1:
+        yield "", "`min` and `max` are both integers or both days."
+    else:
+        yield from in_range("", spec)
+
+
 def in_warn(names: Collection[str] | None, checks: Collection[str] = ()) -> Problems:
     known = [*get_args(Reason), *get_args(Code), *checks]
     for name in names or ():
@@ -58,7 +75,13 @@ def in_column(name: str, spec: ColumnSpec) -> Problems:
             (f"vocabulary.{key}".rstrip("."), problem) for key, problem in in_vocabulary(spec.vocabulary)
         )
     yield from in_warn(spec.warn)
-    for key, bounds in [("", spec), ("share", spec.share), ("mean", spec.mean)]:
+    for key, bounds in [
+        ("", spec),
+        ("share", spec.share),
+        ("mean", spec.mean),
+        ("nulls", spec.nulls),
+        ("distinct", spec.distinct),
+    ]:
         yield from in_range(key, bounds)
     for level in spec.length or ():
         yield from in_range("length", level)
@@ -75,7 +98,12 @@ def in_column(name: str, spec: ColumnSpec) -> Problems:
         for inner in inner_keys:
             if (part := getattr(spec, key)) and getattr(part, inner) is None:
                 yield f"{key}.{inner}", "this key is required."
-    for key, gate in ("share", spec.share), ("mean", spec.mean):
+    for key, gate in (
+        ("share", spec.share),
+        ("mean", spec.mean),
+        ("nulls", spec.nulls),
+        ("distinct", spec.distinct),
+    ):
         if gate and gate.min is None and gate.max is None:
             yield key, "give a min, a max or both."
 

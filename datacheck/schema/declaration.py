@@ -123,6 +123,10 @@ class Declaration:
             self._refuse(
                 f"vocabularies.{name}", contradictions.in_vocabulary(vocabulary) if vocabulary else ()
             )
+        for name, partition in (spec.partitions or {}).items():
+            self._refuse(f"partitions.{name}", contradictions.in_partition(partition) if partition else ())
+        for key in "unique", "disjoint":
+            self._refuse("", [(key, "a key needs at least one column.")] if getattr(spec, key) == () else ())
         for name, sql in self.checks.items():
             try:
                 parse_condition(sql)
@@ -221,6 +225,7 @@ class Declaration:
         """Any text among a column's keys may be another column's name."""
         names = {*self.names, *self.patterns, *(text for _, keys in self.entries for text in _texts(keys))}
         names.update(*(parse_condition(sql).columns() for sql in self.checks.values()))
+        names.update(self.spec.unique or (), self.spec.disjoint or ())
         return names.union(*(check.columns for check in self.foreign_checks.values()))
 
     @cached_property

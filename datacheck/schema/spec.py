@@ -64,6 +64,10 @@ class VocabularySpec(Spec):
     file: File | None = key("The members in a Parquet, .npy, CSV, TSV, JSON or text file.")
     column: str | None = key("The column of a Parquet, CSV or TSV `file`, or the key in a JSON one.")
     categorify: File | None = key("A unique.*.parquet file of NVTabular's Categorify.")
+    mapping: File | None = key("The id of each raw value: a JSON object or list, Parquet, CSV or text.")
+    raw: str | None = key("The column of a Parquet or CSV `mapping` that has the raw values.")
+    id: str | None = key("The column of a Parquet or CSV `mapping` that has the ids.")
+    reserved: dict[str, Integer] | None = key("Further ids of a `mapping` by name, such as `unseen`.")
     start_index: Count | None = key("Categorify's start_index (up to NVTabular 23.05).")
     num_buckets: Count | None = key("Categorify's num_buckets (up to NVTabular 23.05).")
     freq_threshold: Count | None = key(
@@ -79,6 +83,35 @@ class CountRange(Spec):
 class NumberRange(Spec):
     min: Number | None = None
     max: Number | None = None
+
+
+class GateSpec(Spec):
+    per: Literal["data", "partition", "file"] | None = key("Judge each of these, instead of the whole.")
+
+
+class CountGate(CountRange, GateSpec):
+    pass
+
+
+class MeanGate(NumberRange, GateSpec):
+    pass
+
+
+class NullsGate(GateSpec):
+    min: Share | None = None
+    max: Share | None = None
+
+
+class DriftSpec(Spec):
+    max: Share | None = key("The total variation distance from the baselines past which drift is an error.")
+
+
+class PartitionSpec(Spec):
+    values: tuple[Member, ...] | None = key("Each must be there.")
+    min: Member | None = key(
+        "Every integer or day from this one must be there; the least found unless given."
+    )
+    max: Member | None = key("Likewise, up to this one.")
 
 
 class PaddingSpec(Spec):
@@ -127,7 +160,7 @@ class PositionsSpec(Spec):
     first: Count | None = key("The first position of a sequence; 0 unless given.")
 
 
-class ShareSpec(Spec):
+class ShareSpec(GateSpec):
     of: OneOrMore[Member] | None = key("The values to count, or `unseen`.", single=True)
     min: Share | None = None
     max: Share | None = None
@@ -145,6 +178,7 @@ class RepairSpec(Spec):
 
 class ColumnSpec(Spec):
     vocabulary: VocabularySpec | None = key("A vocabulary, or the name of one under `vocabularies`.")
+    encodes: str | None = key("The column with the raw values that these ids stand for.")
     allow: OneOrMore[Member] | None = key(
         "Values outside the vocabulary that are never looked up.", single=True
     )
@@ -167,7 +201,10 @@ class ColumnSpec(Spec):
     labels_of: LabelsSpec | None = key("This column holds the labels of another.")
     positions_of: PositionsSpec | None = key("This column holds the positions of another's tokens.")
     share: ShareSpec | None = None
-    mean: NumberRange | None = None
+    mean: MeanGate | None = None
+    nulls: NullsGate | None = key("The share of rows that are null.")
+    distinct: CountGate | None = key("The number of distinct values.")
+    drift: DriftSpec | None = key("Applies only with --baseline.")
     repair: RepairSpec | None = key("Applies only with --clean or split.")
     warn: OneOrMore[str] | None = key("Rules and findings that are only reported.", single=True)
 
@@ -203,7 +240,11 @@ class SchemaSpec(Spec):
     vocabularies: dict[str, VocabularySpec | None] | None = None
     columns: dict[str, ColumnSpec | None] | None = key("By name, or by a pattern with *, ? or [...].")
     checks: dict[str, str | None] | None = key("Row-wise SQL conditions, by name.")
-    rows: CountRange | None = None
+    rows: CountGate | None = None
+    unique: OneOrMore[str] | None = key("The columns of a key that no two rows may share.", single=True)
+    disjoint: OneOrMore[str] | None = key("The columns of a key that no two DATA may share.", single=True)
+    partitions: dict[str, PartitionSpec | None] | None = key("The partitions that must be there, by column.")
+    undeclared: Literal["ignore", "warn", "error"] | None = key("For columns that nothing declares.")
     max_bad: MaxBad | None = key("A number of rows, or a share such as 0.1%.")
     warn: OneOrMore[str] | None = key("Rules, findings and checks that are only reported.", single=True)
     model: dict[str, Any] | None = key("The trainer: its `kind` and settings.")

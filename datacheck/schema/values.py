@@ -7,6 +7,7 @@ import numbers
 import os
 import re
 from dataclasses import dataclass
+from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Any
@@ -54,6 +55,8 @@ def count(value: Any) -> int:
 
 
 def _member(value: Any) -> int | str:
+    if type(value) is date:  # as Python's YAML libraries read a day
+        return value.isoformat()
     return value if isinstance(value, str) else integer(value)
 
 
