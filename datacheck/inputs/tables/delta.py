@@ -11,10 +11,11 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.arrays import to_numpy
+from datacheck.columns.row_sets import pack_rows
 from datacheck.errors import UsageError
 from datacheck.inputs.tables import stores
 from datacheck.inputs.tables.columns import located
-from datacheck.inputs.tables.snapshot import Snapshot, TableFile, TableVersion, asking_library, pack_rows
+from datacheck.inputs.tables.snapshot import Snapshot, TableFile, TableVersion, asking_library
 from datacheck.storage import Location
 
 # deltalake opens a table whose features it cannot read. These change nothing that we do not honour.

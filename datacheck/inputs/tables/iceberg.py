@@ -10,10 +10,11 @@ from uuid import UUID
 import numpy as np
 import pyarrow as pa
 
+from datacheck.columns.row_sets import pack_rows
 from datacheck.errors import UsageError
 from datacheck.inputs.tables import stores
 from datacheck.inputs.tables.columns import FIELD_ID, located
-from datacheck.inputs.tables.snapshot import Snapshot, TableFile, TableVersion, asking_library, pack_rows
+from datacheck.inputs.tables.snapshot import Snapshot, TableFile, TableVersion, asking_library
 from datacheck.storage import Location
 
 

@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import hashlib
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
 import pyarrow as pa
 
-from datacheck.columns.column import NO_ITEMS, Indices
+from datacheck.columns.row_sets import unpack_rows
 from datacheck.credentials import without_secrets
 from datacheck.errors import DatacheckError, UsageError
 from datacheck.inputs.formats.base import Format
@@ -73,7 +71,7 @@ class TableFile(Format):
 
     def read(self, source: Source, memory: Memory) -> Stream:
         file = ParquetDecoder(source, memory=memory)
-        places, deleted = self._places(file), _unpack_rows(self.deletions)
+        places, deleted = self._places(file), unpack_rows(self.deletions)
         fields = sorted(at for at in places if at is not None) or [0]
         if len(deleted) and deleted[-1] >= file.rows:
             raise Unreadable(f"the table deletes its row {deleted[-1]:,}, but it has only {file.rows:,} rows")
@@ -105,16 +103,6 @@ class TableFile(Format):
         if value is None:
             return absent(wanted.type, rows)
         return pa.repeat(pa.scalar(value, wanted.type), rows)
-
-
-def pack_rows(rows: Indices) -> bytes:
-    """Small, as a table may have millions of deleted rows and its files travel to the workers."""
-    steps = np.diff(np.unique(rows).astype("<i8"), prepend=0)
-    return zlib.compress(steps.tobytes(), 1) if len(steps) else b""
-
-
-def _unpack_rows(packed: bytes) -> Indices:
-    return np.cumsum(np.frombuffer(zlib.decompress(packed), "<i8")) if packed else NO_ITEMS
 
 
 @contextmanager

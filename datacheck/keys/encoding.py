@@ -1,0 +1,141 @@
+"""A row's key as a hash and as exact bytes. Neither depends on the width that a file stores numbers in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.columns import compute as pc
+from datacheck.columns.arrays import from_numpy, to_numpy
+from datacheck.columns.column import Array, Column, Indices
+from datacheck.columns.lists import elements_of
+from datacheck.columns.shape import Shape, is_text, type_name
+
+_ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
+_HALF = np.uint64(32)
+_WORD = 8
+
+
+def kind_of(shape: Shape) -> str:
+    """Keys of one kind can be compared."""
+    if pa.types.is_integer(shape.type) and shape.type != pa.uint64():
+        values = "integers"
+    else:
+        values = "floats" if pa.types.is_floating(shape.type) else type_name(shape.type)
+    return "lists of " * shape.depth + values
+
+
+def whole_keys(columns: Sequence[Column]) -> Array | None:
+    """For each row, whether no column of its key is null. None if that holds for all."""
+    masks = [column.valid[0] for column in columns if column.valid[0] is not None]
+    return np.logical_and.reduce(masks) if masks else None
+
+
+def hashes_of(columns: Sequence[Column]) -> Array:
+    hashes = _mixed(_row_words(columns[0]) + _ODD)
+    for column in columns[1:]:
+        hashes += _row_words(column)
+        _mixed(hashes)
+    return hashes
+
+
+def bytes_of(columns: Sequence[Column], rows: Indices) -> pa.Array:
+    """Of these rows. Two have the same bytes only if their keys are equal."""
+    return _joined([_item_bytes(column, 0, rows) for column in columns])
+
+
+def _row_words(column: Column) -> Array:
+    """A uint64 for each row, which is the same for equal values."""
+    values = column.values
+    words = _bits(values) if isinstance(values, np.ndarray) else _text_words(_as_binary(values))
+    for depth in reversed(range(column.depth)):
+        if (valid := column.valid[depth + 1]) is not None:
+            words = np.where(valid, words, _OTHER_ODD)
+        words = _list_words(words, column.offsets[depth])
+    return words
+
+
+def _bits(numbers: Array) -> Array:
+    if numbers.dtype.kind == "f":
+        wide = numbers.astype(np.float64) + 0.0  # -0.0 becomes 0.0
+        return np.where(np.isnan(wide), np.nan, wide).view(np.uint64)
+    return numbers.astype(np.uint64 if numbers.dtype.kind == "u" else np.int64, copy=False).view(np.uint64)
+
+
+def _as_binary(values: pa.Array) -> pa.Array:
+    if pa.types.is_temporal(values.type) or pa.types.is_decimal(values.type):
+        values = values.view(pa.binary(values.type.byte_width))
+    elif not (is_text(values.type) or pa.types.is_fixed_size_binary(values.type)):
+        values = values.cast(pa.string())
+    return values.cast(pa.large_binary())
+
+
+def _text_words(texts: pa.Array) -> Array:
+    if not len(texts):
+        return np.empty(0, np.uint64)
+    _, stored_offsets, content = texts.buffers()
+    offsets = np.frombuffer(stored_offsets, np.int64, len(texts) + 1, texts.offset * _WORD)
+    lengths = np.diff(offsets)
+    padded = np.zeros(offsets[-1] - offsets[0] + _WORD, np.uint8)
+    padded[:-_WORD] = np.frombuffer(content or b"", np.uint8)[offsets[0] : offsets[-1]]
+    word_at = np.ndarray(len(padded) - _WORD + 1, "<u8", padded, strides=(1,))
+
+    counts = (lengths + _WORD - 1) // _WORD
+    bounds = np.append(0, np.cumsum(counts))
+    starts = np.repeat(offsets[:-1] - offsets[0] - _WORD * bounds[:-1], counts) + _WORD * np.arange(
+        bounds[-1]
+    )
+    words, is_filled = word_at[starts], lengths > 0
+    # A text's last word reaches into the next text, whose bytes are shifted out.
+    words[bounds[1:][is_filled] - 1] <<= (-lengths[is_filled] % _WORD * 8).astype(np.uint64)
+    return _list_words(words, bounds) + lengths.view(np.uint64)
+
+
+def _list_words(words: Array, offsets: Array) -> Array:
+    lengths = np.diff(offsets)
+    places = np.arange(1, len(words) + 1) - np.repeat(offsets[:-1], lengths)
+    sums = np.zeros(len(words) + 1, np.uint64)
+    np.cumsum(_mixed(words + places.astype(np.uint64) * _ODD), out=sums[1:])
+    return np.diff(sums[offsets])
+
+
+def _mixed(words: Array) -> Array:
+    """In place. Every bit reaches the highest ones, by which hashes are divided into ranges."""
+    words ^= words >> _HALF
+    words *= _ODD
+    words ^= words >> _HALF
+    words *= _OTHER_ODD
+    return words
+
+
+def _item_bytes(column: Column, depth: int, items: Indices) -> pa.Array:
+    """Each item's bytes say where they end, so that joining them loses nothing."""
+    if depth < column.depth:
+        elements, offsets = elements_of(column.offsets[depth], items)
+        lists = pa.LargeListArray.from_arrays(from_numpy(offsets), _item_bytes(column, depth + 1, elements))
+        encoded = _joined([_word_bytes(np.diff(offsets)), pc.binary_join(lists, _nothing())])
+    elif isinstance(column.values, np.ndarray):
+        encoded = _word_bytes(_bits(column.values[items]))
+    else:
+        texts = _as_binary(column.values.take(from_numpy(items))).fill_null(_nothing())
+        encoded = _joined([_word_bytes(to_numpy(pc.binary_length(texts))), texts])
+    if not depth:  # A row that is null has no key.
+        return encoded
+    valid = column.valid[depth]
+    is_there = np.ones(len(items), bool) if valid is None else valid[items]
+    flags = from_numpy(is_there.view(np.uint8)).view(pa.binary(1)).cast(pa.large_binary())
+    return _joined([flags, pc.if_else(from_numpy(is_there), encoded, _nothing())])
+
+
+def _word_bytes(words: Array) -> pa.Array:
+    return from_numpy(words).view(pa.binary(_WORD)).cast(pa.large_binary())
+
+
+def _joined(pieces: Sequence[pa.Array]) -> pa.Array:
+    return pieces[0] if len(pieces) == 1 else pc.binary_join_element_wise(*pieces, _nothing())
+
+
+def _nothing() -> pa.Scalar:
+    return pa.Array.from_buffers(pa.large_binary(), 1, [None, pa.py_buffer(bytes(16)), pa.py_buffer(b"")])[0]
