@@ -1,4 +1,4 @@
-"""One pool of threads for files and for the row groups within them."""
+"""One pool of threads for files and the row groups within them, and one that waits for a store."""
 
 from __future__ import annotations
 
@@ -17,11 +17,16 @@ R = TypeVar("R")
 
 
 class Threads:
-    def __init__(self, count: int | None = None, cancel: threading.Event | None = None) -> None:
+    def __init__(
+        self, count: int | None = None, cancel: threading.Event | None = None, io_count: int = 1
+    ) -> None:
         if count is not None and count < 1:
             raise UsageError(f"The number of threads is 1 or more, not {count}.")
         self.count = count or available_cores()
         self.pool = ThreadPoolExecutor(self.count, "datacheck")
+        self.io_count, self._this_thread = io_count, threading.local()
+        marking = self._this_thread, "is_for_io", True
+        self.io_pool = ThreadPoolExecutor(io_count, "datacheck-io", setattr, marking)
         self._cancel = cancel
         self._closed = False
 
@@ -30,7 +35,29 @@ class Threads:
 
     def __exit__(self, *_: object) -> None:
         self._closed = True
+        self.io_pool.shutdown(cancel_futures=True)  # first, as its threads wait for the others
         self.pool.shutdown(cancel_futures=True)
+
+    def compute(self, work: Callable[[], R]) -> R:
+        """Call it on one of the `count` threads, so that those of `io_pool` only ever wait."""
+        is_for_io = getattr(self._this_thread, "is_for_io", False)
+        return self.pool.submit(work).result() if is_for_io else work()
+
+    def request_each(self, work: Callable[[T], object], items: Iterable[T]) -> None:
+        """Call it for all items on `io_pool`. No call is still running when this returns or raises."""
+        items, running = iter(items), deque[Future[object]]()
+        try:
+            while True:
+                running += (
+                    self.io_pool.submit(work, item)
+                    for item in islice(items, 2 * self.io_count - len(running))
+                )
+                if not running:
+                    return
+                running[0].result()
+                running.popleft()
+        finally:
+            wait([future for future in running if not future.cancel()])
 
     def check(self) -> None:
         """Called between batches, so that a run that is over does not go on reading."""

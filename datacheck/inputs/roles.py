@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from enum import Enum, auto
-from fnmatch import fnmatchcase
+from fnmatch import translate
 
 from datacheck import limits
 from datacheck.adapters.side_files import SIDE_FILE_NAMES
@@ -32,6 +32,7 @@ _MARKERS = (
     ".DS_Store",
     "Thumbs.db",
 )
+_MARKER = re.compile("|".join(map(translate, _MARKERS)))
 _PRIVATE_FOLDERS = {PRIVATE, ".git"}
 # These are still true of a clean copy, or are written anew for it.
 _COPIED = {"_common_metadata", "_hugectr.keyset", "schema.pbtxt", "workflow.pkl"}
@@ -57,7 +58,7 @@ class Role(Enum):
 def role_of(folder: Location, path: str, size: int) -> Role:
     """For the file at this path below a DATA's folder."""
     *folders, name = path.split("/")
-    if _PRIVATE_FOLDERS.intersection(folders) or any(fnmatchcase(name, marker) for marker in _MARKERS):
+    if _PRIVATE_FOLDERS.intersection(folders) or _MARKER.match(name):
         return Role.MARKER
     in_sight = not any(map(is_hidden, folders))
     if (in_sight and (name in _COPIED or _CATEGORIFYS.search(path))) or path.endswith(".merlin/schema.json"):

@@ -59,7 +59,7 @@ def side_files_of(dataset: Dataset) -> Iterator[SideFile]:
         part.location.parent for part in dataset.parts if not dataset.roots[part.root].is_folder
     }
     for folder in {above for start in around for above in up_through_partitions(start)} - set(whole):
-        found |= {folder / name for name in SIDE_FILE_NAMES if (folder / name).is_file()}
+        found |= {folder / name for name in SIDE_FILE_NAMES if (folder / name).is_reachable_file()}
     parquet = [part for part in dataset.parts if part.format is None]
     for location in sorted(found, key=str):
         folder = location.parent

@@ -19,6 +19,7 @@ from datacheck.inputs.roles import PRIVATE
 from datacheck.output.locks import lock_folder
 from datacheck.output.manifest import Manifest, read_manifest, spell_out_manifest, write_manifest
 from datacheck.storage import Location
+from datacheck.storage.location import Entry
 
 Each = Callable[[Callable[[Any], object], Iterable[Any]], None]  # maps a function, perhaps on threads
 
@@ -66,6 +67,11 @@ class OutputFolder:
         """What the published file of this name was made from."""
         return self._manifest.files.get(name)
 
+    def published(self) -> dict[str, Entry]:
+        """Our files that are in place, apart from the marker."""
+        ours = self._manifest.files.keys() - {self._marker}
+        return {name: entry for name, entry in self._visible_files().items() if name in ours}
+
     def withdraw(self) -> None:
         """Leave the files, but no longer as a whole output."""
         (self.location / self._marker).delete()
@@ -76,7 +82,7 @@ class OutputFolder:
         each(Location.sync, [*files, *self._folders_above(files)])
 
     def begin(self, incoming: Mapping[str, str]) -> None:
-        """Start to publish these files. Each is staged and synced, or is in place already and stays."""
+        """Start to publish these files. Each is staged and synced, is left to `place`, or stays."""
         self._lock.confirm()
         self._refuse_foreign_files()
         manifest = self._manifest
@@ -85,16 +91,17 @@ class OutputFolder:
         self._set_aside(self._marker, {self._marker} if (self.location / self._marker).is_file() else set())
         self.location.sync()
 
-    def place(self, each: Each) -> None:
-        """Move all but the marker into place."""
+    def place(self, each: Each, unstaged: Mapping[str, Callable[[Location], None]]) -> None:
+        """Put all but the marker in place. `unstaged` has what writes a file there whole, in one step."""
         incoming, present = self._manifest.incoming or {}, set(self._visible_files())
         waiting = {name.removesuffix(_WAITING): self.staging / name for name in self.staging.files()}
-        staged = sorted(waiting.keys() & incoming.keys() - {self._marker})
+        staged = sorted({*waiting, *unstaged} & incoming.keys() - {self._marker})
         outgoing = sorted(self._manifest.files.keys() - incoming.keys())
 
         def replace(name: str) -> None:
             self._set_aside(name, present)
-            waiting[name].move_to(self.location / name)
+            write = unstaged[name] if name in unstaged else waiting[name].move_to
+            write(self.location / name)
 
         each(lambda name: self._set_aside(name, present), outgoing)
         each(replace, staged)
@@ -167,8 +174,8 @@ class OutputFolder:
                     with suppress(OSError):
                         Path(folder).rmdir()
 
-    def _visible_files(self) -> list[str]:
-        return list(self.location.files(enter=lambda name: name == ".merlin" or not name.startswith(".")))
+    def _visible_files(self) -> dict[str, Entry]:
+        return self.location.listing(enter=lambda name: name == ".merlin" or not name.startswith("."))
 
     def _refuse_foreign_files(self) -> None:
         ours = self._manifest.files.keys() | (self._manifest.incoming or {}).keys()

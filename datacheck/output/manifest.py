@@ -9,6 +9,7 @@ from __future__ import annotations
 import base64
 import json
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 
@@ -18,6 +19,7 @@ from datacheck.storage import Location
 
 _JSON, _SPELLED = "manifest.json", "manifest"
 _LETTERS_A_NAME = 200  # file systems allow 255
+_WRITES_AT_ONCE = 8
 
 
 @dataclass
@@ -58,9 +60,12 @@ def spell_out_manifest(private: Location) -> None:
         base64.urlsafe_b64encode(zlib.compress(file.read(limits.SIDE_FILE_BYTES), 9)).decode().rstrip("=")
     )
     folder = private / _SPELLED
-    folder.delete_folder()
-    for number, start in enumerate(range(0, len(letters), _LETTERS_A_NAME)):
-        (folder / f"{number:06}_{letters[start : start + _LETTERS_A_NAME]}").write(b"")
+    starts = enumerate(range(0, len(letters), _LETTERS_A_NAME))
+    names = {f"{number:06}_{letters[start : start + _LETTERS_A_NAME]}" for number, start in starts}
+    if names != folder.files().keys():
+        folder.delete_folder()
+        with ThreadPoolExecutor(1 if folder.is_local else _WRITES_AT_ONCE) as pool:
+            list(pool.map(lambda name: (folder / name).write(b""), sorted(names)))
     folder.sync()
     private.sync()
     file.delete()

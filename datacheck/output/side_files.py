@@ -30,7 +30,7 @@ def companions(dataset: Dataset) -> dict[str, Location]:
                 found[(root.folder / name).below(dataset.parent)] = root.folder / name
     for folder in {root.folder for root in dataset.roots}:
         for above in up_through_partitions(folder):
-            for name in (name for name in merlin.FILE_NAMES if (above / name).is_file()):
+            for name in (name for name in merlin.FILE_NAMES if (above / name).is_reachable_file()):
                 found.setdefault(_name_in_copy(dataset, above, name), above / name)
     return found
 

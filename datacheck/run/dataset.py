@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
 from typing import Any
 
 from datacheck import measures
+from datacheck.check.result import FileResult
 from datacheck.check.scanner import Watch
+from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
 from datacheck.inputs.side_files import check_side_files
@@ -23,14 +25,19 @@ from datacheck.report.report import Report
 from datacheck.run import budget as budgets
 from datacheck.run.engine import Engine, Job
 from datacheck.run.files import scan_part
+from datacheck.run.local import FileWorkers
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
-from datacheck.run.resume import forget_others
+from datacheck.run.resume import Pack, others_in
 from datacheck.run.totals import Totals
 from datacheck.run.verdict import Verdict
-from datacheck.run.workers import workers_for
-from datacheck.storage import open_source
+from datacheck.run.workers import Workers, workers_for
+from datacheck.storage import Location, open_source
+from datacheck.storage.remote import SMALL_FILE_BYTES
 from datacheck.threads import Threads
+
+_MOST_IO_THREADS = 1_024
+_SHARE_FOR_FETCHED_FILES = 0.25  # of the memory
 
 
 def validate_files(
@@ -49,7 +56,7 @@ def validate_files(
     )
 
     with ExitStack() as stack:
-        threads = Threads(options.threads, options.cancel)
+        threads = Threads(options.threads, options.cancel, _io_count(options))
         outputs = Outputs.open(stack, options.out, options.clean, threads) if options.out else None
         stack.enter_context(threads)  # left first: the folders are tidied only once no thread writes
         run = _DatasetRun(dataset, verdict, options, threads, outputs)
@@ -63,14 +70,22 @@ def validate_files(
             verdict.add(
                 finding for finding in dataset.changes_since_listed() if finding.file not in unreadable
             )
+        if outputs and verdict.ok:
+            verdict.add(outputs.removals())
         report = Report(verdict.contents(time.perf_counter() - started, **run.describe()), options.out)
         if outputs:
-            outputs.publish(
-                report, {file.part.name: rows for file in files if (rows := file.bad + file.repaired)}
-            )
+            outputs.publish(report, [file for file in files if file.bad + file.repaired])
         if options.state and options.out and options.out.holds(options.state):
-            forget_others(options.state, dataset.parts)
+            threads.request_each(Location.delete, others_in(options.state, dataset.parts, run.pack))
     return report
+
+
+def _io_count(options: Options) -> int:
+    """Each of these threads may hold a small file, so they yield to the memory."""
+    if not 1 <= options.io_threads <= _MOST_IO_THREADS:
+        raise UsageError(f"--io-threads is from 1 to {_MOST_IO_THREADS:,}, not {options.io_threads}.")
+    fitting = int(_SHARE_FOR_FETCHED_FILES * options.memory.total) // SMALL_FILE_BYTES
+    return max(1, min(options.io_threads, fitting))
 
 
 class _DatasetRun:
@@ -96,7 +111,14 @@ class _DatasetRun:
             state=options.state,
             memory=options.memory,
         )
-        self.workers = workers_for(options.executor, job, threads, self._watch)
+        self._outputs = outputs
+        self.pack = None
+        if options.state and not options.state.is_local:
+            self.pack = Pack(job, [root.given for root in dataset.roots])
+        if options.executor is None:
+            self.workers: Workers = FileWorkers(job, threads, self._watch)
+        else:
+            self.workers = workers_for(options.executor, job, threads, self._watch)
 
     def scan(self) -> None:
         dataset, verdict, halt = self._dataset, self._verdict, self._watch.halt
@@ -106,11 +128,10 @@ class _DatasetRun:
             self._tripwire = budgets.Tripwire(dataset, verdict.budget, rows, halt)
             if not verdict.ok:
                 halt.set()
-        unstarted = (part for part in dataset.parts if not halt.is_set())
-        with closing(self.workers.map(scan_part, unstarted)) as results:
+        with closing(self._results()) as results:
             for part, scanned in results:
-                if not self.workers.watches_batches:
-                    self._on_rows(part.name, scanned.result.rows, scanned.result.bad, 1.0)
+                if self.pack:
+                    self.pack.keep(part, scanned)
                 if self.totals.add(part, scanned) and self._options.fail_fast:
                     halt.set()
                 if not self._options.state:  # a saved result must stand alone
@@ -119,6 +140,8 @@ class _DatasetRun:
         verdict.complete = not halt.is_set()
         verdict.add(self.totals.findings())
         if verdict.complete:
+            if self.pack:
+                self.pack.save()
             verdict.add(check_side_files(dataset, self.totals.footprints))
             for name in dataset.folders_without_parts():
                 verdict.add([Finding.error("empty_dataset", "This DATA holds no data file.", file=name)])
@@ -132,6 +155,36 @@ class _DatasetRun:
             for file in sorted(files, key=lambda file: file.part.name)
         ]
         verdict.rows_by_file = self.totals.rows_by_file
+
+    def _results(self) -> Generator[tuple[DataFile, FileResult]]:
+        unknown = []
+        for part in self._dataset.parts:
+            if (packed := self._packed_result(part)) is None:
+                unknown.append(part)
+            elif not self._watch.halt.is_set():
+                self._on_rows(part.name, packed.result.rows, packed.result.bad, 1.0)
+                yield part, packed
+        with closing(self._scanned(unknown)) as results:
+            for part, scanned in results:
+                if not self.workers.watches_batches:
+                    self._on_rows(part.name, scanned.result.rows, scanned.result.bad, 1.0)
+                yield part, scanned
+
+    def _packed_result(self, part: DataFile) -> FileResult | None:
+        """One with quarantined rows serves only while those are still published."""
+        packed = self.pack.result_of(part) if self.pack else None
+        if packed and self._outputs and packed.result.bad + packed.result.repaired:
+            return packed if self._outputs.keep_quarantine(part.name, packed.key) else None
+        return packed
+
+    def _scanned(self, parts: list[DataFile]) -> Generator[tuple[DataFile, FileResult]]:
+        workers = self.workers
+        unstarted = (part for part in parts if not self._watch.halt.is_set())
+        if not isinstance(workers, FileWorkers):
+            return workers.map(scan_part, unstarted)
+        if all(place.is_local for place in (self._dataset.parent, self._options.state) if place):
+            return workers.map_files(scan_part, parts)
+        return workers.map_waiting(scan_part, unstarted)
 
     def _on_rows(self, name: str | None, rows: int, bad: int, share_of_file: float) -> None:
         part = self._files[name or ""]

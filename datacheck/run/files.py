@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+from contextlib import ExitStack
+from functools import partial
+
 import pyarrow as pa
 
 from datacheck.check.result import FileResult
@@ -15,9 +18,8 @@ from datacheck.output.quarantine import file_name, quarantine_at
 from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.plan import Plan
 from datacheck.run.engine import Engine
-from datacheck.run.resume import State
+from datacheck.run.resume import State, listed_key, opened_key
 from datacheck.storage import Location, Source, open_source
-from datacheck.storage.location import stamp_of
 
 CHANGED = "it changed while it was being read"
 
@@ -27,17 +29,20 @@ def scan_part(engine: Engine, part: DataFile) -> FileResult:
     job = engine.job
     quarantine = job.quarantine / file_name(part.name) if job.quarantine else None
     try:
-        with open_source(part.location) as source:
-            if job.state is None:
-                return _scan(engine, part, source, quarantine)
-            state = State(job, part, source)
-            if (saved := state.restore(quarantine)) is not None:
+        with ExitStack() as stack:
+            key, source = listed_key(job, part) if job.state else None, None
+            if job.state and key is None:
+                source = stack.enter_context(open_source(part.location, part.size))
+                key = opened_key(job, part, source)
+            state = State(job, part, key) if key else None
+            if state and (saved := state.restore(quarantine)) is not None:
                 engine.watch.on_rows(part.name, saved.result.rows, saved.result.bad, 1.0)
                 return saved
-            scanned = _scan(engine, part, source, quarantine)
-            if not engine.watch.halt.is_set():
-                state.save(scanned, quarantine)
-            return scanned
+            source = source or stack.enter_context(open_source(part.location, part.size))
+            scanned = _scan_one_version(engine, part, source, quarantine)
+        if state and not engine.watch.halt.is_set():
+            state.save(scanned, quarantine)
+        return scanned
     except (Unreadable, FileNotFoundError) as error:
         return FileResult(findings=[unreadable(error)])
 
@@ -47,6 +52,18 @@ def unreadable(error: Exception, file: str | None = None) -> Finding:
     return Finding.error(
         "unreadable_file", f"It cannot be read: {str(error).rstrip('.')}.", file=file, cause=cause
     )
+
+
+def _scan_one_version(
+    engine: Engine, found: DataFile, source: Source, quarantine: Location | None
+) -> FileResult:
+    if source.is_listed_as(found.version):
+        scanned = engine.threads.compute(partial(_scan, engine, found, source, quarantine))
+        if not source.has_changed():
+            return scanned
+        if quarantine:
+            quarantine.delete()
+    raise Unreadable(CHANGED)
 
 
 def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location | None) -> FileResult:
@@ -67,8 +84,6 @@ def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location 
             scanned.findings = [*scanned.findings, *shadowed_columns(found, file, read)]
         with quarantine_at(quarantine, file) as set_aside:
             scanned.result = scanner.scan(part, engine.threads, set_aside)
-            if stamp_of(found.location) != source.stamp:
-                raise Unreadable(CHANGED)
     return scanned
 
 

@@ -7,23 +7,30 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from datacheck.check.result import Result
 from datacheck.errors import DatacheckError, RetryableError, UsageError
 from datacheck.findings import Finding
-from datacheck.inputs.discovery import Dataset
+from datacheck.inputs.discovery import Dataset, for_each_file
 from datacheck.inputs.roles import SUCCESS
+from datacheck.lazy import cached_property
 from datacheck.measures.gates import Average, judge_gates
 from datacheck.output import quarantine, side_files
 from datacheck.output.folder import OutputFolder
 from datacheck.report.report import HTML_FILE, JSON_FILE, Report
 from datacheck.run.cleaning import Copy, copy_part, measure_copy
+from datacheck.run.local import FileWorkers
 from datacheck.run.totals import FileCount, Totals
 from datacheck.run.verdict import Verdict
 from datacheck.run.workers import Workers
 from datacheck.storage import Location
+from datacheck.storage.location import Entry
+from datacheck.storage.remote import SMALL_FILE_BYTES
 from datacheck.threads import Threads
+
+_REMOVALS_NAMED = 20
 
 
 @dataclass
@@ -32,6 +39,9 @@ class Outputs:
     clean: OutputFolder | None
     threads: Threads
     _copied: dict[str, str] = field(default_factory=dict)  # the clean copy's files, with their origins
+    _unstaged: dict[str, FileCount] = field(default_factory=dict)  # those that the server copies into place
+    _earlier_copy: set[str] = field(default_factory=set)
+    _kept_quarantine: set[str] = field(default_factory=set)  # the parts whose published rows stay
 
     @classmethod
     def open(cls, stack: ExitStack, out: Location, clean: Location | None, threads: Threads) -> Outputs:
@@ -69,30 +79,48 @@ class Outputs:
     def quarantine(self) -> Location:
         return self.out.staging / quarantine.FOLDER
 
+    @cached_property
+    def _published_out(self) -> dict[str, Entry]:
+        return self.out.published()
+
+    def keep_quarantine(self, part_name: str, key: str) -> bool:
+        """Let a part's published rows stay, if they were made from this result and are untouched."""
+        name = _quarantine_name(part_name)
+        if stays := _is_current(self.out, name, key, self._published_out):
+            self._kept_quarantine.add(part_name)
+        return stays
+
     def stage_clean_copy(self, dataset: Dataset, totals: Totals, verdict: Verdict, workers: Workers) -> None:
         """What goes wrong with it is added to the verdict."""
         clean, files = self.clean, [totals.files[name] for name in sorted(totals.files)]
         assert clean is not None
         # With --resume, a copy that was made from the same result and has not been touched since stays.
+        entries = clean.published()
+        self._earlier_copy = set(entries)
+        outdated = [file for file in files if not _is_current(clean, file.copy_name, file.key, entries)]
+        # On S3 a move is a second copy, so a file that is taken as it is goes straight to its place.
+        self._unstaged = {
+            file.copy_name: file
+            for file in outdated
+            if not file.is_rewritten
+            and file.part.location.can_copy_version_to(clean.location, file.part.size)
+        }
+        staged = [file for file in outdated if file.copy_name not in self._unstaged]
         places = {file.copy_name: clean.location / file.copy_name for file in files}
-        outdated = [
-            file
-            for file in files
-            if not file.key or clean.origin_of(file.copy_name) != _origin(file, places[file.copy_name])
-        ]
-        places |= {file.copy_name: clean.staged(file.copy_name) for file in outdated}
-        outdated.sort(key=lambda file: not file.is_rewritten)  # the slow ones first
-        copies = (Copy(file, places[file.copy_name]) for file in outdated)
-        verdict.findings += [finding for _, finding in workers.map(copy_part, copies) if finding]
+        places |= {name: file.part.location for name, file in self._unstaged.items()}
+        places |= {file.copy_name: clean.staged(file.copy_name) for file in staged}
+        verdict.findings += self._copy([Copy(file, places[file.copy_name]) for file in staged], workers)
         if not verdict.ok:
             return
 
-        rewritten = [file for file in outdated if file.is_rewritten]
+        rewritten = [file for file in staged if file.is_rewritten]
         self._each(lambda file: _confirm_rows(places[file.copy_name], file.rows - file.bad), rewritten)
         verdict.add(_gates_of_the_copy(totals, places, workers))
-        self._copied = {
-            file.copy_name: _origin(file, places[file.copy_name]) if file.key else "" for file in files
-        }
+        entries |= {name: Entry(file.part.size, ()) for name, file in self._unstaged.items()}
+        waiting = clean.staging.listing()
+        for file in staged:
+            entries[file.copy_name] = waiting.get(places[file.copy_name].below(clean.staging), Entry(0, ()))
+        self._copied = {file.copy_name: _origin(clean, file.key, entries[file.copy_name]) for file in files}
         for name, location in side_files.companions(dataset).items():
             if name not in places:
                 location.copy_to(clean.staged(name))
@@ -103,15 +131,43 @@ class Outputs:
             self._copied[name] = ""
         verdict.add(findings)
 
-    def publish(self, report: Report, quarantined: dict[str, int]) -> None:
-        """`quarantined` has the number of rows set aside from each input that has any."""
-        names = {quarantine.file_name(name): rows for name, rows in quarantined.items()}
-        self._each(lambda name: _confirm_rows(self.quarantine / name, names[name]), names)
+    def _copy(self, copies: list[Copy], workers: Workers) -> list[Finding]:
+        self._each(
+            self._stage_quarantine, self._kept_quarantine & {copy.scanned.part.name for copy in copies}
+        )
+        copies = sorted(copies, key=lambda copy: not copy.scanned.is_rewritten)  # the slow ones first
+        results = []
+        if isinstance(workers, FileWorkers):
+            results += workers.map_waiting(copy_part, filter(_only_waits, copies))
+            copies = [copy for copy in copies if not _only_waits(copy)]
+        results += workers.map(copy_part, copies)
+        return [finding for _, finding in results if finding]
+
+    def _stage_quarantine(self, part_name: str) -> None:
+        """A file is cleaned by its staged rows."""
+        name = _quarantine_name(part_name)
+        (self.out.location / name).copy_to(self.out.staging / name)
+
+    def removals(self) -> Iterator[Finding]:
+        """A warning for each file of the earlier clean copy that the staged one lacks."""
+        message = (
+            "It is removed from the clean copy: an earlier run wrote it, and it is not in this run's data."
+        )
+        removed = sorted(self._earlier_copy - self._copied.keys())
+        return for_each_file(Finding.warning("skipped_file", message), removed, _REMOVALS_NAMED)
+
+    def publish(self, report: Report, quarantined: list[FileCount]) -> None:
+        """`quarantined` has the inputs that had rows set aside."""
+        files = {_quarantine_name(file.part.name): file for file in quarantined}
+        fresh = [name for name, file in files.items() if file.part.name not in self._kept_quarantine]
+        self._each(
+            lambda name: _confirm_rows(self.out.staging / name, files[name].bad + files[name].repaired), fresh
+        )
+        entries = (self._published_out if self._kept_quarantine else {}) | self.out.staging.listing()
         self.out.staged(HTML_FILE).write(report.to_html().encode())
         self.out.staged(JSON_FILE).write(report.to_json().encode())
-        incoming = {
-            self.out: dict.fromkeys([HTML_FILE, *(f"{quarantine.FOLDER}/{name}" for name in names)], "")
-        }
+        origins = {name: _origin(self.out, file.key, entries[name]) for name, file in files.items()}
+        incoming = {self.out: {HTML_FILE: "", **origins}}
         if self.clean and report.ok:
             self.clean.staged(SUCCESS).write(b"")
             incoming[self.clean] = self._copied
@@ -120,18 +176,40 @@ class Outputs:
 
         self.threads.check()
         # Both markers go first, so that a clean copy is never whole beside another run's report.
-        for folder, files in incoming.items():
-            folder.begin(files)
+        for folder, names in incoming.items():
+            folder.begin(names)
         if self.clean and not report.ok:
             self.clean.withdraw()
+        unstaged = {name: partial(_copy_as_scanned, file) for name, file in self._unstaged.items()}
         for folder in incoming:
-            folder.place(self._each)
+            folder.place(self._each, unstaged if folder is self.clean else {})
         for folder in reversed(incoming):
             folder.finish()
 
     def _each(self, work: Callable[[Any], object], items: Iterable[Any]) -> None:
-        for _ in self.threads.in_order(work, items):
-            pass
+        if all(folder.location.is_local for folder in (self.out, self.clean) if folder):
+            for _ in self.threads.in_order(work, items):
+                pass
+        else:
+            self.threads.request_each(work, items)
+
+
+def _quarantine_name(part_name: str) -> str:
+    return f"{quarantine.FOLDER}/{quarantine.file_name(part_name)}"
+
+
+def _only_waits(copy: Copy) -> bool:
+    """Whether it is a few slow requests, which take neither a core nor much memory."""
+    part = copy.scanned.part
+    is_remote = not (part.location.is_local and copy.target.is_local)
+    return is_remote and not copy.scanned.is_rewritten and part.size <= SMALL_FILE_BYTES
+
+
+def _copy_as_scanned(file: FileCount, target: Location) -> None:
+    if not file.part.location.copy_version_to(target, file.stamp):
+        raise RetryableError(
+            f"{file.part.location} changed after it was scanned. Validate again once the writer has ended."
+        )
 
 
 def _gates_of_the_copy(totals: Totals, places: Mapping[str, Location], workers: Workers) -> Iterator[Finding]:
@@ -148,9 +226,17 @@ def _gates_of_the_copy(totals: Totals, places: Mapping[str, Location], workers: 
         yield replace(finding, message=f"The clean copy would fail this gate. {finding.message}")
 
 
-def _origin(file: FileCount, copy: Location) -> str:
-    info = copy.info()
-    origin = f"{file.key}-{info.size}-{info.mtime_ns if copy.is_local else ''}"
+def _is_current(folder: OutputFolder, name: str, key: str, published: Mapping[str, Entry]) -> bool:
+    return bool(key) and name in published and folder.origin_of(name) == _origin(folder, key, published[name])
+
+
+def _origin(folder: OutputFolder, key: str, written: Entry) -> str:
+    """A digest of a result and of the file made from it. Only on a local disk does a move keep the time."""
+    if not key:
+        return ""
+    origin = (
+        f"{key}-{written.size}-{written.version[0] if folder.location.is_local and written.version else ''}"
+    )
     return hashlib.sha256(origin.encode()).hexdigest()[:16]  # short, as the manifest is kept in file names
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
 from pydantic import TypeAdapter
@@ -22,7 +22,8 @@ from datacheck.storage import Location, Source
 
 FORMAT = 1
 _CHECKSUM = b',"checksum":"'
-_OURS = re.compile(r"[0-9a-f]{32}\.(json|[0-9a-f]{16}\.rows)|\.[0-9a-f]{32}\.draft")
+_LARGEST_PACK = 64 * limits.MIB
+_OURS = re.compile(r"[0-9a-f]{32}\.(json|all|[0-9a-f]{16}\.rows)|\.[0-9a-f]{32}\.draft")
 
 
 @dataclass
@@ -42,19 +43,41 @@ def _digest(value: object) -> str:
     return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:32]
 
 
+def listed_key(job: Job, part: DataFile) -> str | None:
+    """What a result depends on, where the listing or a table's log tells that without a request."""
+    is_of_a_table = not part.version and part.size > 0  # Such a file never changes.
+    if part.location.is_local or not (part.location.lists_etags or is_of_a_table):
+        return None
+    return _key(job, part, [_reading(part), part.size, part.version])
+
+
+def opened_key(job: Job, part: DataFile, source: Source) -> str:
+    if part.format:
+        return _key(job, part, [_reading(part), part.version, source.stamp])
+    return _key(job, part, identity(source))
+
+
+def _reading(part: DataFile) -> str:
+    """All that says how the file is read."""
+    return repr(part.format)
+
+
+def _key(job: Job, part: DataFile, content: object) -> str:
+    options = job.profile, job.repair, job.quarantine is not None
+    return _digest([__version__, job.contracts[part.root].fingerprint, options, part.name, content])
+
+
 class State:
     """The saved result of one part."""
 
-    def __init__(self, job: Job, part: DataFile, source: Source) -> None:
+    def __init__(self, job: Job, part: DataFile, key: str) -> None:
         assert job.state is not None
-        options = job.profile, job.repair, job.quarantine is not None
-        content = [repr(part.format), part.version, source.stamp] if part.format else identity(source)
-        self._key = _digest([__version__, job.contracts[part.root].fingerprint, options, part.name, content])
-        self._file = job.state / f"{_stem(part)}.json"
+        self._key, self._file = key, job.state / f"{_stem(part)}.json"
+        self._content = self._file.read_if_there(limits.SIDE_FILE_BYTES)
 
     def restore(self, quarantine: Location | None) -> FileResult | None:
         """The result, with its quarantined rows put in place. What is damaged or outdated is scanned anew."""
-        if (entry := self._read(checked=True)) is None or entry.scanned.key != self._key:
+        if (entry := _parsed(self._content, checked=True)) is None or entry.scanned.key != self._key:
             return None
         if entry.rows_bytes and quarantine:
             rows = self._rows_file(self._key)
@@ -65,26 +88,65 @@ class State:
         return entry.scanned
 
     def save(self, scanned: FileResult, quarantine: Location | None) -> None:
-        earlier, scanned.key = self._read(checked=False), self._key
+        earlier, scanned.key = _parsed(self._content, checked=False), self._key
         entry = _SavedResult(FORMAT, scanned, 0)
         if quarantine and scanned.result.bad + scanned.result.repaired:
             quarantine.copy_to(self._rows_file(self._key))
             entry.rows_bytes, entry.rows_digest = quarantine.info().size, file_fingerprint(quarantine)
-        self._file.write(_with_checksum(_entries().dump_json(entry).removesuffix(b"}")))
+        self._file.write(_serialized(entry))
         if earlier and earlier.rows_bytes and earlier.scanned.key != self._key:
             self._rows_file(earlier.scanned.key).delete()
 
-    def _read(self, *, checked: bool) -> _SavedResult | None:
-        content = self._file.read(limits.SIDE_FILE_BYTES) if self._file.is_file() else b""
-        if checked and content != _with_checksum(content.rpartition(_CHECKSUM)[0]):
-            return None
-        try:
-            return _entries().validate_json(content)
-        except ValueError:
-            return None
-
     def _rows_file(self, key: str) -> Location:
         return self._file.parent / self._file.name.replace(".json", f".{key[:16]}.rows")
+
+
+class Pack:
+    """A copy of a data set's saved results in one file, for a store where each read is a slow request.
+
+    It is written when a scan ends. A result that it lacks is looked for in the part's own file.
+    """
+
+    def __init__(self, job: Job, data: Sequence[Location]) -> None:
+        assert job.state is not None
+        self._job, self.file = job, job.state / f"{_digest(sorted(map(str, data)))}.all"
+        lines = self.file.read_if_there(limits.SIDE_FILE_BYTES).splitlines()
+        self._earlier = {
+            key.decode("latin-1"): rest for key, _, rest in (each.partition(b" ") for each in lines)
+        }
+        self._kept: dict[str, bytes] = {}
+        self._kept_bytes = 0
+
+    def result_of(self, part: DataFile) -> FileResult | None:
+        """Its quarantined rows are not put in place."""
+        key = listed_key(self._job, part) or ""
+        if (entry := _parsed(self._earlier.get(key, b""), checked=True)) is None or entry.scanned.key != key:
+            return None
+        return replace(entry.scanned, resumed=True)
+
+    def keep(self, part: DataFile, scanned: FileResult) -> None:
+        if scanned.key == listed_key(self._job, part):
+            line = _serialized(_SavedResult(FORMAT, replace(scanned, resumed=False), 0))
+            if self._kept_bytes + len(line) <= _LARGEST_PACK:
+                self._kept[scanned.key] = line
+                self._kept_bytes += len(line)
+
+    def save(self) -> None:
+        if self._kept != self._earlier:
+            self.file.write(b"\n".join(b"%s %s" % (key.encode(), line) for key, line in self._kept.items()))
+
+
+def _serialized(entry: _SavedResult) -> bytes:
+    return _with_checksum(_entries().dump_json(entry).removesuffix(b"}"))
+
+
+def _parsed(content: bytes, *, checked: bool) -> _SavedResult | None:
+    if not content or (checked and content != _with_checksum(content.rpartition(_CHECKSUM)[0])):
+        return None
+    try:
+        return _entries().validate_json(content)
+    except ValueError:
+        return None
 
 
 def _with_checksum(unclosed: bytes) -> bytes:
@@ -96,9 +158,7 @@ def _stem(part: DataFile) -> str:
     return _digest(str(part.location))
 
 
-def forget_others(state: Location, parts: Iterable[DataFile]) -> None:
-    """Drop the results of files that are no longer part of the data set."""
-    stems = set(map(_stem, parts))
-    for name in state.files():
-        if _OURS.fullmatch(name) and name[:32] not in stems:
-            (state / name).delete()
+def others_in(state: Location, parts: Iterable[DataFile], pack: Pack | None) -> list[Location]:
+    """The results of files that are no longer part of the data set."""
+    stems = {*map(_stem, parts), *([pack.file.name[:32]] if pack else [])}
+    return [state / name for name in state.files() if _OURS.fullmatch(name) and name[:32] not in stems]

@@ -8,9 +8,9 @@ import posixpath
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -20,9 +20,12 @@ from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, UsageError
 from datacheck.storage import urls
 from datacheck.storage.fsspec_handler import FsspecHandler
-from datacheck.storage.remote import RemoteFile
+from datacheck.storage.remote import RemoteFile, S3File, etag_number
 from datacheck.storage.source import LocalSource, Source
 from datacheck.storage.trouble import closing_written, storage_errors
+
+if TYPE_CHECKING:
+    from datacheck.storage.s3 import S3Client, S3Object
 
 Pathlike = str | os.PathLike[str]
 
@@ -63,7 +66,19 @@ class Location:
         return self.scheme + self.path
 
     def __truediv__(self, relative: str) -> Location:
-        return replace(self, path=posixpath.normpath(posixpath.join(self.path, relative)))
+        return self._with_path(posixpath.normpath(posixpath.join(self.path, relative)))
+
+    def _with_path(self, path: str) -> Location:
+        return Location(path, self.scheme, self.filesystem, self.given)  # `replace` takes twice as long
+
+    @property
+    def _s3(self) -> S3Client | None:
+        return None if self.is_local else urls.s3_client(self.filesystem, self.path)
+
+    @property
+    def lists_etags(self) -> bool:
+        """Whether a listing tells any two versions of a file apart. Times alone may be in whole seconds."""
+        return self._s3 is not None
 
     @property
     def is_local(self) -> bool:
@@ -75,7 +90,7 @@ class Location:
 
     @property
     def parent(self) -> Location:
-        return replace(self, path=posixpath.dirname(self.path) or self.path)
+        return self._with_path(posixpath.dirname(self.path) or self.path)
 
     def below(self, folder: Location) -> str:
         """The path from a folder that holds it."""
@@ -86,7 +101,7 @@ class Location:
         return self.scheme == other.scheme and f"{other.path}/".startswith(f"{self.path.rstrip('/')}/")
 
     def resolved(self) -> Location:
-        return replace(self, path=os.path.realpath(self.path)) if self.is_local else self
+        return self._with_path(os.path.realpath(self.path)) if self.is_local else self
 
     def refer_to(self, text: str) -> Location:
         """A path or URL written in a file of this folder."""
@@ -95,7 +110,7 @@ class Location:
         if self.scheme and text.startswith(self.scheme) and text == without_credentials(text):
             path = posixpath.normpath(text.removeprefix(self.scheme))
             if path.split("/")[0] == self.path.split("/")[0]:  # the same bucket or host, so the same keys
-                return replace(self, path=path)
+                return self._with_path(path)
         return locate(text, self.given)
 
     def info(self) -> fs.FileInfo:
@@ -103,10 +118,29 @@ class Location:
             return self.filesystem.get_file_info(self.path)
 
     def is_file(self) -> bool:
+        if s3 := self._s3:
+            with storage_errors("look up", self):
+                return s3.look_up(self.path) is not None
         return bool(self.info().type == fs.FileType.File)
 
+    def is_reachable_file(self) -> bool:
+        """As `is_file`, for one that may lie around the data, where the data's keys need not reach."""
+        with suppress(UsageError):
+            return self.is_file()
+        return False
+
     def is_folder(self) -> bool:
-        return bool(self.info().type == fs.FileType.Directory)
+        s3 = self._s3
+        try:
+            with storage_errors("look up", self):
+                return s3.has_folder(self.path) if s3 else bool(self.info().type == fs.FileType.Directory)
+        except UsageError:
+            # Keys may cover one object and no listing, or what lies in a folder and not its bare name.
+            if s3 and self.is_reachable_file():
+                return False
+            if not s3 and urls.is_object_store(self.filesystem) and self.children():
+                return True
+            raise
 
     def children(self) -> list[Location]:
         with storage_errors("list", self):
@@ -119,6 +153,9 @@ class Location:
 
     def entry(self) -> Entry:
         """What a listing says of this file."""
+        if s3 := self._s3:
+            with storage_errors("look up", self):
+                return _s3_entry(found) if (found := s3.look_up(self.path)) else Entry(0, ())
         if not self.is_local:
             return _entry_of(self.info())
         with storage_errors("look up", self):
@@ -129,12 +166,15 @@ class Location:
         with storage_errors("list", self):
             if self.is_local:
                 return dict(_walk(self.path, "", enter, frozenset())) if Path(self.path).is_dir() else {}
-            selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
-            entries = self.filesystem.get_file_info(selector)
+            if s3 := self._s3:
+                objects = s3.objects(f"{self.path}/")  # A name that ends in a slash only marks a folder.
+                entries = [(path, _s3_entry(each)) for path, each in objects if not path.endswith("/")]
+            else:
+                selector = fs.FileSelector(self.path, recursive=True, allow_not_found=True)
+                infos = self.filesystem.get_file_info(selector)
+                entries = [(info.path, _entry_of(info)) for info in infos if info.is_file]
         start = len(self.path.strip("/"))
-        found = {
-            entry.path.lstrip("/")[start:].lstrip("/"): _entry_of(entry) for entry in entries if entry.is_file
-        }
+        found = {path.lstrip("/")[start:].lstrip("/"): entry for path, entry in entries}
         return {name: entry for name, entry in found.items() if all(map(enter, name.split("/")[:-1]))}
 
     def read(self, limit: int) -> bytes:
@@ -147,6 +187,15 @@ class Location:
             with self.filesystem.open_input_file(self.path) as file:
                 self._refuse_past(limit, file.size())
                 return bytes(file.read())
+
+    def read_if_there(self, limit: int) -> bytes:
+        """Empty if it is not. On S3, that and a small file are one request."""
+        try:
+            with open_source(self) as source:
+                self._refuse_past(limit, source.size)
+                return source.read(0, source.size)
+        except FileNotFoundError:
+            return b""
 
     def _refuse_past(self, limit: int, size: int) -> None:
         if size > limit:
@@ -189,6 +238,19 @@ class Location:
                 else:
                     self._stream_to(draft)
 
+    def can_copy_version_to(self, target: Location, size: int) -> bool:
+        is_on_one_server = (
+            self.lists_etags and target.lists_etags and self.filesystem.equals(target.filesystem)
+        )
+        return is_on_one_server and size <= _LARGEST_COPY_ON_SERVER
+
+    def copy_version_to(self, target: Location, stamp: str) -> bool:
+        """In one request. False, and nothing is copied, if the file no longer has this stamp."""
+        assert self._s3 is not None
+        with storage_errors(f"copy {self} to", target), suppress(FileNotFoundError):
+            return self._s3.copy(self.path, target.path, S3File.etag_in(stamp))
+        return False
+
     def _on_server(self, transfer: Callable[[str, str], None], target: Location) -> bool:
         """False if the file was too large for that, and was copied through this process instead."""
         try:
@@ -227,6 +289,9 @@ class Location:
         with storage_errors(f"move {self} to", target):
             if not urls.is_object_store(self.filesystem):
                 self.filesystem.move(self.path, target.path)
+            elif self._s3:  # pyarrow's move is four requests
+                self._on_server(self.filesystem.copy_file, target)
+                self.delete()
             elif not self._on_server(self.filesystem.move, target):
                 self.delete()
 
@@ -250,7 +315,10 @@ class Location:
 
     def delete(self) -> None:
         with storage_errors("delete", self), suppress(FileNotFoundError):
-            self.filesystem.delete_file(self.path)
+            if s3 := self._s3:
+                s3.delete(self.path)
+            else:
+                self.filesystem.delete_file(self.path)
 
     def delete_folder(self) -> None:
         if self.is_folder():
@@ -290,6 +358,10 @@ def _entry_of(info: fs.FileInfo) -> Entry:
     return Entry(info.size, (info.mtime_ns,))
 
 
+def _s3_entry(found: S3Object) -> Entry:
+    return Entry(found.size, (etag_number(found.etag), found.modified))
+
+
 def _local_entry(status: os.stat_result) -> Entry:
     return Entry(status.st_size, (status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
 
@@ -319,12 +391,16 @@ def _copy_in_kernel(source: str, target: str) -> bool:
     return True
 
 
-def open_source(location: Location) -> Source:
-    """Raises FileNotFoundError for a file that is gone, which is a fact about the data."""
+def open_source(location: Location, listed_size: int | None = None) -> Source:
+    """Raises FileNotFoundError for a file that is gone, which is a fact about the data.
+
+    A caller that will read most of the file gives its size, and a small remote one then comes whole.
+    """
     with storage_errors("open", location), suppress(FileNotFoundError):
         if location.is_local:
             return LocalSource(location)
-        return RemoteFile(location)
+        s3 = urls.s3_client(location.filesystem, location.path)
+        return S3File(location, s3, listed_size) if s3 else RemoteFile(location, listed_size)
     raise FileNotFoundError("it is gone, or is a broken link")
 
 

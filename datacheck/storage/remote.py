@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import io
 import threading
 from abc import abstractmethod
@@ -10,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -20,6 +22,10 @@ from datacheck.storage.fsspec_handler import FsspecHandler
 from datacheck.storage.source import Address, Range, Source
 from datacheck.storage.trouble import storage_errors
 
+if TYPE_CHECKING:
+    from datacheck.storage.s3 import S3Client
+
+SMALL_FILE_BYTES = 2 * MIB  # fetching this much takes about as long as one more request would
 _REQUESTS_AT_ONCE = 8  # for one row group
 _LONGEST_KEPT_FOOTER = 64 * MIB
 
@@ -45,6 +51,9 @@ class _Remote(Source):
             at += len(piece)
         return at - offset
 
+    def has_changed(self) -> bool:
+        return self.file.has_changed()
+
     def for_pyarrow(self) -> pa.NativeFile:
         return pa.PythonFile(_Cursor(self), mode="r")
 
@@ -62,9 +71,18 @@ class _Remote(Source):
 class RemoteFile(_Remote):
     """Opening it is one request and its footer is one more, or two if the footer is unusually long."""
 
-    def __init__(self, location: Address) -> None:
+    def __init__(self, location: Address, listed_size: int | None = None) -> None:
+        """With the size from a listing, its end is fetched at once, and a small file whole."""
         self.location = location
-        self._read_at: Callable[[int, int], bytes] | None
+        self._read_at: Callable[[int, int], bytes] | None = None
+        self._tail: memoryview | None = None
+        self._lock = threading.Lock()
+        self._open(listed_size)
+        if listed_size is not None and self.size:
+            self.piece(self.size - 1, self.size)
+
+    def _open(self, listed_size: int | None) -> None:
+        location = self.location
         if isinstance(handler := getattr(location.filesystem, "handler", None), FsspecHandler):
             size, version = handler.size_and_version(location.path)
             if size is None:
@@ -76,9 +94,12 @@ class RemoteFile(_Remote):
             self.size, self._read_at = file.size(), file.read_at
             version = file.metadata().get("ETag") or location.filesystem.get_file_info(location.path).mtime_ns
         self.stamp = f"{self.size}-{version!r}"
-        self.tail_start = max(0, self.size - min(max(self.size // 256, MIB // 16), MIB))
-        self._tail: memoryview | None = None
-        self._lock = threading.Lock()
+        self.tail_start = max(0, self.size - _tail_bytes(self.size, listed_size))
+
+    def has_changed(self) -> bool:
+        with storage_errors("look up", self.location), suppress(FileNotFoundError):
+            return RemoteFile(self.location).stamp != self.stamp
+        return True
 
     @property
     def file(self) -> RemoteFile:
@@ -103,11 +124,10 @@ class RemoteFile(_Remote):
             return self.request(offset, min(end, self.tail_start))
         with self._lock:
             if self._tail is None:
-                self._tail = self._fetch_tail()
+                self._tail = self._with_footer(self.request(self.tail_start, self.size))
             return self._tail[offset - self.tail_start : end - self.tail_start]
 
-    def _fetch_tail(self) -> memoryview:
-        tail = self.request(self.tail_start, self.size)
+    def _with_footer(self, tail: memoryview) -> memoryview:
         footer = int.from_bytes(tail[-8:-4], "little") + 8
         if bytes(tail[-4:]) == b"PAR1" and len(tail) < footer <= min(self.size, _LONGEST_KEPT_FOOTER):
             tail = memoryview(b"".join([self.request(self.size - footer, self.tail_start), tail]))
@@ -120,6 +140,51 @@ class RemoteFile(_Remote):
     def close(self) -> None:
         # Dropped and not closed, as an abandoned request may still be using the file.
         self._read_at = self._tail = None
+
+
+class S3File(RemoteFile):
+    """One request opens it and brings its end. Each reply names its version, so closing it is free."""
+
+    def __init__(self, location: Address, client: S3Client, listed_size: int | None = None) -> None:
+        self._client, self._is_mixed = client, False
+        super().__init__(location, listed_size)
+
+    def _open(self, listed_size: int | None) -> None:
+        wanted = _tail_bytes(listed_size or 0, listed_size)
+        tail, self.size, self._etag = self._client.read(self.location.path, -wanted)
+        if len(tail) < min(wanted, self.size):
+            raise OSError(f"got {len(tail):,} bytes instead of {min(wanted, self.size):,}.")
+        self.stamp = f"{self.size}-{self._etag}"
+        self.tail_start, self._read_at = self.size - len(tail), self._read_and_compare
+        self._tail = self._with_footer(memoryview(tail))
+
+    @staticmethod
+    def etag_in(stamp: str) -> str:
+        return stamp.partition("-")[2]
+
+    def _read_and_compare(self, length: int, offset: int) -> bytes:
+        content, _, etag = self._client.read(self.location.path, offset, offset + length)
+        if etag != self._etag:
+            self._is_mixed = True
+        return content
+
+    def has_changed(self) -> bool:
+        return self._is_mixed
+
+    def is_listed_as(self, version: tuple[int | None, ...]) -> bool:
+        return not version or version[0] == etag_number(self._etag)
+
+
+def etag_number(etag: str) -> int:
+    """For a version, which is made of numbers."""
+    return int.from_bytes(hashlib.sha256(etag.encode()).digest()[:16])
+
+
+def _tail_bytes(size: int, listed_size: int | None) -> int:
+    """How much of a file's end to fetch in one request."""
+    if listed_size and size <= SMALL_FILE_BYTES:
+        return max(size, 1)
+    return min(max(size // 256, MIB // 16), MIB)
 
 
 class _Fetched(_Remote):

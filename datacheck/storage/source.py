@@ -41,6 +41,14 @@ class Source(ABC):
     def for_pyarrow(self) -> pa.NativeFile: ...
 
     @abstractmethod
+    def has_changed(self) -> bool:
+        """False only if all that was read is of one version of the file."""
+
+    def is_listed_as(self, version: tuple[int | None, ...]) -> bool:
+        """False if it is known to be another version than this one from a listing."""
+        return True
+
+    @abstractmethod
     def close(self) -> None: ...
 
     @contextmanager
@@ -63,14 +71,22 @@ class LocalSource(Source):
     """Read with pread: a memory map would kill the process if the file were cut short meanwhile."""
 
     def __init__(self, location: Address) -> None:
-        if not stat.S_ISREG(os.stat(location.path).st_mode):  # noqa: PTH116 - opening a pipe would hang
+        status = os.stat(location.path)  # noqa: PTH116
+        if not stat.S_ISREG(status.st_mode):  # opening a pipe would hang
             raise FileNotFoundError
         self.location = location
         self._file = pa.OSFile(location.path)
         self._descriptor = self._file.fileno()
-        status = os.fstat(self._descriptor)
-        self.size = self._file.size()
-        self.stamp = f"{self.size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+        self.size, self.stamp = status.st_size, _stamp(status)
+
+    def has_changed(self) -> bool:
+        try:
+            return _stamp(os.stat(self.location.path)) != self.stamp  # noqa: PTH116
+        except FileNotFoundError:
+            return True
+        except OSError:
+            with storage_errors("look up", self.location):
+                raise
 
     def read_into(self, offset: int, buffer: memoryview) -> int:
         filled = 0
@@ -89,3 +105,7 @@ class LocalSource(Source):
 
     def close(self) -> None:
         self._file.close()
+
+
+def _stamp(status: os.stat_result) -> str:
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"

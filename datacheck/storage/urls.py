@@ -5,15 +5,22 @@ from __future__ import annotations
 import pickle
 import re
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from pyarrow import fs
 
 from datacheck.credentials import without_credentials, without_secrets
 from datacheck.errors import UsageError
+from datacheck.lazy import cached_property
 from datacheck.storage.fsspec_handler import FsspecHandler
 from datacheck.storage.trouble import storage_errors
+
+if TYPE_CHECKING:
+    from datacheck.storage.s3 import S3Client
+
+_S3_ATTEMPTS = 5
+_S3_TIMEOUTS = {"connect_timeout": 10, "request_timeout": 20}  # the second is of silence, not for a transfer
 
 URL = re.compile(r"([a-zA-Z][\w+.-]+)://")
 NEARLY_A_URL = re.compile(r"\s*(\w+::)*[a-zA-Z][\w+.-]+:/+")
@@ -41,9 +48,8 @@ class PatientS3(fs.S3FileSystem):  # type: ignore[misc]
     def __init__(self, options: dict[str, Any]) -> None:
         self._options = options
         settings = {
-            "connect_timeout": 10,
-            "request_timeout": 20,  # of silence, not for a whole transfer
-            "retry_strategy": fs.AwsStandardS3RetryStrategy(max_attempts=5),
+            **_S3_TIMEOUTS,
+            "retry_strategy": fs.AwsStandardS3RetryStrategy(max_attempts=_S3_ATTEMPTS),
             "allow_delayed_open": True,  # a small file is then one request
             "background_writes": False,  # these queue without bound when the store is slower than we are
         }
@@ -51,6 +57,23 @@ class PatientS3(fs.S3FileSystem):  # type: ignore[misc]
 
     def __reduce__(self) -> tuple[Any, ...]:
         return PatientS3, (self._options,)
+
+    @cached_property
+    def client(self) -> S3Client | None:
+        from datacheck.storage.s3 import S3Client
+        from datacheck.storage.s3_signing import keys_for
+
+        options = self._options | _S3_TIMEOUTS | {"region": self.region}
+        keys = keys_for(options)
+        return S3Client(options, keys, _S3_ATTEMPTS) if keys else None
+
+
+def s3_client(filesystem: fs.FileSystem, path: str) -> S3Client | None:
+    """None for a caller's own file system, and for a directory bucket, which has its own way to sign."""
+    if not isinstance(filesystem, PatientS3) or path.partition("/")[0].endswith("--x-s3"):
+        return None
+    with storage_errors("find the keys for", path):
+        return filesystem.client
 
 
 def open_url(url: str) -> Place:

@@ -16,6 +16,7 @@ from pyarrow import fs
 from tests.support import need_program
 
 KEY, SECRET, READER = "lake-writer", "7/never+print/this", "lake-reader"
+NARROW = "lake-narrow"  # reaches only narrow/day=1
 BUCKET, REGION = "lake", "us-east-1"
 SERVICES = "master", "volume", "filer", "s3"
 
@@ -39,6 +40,7 @@ class S3Server:
         self._ports = dict(zip(SERVICES, _free_ports(len(SERVICES)), strict=True))
         self.address = f"127.0.0.1:{self._ports['s3']}"
         actions = {KEY: ["Admin", "Read", "Write", "List"], READER: ["Read", "List"]}
+        actions[NARROW] = [f"{action}:{BUCKET}/narrow/day=1/*" for action in ("Read", "List")]
         identities = [
             {"name": key, "credentials": [{"accessKey": key, "secretKey": SECRET}], "actions": allowed}
             for key, allowed in actions.items()

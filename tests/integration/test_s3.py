@@ -137,10 +137,19 @@ def test_a_large_file_and_a_damaged_one(s3):
 
 def test_a_replaced_object_of_the_same_size_has_changed(s3):
     (file := locate(s3.url("replaced"))).write(b"one")
-    with open_source(file) as source:
-        assert not source.has_changed()
+    listed = file.parent.listing()["replaced"].version
+    with open_source(locate("s3://lake/replaced", s3.filesystem())) as source, open_source(file) as direct:
+        assert not source.has_changed() and direct.is_listed_as(listed)
         file.write(b"two")
         assert source.has_changed()
+    with open_source(file) as direct:
+        assert not direct.is_listed_as(listed)
+
+    file.write(bytes(1 << 20))
+    with open_source(file) as source:
+        assert source.read(0, 1) == b"\0" and not source.has_changed()
+        file.write(b"x" * (1 << 20))
+        assert source.read(0, 1) == b"x" and source.has_changed()
 
 
 def test_an_object_too_large_to_copy_on_the_server(s3, monkeypatch):
