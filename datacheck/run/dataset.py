@@ -74,7 +74,8 @@ def validate_files(
             verdict.add(outputs.removals())
         report = Report(verdict.contents(time.perf_counter() - started, **run.describe()), options.out)
         if outputs:
-            outputs.publish(report, [file for file in files if file.bad + file.repaired])
+            quarantined = {file.part.name: rows for file in files if (rows := file.bad + file.repaired)}
+            outputs.publish(report, quarantined, {file.part.name: file.key for file in files})
         if options.state and options.out and options.out.holds(options.state):
             threads.request_each(Location.delete, others_in(options.state, dataset.parts, run.pack))
     return report

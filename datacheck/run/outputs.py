@@ -7,7 +7,6 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from functools import partial
 from typing import Any
 
 from datacheck.check.result import Result
@@ -40,6 +39,7 @@ class Outputs:
     threads: Threads
     _copied: dict[str, str] = field(default_factory=dict)  # the clean copy's files, with their origins
     _unstaged: dict[str, FileCount] = field(default_factory=dict)  # those that the server copies into place
+    _dataset: Dataset | None = None  # of the clean copy
     _earlier_copy: set[str] = field(default_factory=set)
     _kept_quarantine: set[str] = field(default_factory=set)  # the parts whose published rows stay
 
@@ -96,14 +96,15 @@ class Outputs:
         assert clean is not None
         # With --resume, a copy that was made from the same result and has not been touched since stays.
         entries = clean.published()
-        self._earlier_copy = set(entries)
+        self._dataset, self._earlier_copy = dataset, set(entries)
         outdated = [file for file in files if not _is_current(clean, file.copy_name, file.key, entries)]
         # On S3 a move is a second copy, so a file that is taken as it is goes straight to its place.
         self._unstaged = {
             file.copy_name: file
             for file in outdated
             if not file.is_rewritten
-            and file.part.location.can_copy_version_to(clean.location, file.part.size)
+            and file.part.location.lists_etags
+            and file.part.location.is_one_request_from(clean.location, file.part.size)
         }
         staged = [file for file in outdated if file.copy_name not in self._unstaged]
         places = {file.copy_name: clean.location / file.copy_name for file in files}
@@ -156,17 +157,22 @@ class Outputs:
         removed = sorted(self._earlier_copy - self._copied.keys())
         return for_each_file(Finding.warning("skipped_file", message), removed, _REMOVALS_NAMED)
 
-    def publish(self, report: Report, quarantined: list[FileCount]) -> None:
-        """`quarantined` has the inputs that had rows set aside."""
-        files = {_quarantine_name(file.part.name): file for file in quarantined}
-        fresh = [name for name, file in files.items() if file.part.name not in self._kept_quarantine]
+    def publish(
+        self, report: Report, quarantined: dict[str, int], keys: Mapping[str, str] | None = None
+    ) -> None:
+        """`quarantined` has the number of rows set aside from each input that has any.
+
+        `keys` are those of their saved results, by which a later run may leave the rows in place.
+        """
         self._each(
-            lambda name: _confirm_rows(self.out.staging / name, files[name].bad + files[name].repaired), fresh
+            lambda part: _confirm_rows(self.out.staging / _quarantine_name(part), quarantined[part]),
+            quarantined.keys() - self._kept_quarantine,
         )
         entries = (self._published_out if self._kept_quarantine else {}) | self.out.staging.listing()
+        key_of = {_quarantine_name(part): (keys or {}).get(part, "") for part in quarantined}
         self.out.staged(HTML_FILE).write(report.to_html().encode())
         self.out.staged(JSON_FILE).write(report.to_json().encode())
-        origins = {name: _origin(self.out, file.key, entries[name]) for name, file in files.items()}
+        origins = {name: _origin(self.out, key, entries[name]) for name, key in key_of.items()}
         incoming = {self.out: {HTML_FILE: "", **origins}}
         if self.clean and report.ok:
             self.clean.staged(SUCCESS).write(b"")
@@ -180,11 +186,19 @@ class Outputs:
             folder.begin(names)
         if self.clean and not report.ok:
             self.clean.withdraw()
-        unstaged = {name: partial(_copy_as_scanned, file) for name, file in self._unstaged.items()}
+        unstaged = {name: file.part.location.copy_to for name, file in self._unstaged.items()}
         for folder in incoming:
             folder.place(self._each, unstaged if folder is self.clean else {})
+        if unstaged and self.clean in incoming:
+            self._refuse_late_changes()
         for folder in reversed(incoming):
             folder.finish()
+
+    def _refuse_late_changes(self) -> None:
+        """The server copied these files after the verdict. Not every server can copy on a condition."""
+        assert self._dataset is not None
+        if change := next(self._dataset.changes_since_listed(), None):
+            raise RetryableError(f"{change.file} is no longer as it was scanned. {change.message}")
 
     def _each(self, work: Callable[[Any], object], items: Iterable[Any]) -> None:
         if all(folder.location.is_local for folder in (self.out, self.clean) if folder):
@@ -203,13 +217,6 @@ def _only_waits(copy: Copy) -> bool:
     part = copy.scanned.part
     is_remote = not (part.location.is_local and copy.target.is_local)
     return is_remote and not copy.scanned.is_rewritten and part.size <= SMALL_FILE_BYTES
-
-
-def _copy_as_scanned(file: FileCount, target: Location) -> None:
-    if not file.part.location.copy_version_to(target, file.stamp):
-        raise RetryableError(
-            f"{file.part.location} changed after it was scanned. Validate again once the writer has ended."
-        )
 
 
 def _gates_of_the_copy(totals: Totals, places: Mapping[str, Location], workers: Workers) -> Iterator[Finding]:

@@ -238,18 +238,10 @@ class Location:
                 else:
                     self._stream_to(draft)
 
-    def can_copy_version_to(self, target: Location, size: int) -> bool:
-        is_on_one_server = (
-            self.lists_etags and target.lists_etags and self.filesystem.equals(target.filesystem)
-        )
+    def is_one_request_from(self, target: Location, size: int) -> bool:
+        """Whether the server can copy a file of this size there."""
+        is_on_one_server = urls.is_object_store(self.filesystem) and self.filesystem.equals(target.filesystem)
         return is_on_one_server and size <= _LARGEST_COPY_ON_SERVER
-
-    def copy_version_to(self, target: Location, stamp: str) -> bool:
-        """In one request. False, and nothing is copied, if the file no longer has this stamp."""
-        assert self._s3 is not None
-        with storage_errors(f"copy {self} to", target), suppress(FileNotFoundError):
-            return self._s3.copy(self.path, target.path, S3File.etag_in(stamp))
-        return False
 
     def _on_server(self, transfer: Callable[[str, str], None], target: Location) -> bool:
         """False if the file was too large for that, and was copied through this process instead."""

@@ -158,10 +158,6 @@ class S3File(RemoteFile):
         self.tail_start, self._read_at = self.size - len(tail), self._read_and_compare
         self._tail = self._with_footer(memoryview(tail))
 
-    @staticmethod
-    def etag_in(stamp: str) -> str:
-        return stamp.partition("-")[2]
-
     def _read_and_compare(self, length: int, offset: int) -> bytes:
         content, _, etag = self._client.read(self.location.path, offset, offset + length)
         if etag != self._etag:

@@ -1,6 +1,6 @@
 """The S3 requests that pyarrow cannot make alone: a listing with ETags, and a read with no look-up before it.
 
-Uploads stay with pyarrow, which also works out the endpoint and the region.
+Uploads and copies stay with pyarrow, which also works out the endpoint and the region.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class S3Object(NamedTuple):
     modified: int  # in whole seconds, so it cannot tell two quick writes apart
 
 
-class _Reply(NamedTuple):
+class _S3Response(NamedTuple):
     status: int
     headers: http.client.HTTPMessage
     body: bytes
@@ -99,11 +99,6 @@ class S3Client:
         size = int(headers["Content-Range"].rpartition("/")[2]) if status == 206 and body else len(body)
         return body, size, _bare(headers["ETag"])
 
-    def copy(self, path: str, target: str, etag: str) -> bool:
-        """On the server. False, and nothing is copied, if the object no longer has this ETag."""
-        headers = {"x-amz-copy-source": quote(f"/{path}"), "x-amz-copy-source-if-match": f'"{etag}"'}
-        return self._request("PUT", target, headers=headers, allowed=412).status != 412
-
     def delete(self, path: str) -> None:
         self._request("DELETE", path)
 
@@ -114,7 +109,7 @@ class S3Client:
         query: Mapping[str, str] | None = None,
         headers: Mapping[str, str] | None = None,
         allowed: int | None = None,
-    ) -> _Reply:
+    ) -> _S3Response:
         host, resource = self._address(path)
         spelled = "&".join(f"{name}={quote(text, safe='')}" for name, text in sorted((query or {}).items()))
         headers, failure = {"host": host, **(headers or {})}, OSError()
@@ -127,11 +122,7 @@ class S3Client:
             except (OSError, http.client.HTTPException) as error:
                 failure = OSError(str(error) or repr(error))
                 continue
-            # A copy can fail after its status was sent.
-            has_failed_late = (
-                method == "PUT" and reply.status == 200 and b"<CopyObjectResult" not in reply.body
-            )
-            if (reply.status < 300 and not has_failed_late) or reply.status == allowed:
+            if reply.status < 300 or reply.status == allowed:
                 return reply
             failure = _error_of(reply)
             if isinstance(failure, FileNotFoundError | PermissionError):
@@ -149,7 +140,7 @@ class S3Client:
             return f"{bucket}.{host}", quote(f"{slash}{below}/{key}")
         return host, quote(f"{slash}{below}/{path}")
 
-    def _send(self, host: str, method: str, target: str, headers: dict[str, str]) -> _Reply:
+    def _send(self, host: str, method: str, target: str, headers: dict[str, str]) -> _S3Response:
         idle = self._idle.setdefault((os.getpid(), host), [])
         # A server closes connections that lie idle, which is not a failed attempt.
         with suppress(IndexError, ConnectionError, ssl.SSLEOFError):
@@ -168,12 +159,12 @@ class S3Client:
         method: str,
         target: str,
         headers: dict[str, str],
-    ) -> _Reply:
+    ) -> _S3Response:
         try:
             connection.request(method, target, headers=headers)
             connection.sock.settimeout(self._options["request_timeout"])
             response = connection.getresponse()
-            reply = _Reply(response.status, response.headers, response.read())
+            reply = _S3Response(response.status, response.headers, response.read())
         except BaseException:
             connection.close()
             raise
@@ -185,7 +176,7 @@ def _bare(etag: str) -> str:
     return etag.removeprefix("W/").strip('"')
 
 
-def _error_of(reply: _Reply) -> OSError:
+def _error_of(reply: _S3Response) -> OSError:
     code = ""
     with suppress(ElementTree.ParseError):  # The rest of the body may quote the key and the signature.
         code = ElementTree.fromstring(reply.body).findtext("{*}Code") or ""

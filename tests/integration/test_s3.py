@@ -225,7 +225,7 @@ def test_a_silent_server_is_a_timeout(s3):
 def test_the_server_stops_in_mid_run_and_a_retry_resumes(s3, on_disk, monkeypatch):
     monkeypatch.setattr(locks, "LEASE_SECONDS", 2)
     out, clean = "s3://lake/outage/out", "s3://lake/outage/clean"
-    options = {"out": out, "clean": clean, "max_bad": 6, "resume": True, "threads": 1}
+    options = {"out": out, "clean": clean, "max_bad": 6, "resume": True, "threads": 1, "io_threads": 1}
 
     def stop(progress):
         if progress.rows > 600:

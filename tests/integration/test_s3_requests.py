@@ -22,7 +22,7 @@ PLAIN = {"compression": "none", "use_dictionary": False}  # so that files of as 
 def s3(tmp_path_factory):
     with running_server(tmp_path_factory.mktemp("s3")) as server:
         for number in range(FILES):
-            content = parquet(clicks(5_000, bad=number == 7, seed=number), **PLAIN)
+            content = parquet(clicks(5_000, bad=int(number == 7), seed=number), **PLAIN)
             (locate("s3://lake/small", server.filesystem()) / f"{number:03}.parquet").write(content)
         yield server
 
@@ -110,7 +110,7 @@ def test_a_file_replaced_after_the_verdict_is_not_copied(s3, proxy, monkeypatch)
     monkeypatch.setattr(
         Outputs, "publish", lambda *given: file.write(parquet(clicks(bad=1), **PLAIN)) or publish(*given)
     )
-    with pytest.raises(datacheck.RetryableError, match="changed after it was scanned"):
+    with pytest.raises(datacheck.RetryableError, match="no longer as it was scanned"):
         run(proxy, "late", "later")
     assert (published(s3.url("later/out")), published(s3.url("later/clean"))) == earlier
 
