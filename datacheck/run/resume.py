@@ -45,8 +45,7 @@ def _digest(value: object) -> str:
 
 def listed_key(job: Job, part: DataFile) -> str | None:
     """What a result depends on, where the listing or a table's log tells that without a request."""
-    is_of_a_table = not part.version and part.size > 0  # Such a file never changes.
-    if part.location.is_local or not (part.location.lists_etags or is_of_a_table):
+    if part.location.is_local or not (part.location.lists_etags or part.is_of_table):
         return None
     return _key(job, part, [_reading(part), part.size, part.version])
 
