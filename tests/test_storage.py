@@ -97,7 +97,12 @@ def test_a_run_on_a_store_equals_one_on_disk(store, tmp_path):
         "columns": SCHEMA["columns"] | {"id": {"vocabulary": {"file": "memory://items.txt"}}},
     }
     expected = datacheck.validate(
-        write_clicks(tmp_path / "data"), SCHEMA, out=tmp_path / "out", clean=tmp_path / "clean", max_bad=6
+        write_clicks(tmp_path / "data").as_uri(),
+        schema,
+        out=tmp_path / "out",
+        clean=tmp_path / "clean",
+        max_bad=6,
+        filesystem=store,
     )
     out, clean = "memory://a [b]/out", "memory://a [b]/clean"
     for resumed in 0, 6:

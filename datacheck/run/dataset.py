@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from typing import Any
 
 from datacheck import measures
@@ -185,7 +186,8 @@ class _DatasetRun:
             return workers.map(scan_part, unstarted)
         if all(place.is_local for place in (self._dataset.parent, self._options.state) if place):
             return workers.map_files(scan_part, parts)
-        return workers.map_waiting(scan_part, unstarted)
+        listed = self._options.state.files() if self._options.state and parts else None
+        return workers.map_waiting(partial(scan_part, listed_state=listed), unstarted)
 
     def _on_rows(self, name: str | None, rows: int, bad: int, share_of_file: float) -> None:
         part = self._files[name or ""]

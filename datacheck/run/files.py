@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from contextlib import ExitStack
 from functools import partial
 
@@ -24,7 +25,7 @@ from datacheck.storage import Location, Source, open_source
 CHANGED = "it changed while it was being read"
 
 
-def scan_part(engine: Engine, part: DataFile) -> FileResult:
+def scan_part(engine: Engine, part: DataFile, listed_state: Container[str] | None = None) -> FileResult:
     """Running this twice is safe: it writes at most one file, whole, under a name of the part's own."""
     job = engine.job
     quarantine = job.quarantine / file_name(part.name) if job.quarantine else None
@@ -34,7 +35,7 @@ def scan_part(engine: Engine, part: DataFile) -> FileResult:
             if job.state and key is None:
                 source = stack.enter_context(open_source(part.location, part.size))
                 key = opened_key(job, part, source)
-            state = State(job, part, key) if key else None
+            state = State(job, part, key, listed_state) if key else None
             if state and (saved := state.restore(quarantine)) is not None:
                 engine.watch.on_rows(part.name, saved.result.rows, saved.result.bad, 1.0)
                 return saved

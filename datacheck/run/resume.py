@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
@@ -69,10 +69,12 @@ def _key(job: Job, part: DataFile, content: object) -> str:
 class State:
     """The saved result of one part."""
 
-    def __init__(self, job: Job, part: DataFile, key: str) -> None:
+    def __init__(self, job: Job, part: DataFile, key: str, listed: Container[str] | None = None) -> None:
+        """`listed` has the names in the state's folder, which saves asking for one that is not there."""
         assert job.state is not None
         self._key, self._file = key, job.state / f"{_stem(part)}.json"
-        self._content = self._file.read_if_there(limits.SIDE_FILE_BYTES)
+        may_be_there = listed is None or self._file.name in listed
+        self._content = self._file.read_if_there(limits.SIDE_FILE_BYTES) if may_be_there else b""
 
     def restore(self, quarantine: Location | None) -> FileResult | None:
         """The result, with its quarantined rows put in place. What is damaged or outdated is scanned anew."""
