@@ -137,7 +137,7 @@ class Outputs:
             self._stage_quarantine, self._kept_quarantine & {copy.scanned.part.name for copy in copies}
         )
         copies = sorted(copies, key=lambda copy: not copy.scanned.is_rewritten)  # the slow ones first
-        results = []
+        results: list[tuple[Copy, Finding | None]] = []
         if isinstance(workers, FileWorkers):
             results += workers.map_waiting(copy_part, filter(_only_waits, copies))
             copies = [copy for copy in copies if not _only_waits(copy)]

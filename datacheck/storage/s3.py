@@ -44,7 +44,7 @@ class S3Client:
     def __init__(self, options: Mapping[str, Any], keys: Callable[[], Keys], attempts: int) -> None:
         """`options` are those of pyarrow's S3FileSystem."""
         self._options, self._keys, self._attempts = options, keys, attempts
-        scheme, _, self._endpoint = (options["endpoint_override"] or "").rstrip("/").rpartition("://")
+        scheme, _, self._endpoint = str(options["endpoint_override"] or "").rstrip("/").rpartition("://")
         self._tls = None
         if (scheme or options["scheme"]) == "https":
             self._tls = ssl.create_default_context(cafile=options.get("tls_ca_file_path") or None)
@@ -70,7 +70,14 @@ class S3Client:
             query["continuation-token"] = token
 
     def has_folder(self, path: str) -> bool:
-        return any(self.objects(f"{path}/", page=1)) or "/" not in path
+        try:
+            return any(self.objects(f"{path}/", page=1)) or "/" not in path
+        except PermissionError:
+            # A server may deny a prefix with a wildcard to keys that can list the folder before it.
+            if "*" not in path:
+                raise
+            before = path.partition("*")[0].rpartition("/")[0]
+            return any(name.startswith(f"{path}/") for name, _ in self.objects(f"{before}/"))
 
     def look_up(self, path: str) -> S3Object | None:
         if "/" not in path:
@@ -187,7 +194,7 @@ def _error_of(reply: _S3Response) -> OSError:
     return PermissionError(message) if is_refused and code not in _PASSING_CODES else OSError(message)
 
 
-def _close_all(idle: Mapping[object, list[http.client.HTTPConnection]]) -> None:
+def _close_all(idle: Mapping[tuple[int, str], list[http.client.HTTPConnection]]) -> None:
     for connections in idle.values():
         for connection in connections:
             connection.close()
