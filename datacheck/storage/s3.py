@@ -70,14 +70,17 @@ class S3Client:
             query["continuation-token"] = token
 
     def has_folder(self, path: str) -> bool:
+        return self._first_path(f"{path}/") is not None or "/" not in path
+
+    def _first_path(self, prefix: str) -> str | None:
         try:
-            return any(self.objects(f"{path}/", page=1)) or "/" not in path
+            return next((path for path, _ in self.objects(prefix, page=1)), None)
         except PermissionError:
             # A server may deny a prefix with a wildcard to keys that can list the folder before it.
-            if "*" not in path:
+            if "*" not in prefix:
                 raise
-            before = path.partition("*")[0].rpartition("/")[0]
-            return any(name.startswith(f"{path}/") for name, _ in self.objects(f"{before}/"))
+            folder = prefix.partition("*")[0].rpartition("/")[0]
+            return next((path for path, _ in self.objects(f"{folder}/") if path.startswith(prefix)), None)
 
     def look_up(self, path: str) -> S3Object | None:
         if "/" not in path:
@@ -88,8 +91,7 @@ class S3Client:
             return None
         except PermissionError:
             # To keys that may list only some prefixes, AWS denies an absent object instead of missing it.
-            first, _ = next(self.objects(path, page=1), ("", None))
-            if first == path:
+            if self._first_path(path) == path:
                 raise
             return None
         modified = int(parsedate_to_datetime(headers["Last-Modified"]).timestamp())
