@@ -65,7 +65,7 @@ def main() -> None:
         print_header(title, ["Run", "Seconds", "Requests", "For each file"])
         for name, arguments, repeat in (
             ("Polars, counting", ("-c", POLARS, json.dumps(settings)), given.repeat),
-            ("A scan", scan, given.repeat),
+            ("A scan", (*scan, "--out", f"{folder}/out"), given.repeat),
             ("`--out --clean --resume`, the first time", everything, 1),
             ("The same with nothing changed", everything, given.repeat),
         ):
