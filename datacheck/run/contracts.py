@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache, partial
 from typing import Any
 
@@ -35,9 +36,9 @@ def contracts_for_files(
     memory: Memory | None = None,
 ) -> tuple[list[Contract], list[Finding]]:
     """One contract for each DATA, and the findings that need no scan."""
-    find = cache(merlin.find_schema)
-    beside = [find(root.folder) for root in dataset.roots]
     uses_merlin = given is None or extends_auto(given)
+    find = cache(merlin.find_schema if uses_merlin else _unused_schema)
+    beside = [find(root.folder) for root in dataset.roots]
     by_file: dict[Location | None, Contract] = {}
     findings: list[Finding] = []
     for root, file in zip(dataset.roots, beside, strict=True):
@@ -68,6 +69,13 @@ def contracts_for_files(
             )
             findings.append(Finding.warning("ambiguous_declaration", message))
     return [by_file[file if uses_merlin else None] for file in beside], findings
+
+
+def _unused_schema(folder: Location) -> Location | None:
+    """It is only worth a warning, and the keys for the data need not reach above it."""
+    with suppress(UsageError):
+        return merlin.find_schema(folder)
+    return None
 
 
 def _facts(

@@ -138,5 +138,7 @@ def test_keys_that_cover_only_the_data_see_it_and_nothing_above(s3):
     folder = locate(s3.url("narrow/day=1", key=NARROW))
     assert folder.is_folder() and list(folder.files()) == ["part_0001.parquet"]
     assert not (folder.parent / "schema.pbtxt").is_reachable_file()
+    for data in "narrow/day=1", "narrow/day=1/*.parquet", "narrow/day=1/part_0001.parquet":
+        assert datacheck.validate(s3.url(data, key=NARROW), SCHEMA, max_bad=2).status == "tolerated"
     with pytest.raises(datacheck.UsageError, match="403"):
         datacheck.validate(s3.url("narrow", key=NARROW), SCHEMA)
