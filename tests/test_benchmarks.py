@@ -5,9 +5,11 @@ from dataclasses import replace
 import pyarrow.parquet as pq
 import pytest
 
+import datacheck
 from benchmarks.__main__ import main
 from benchmarks.contenders import Job, with_datacheck, with_polars
 from benchmarks.datasets import CODECS, Dataset
+from benchmarks.ordinary import ORDINARY
 from benchmarks.tables import at_least, at_most
 from benchmarks.timing import RunFailed, Settings, Track
 from benchmarks.workloads import WORKLOADS
@@ -18,6 +20,15 @@ from tests.benchmark_support import assert_finds_the_planted_rows
 @pytest.mark.parametrize("module", ["with_datacheck", "with_polars", "with_pandera", "with_duckdb"])
 def test_every_contender_sets_aside_the_planted_rows(module, workload, tmp_path):
     assert_finds_the_planted_rows(module, workload, tmp_path)
+
+
+@pytest.mark.parametrize("workload", ORDINARY)
+def test_polars_counts_the_planted_rows_of_ordinary_data_and_datacheck_decodes_no_others(workload, tmp_path):
+    data = Dataset.of(workload, 0, codec="snappy", dirty="each").build(tmp_path)
+    assert with_polars.run(Job(workload, data.folder, data.schema)) == data.bad == 4
+    report = datacheck.validate(data.folder, data.schema, max_bad="100%").to_dict()
+    assert (report["rows"]["bad"], report["findings"]) == (4, [])
+    assert report["run"]["screen"]["left"].keys() == {"candidate rows"}
 
 
 @pytest.mark.parametrize("contender", [with_datacheck, with_polars])
@@ -31,7 +42,18 @@ def test_clean_copies_hold_the_good_rows_in_the_same_codec(contender, codec, tmp
     assert {footer.row_group(0).column(0).compression for footer in footers} == {codec.upper()}
 
 
-@pytest.mark.parametrize(("dirty", "bad"), [("one", 35), ("some", 70), ("all", 1_400), ("rows", 4_000)])
+@pytest.mark.parametrize(
+    ("dirty", "bad"),
+    [
+        ("single", 1),
+        ("one", 35),
+        ("each", 40),
+        ("percent", 40),
+        ("some", 70),
+        ("all", 1_400),
+        ("rows", 4_000),
+    ],
+)
 def test_each_kind_of_dirt_plants_what_it_says(dirty, bad, tmp_path):
     data = Dataset.of("sessions", 0, files=20, dirty=dirty).build(tmp_path)
     assert with_polars.run(Job("sessions", data.folder, data.schema)) == data.bad == bad
@@ -63,6 +85,11 @@ def test_a_tiny_run_prints_its_tables(tmp_path, capsys):
     assert len(rows) == 4
     assert "| 35 | Polars |" in rows[0]
     assert not list(tmp_path.glob("output-*"))
+
+
+def test_a_tiny_run_on_small_files(tmp_path, capsys):
+    assert main(["ordinary/small-files", "--scale=1e-6", "--repeat=1", f"--data={tmp_path}"]) == 0
+    assert "| small-files | 0 | 1 |" in capsys.readouterr().out
 
 
 def test_an_unknown_case_is_refused(capsys):

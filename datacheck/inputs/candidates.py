@@ -78,7 +78,8 @@ class _GroupCut:
             return None
         file = self._file
         leaves = [leaf for field in fields for leaf in file.leaves[field]]
-        batch, types = cut_rows(file.source, file.footer, self._trails, leaves, rows), file.schema.types
+        batch = cut_rows(file.source, file.footer, self._trails, leaves, rows, 2 * file.memory.batch_bytes)
+        types = file.schema.types
         if batch is None or batch.schema.types != [types[field] for field in fields]:
             return None
         return dict(zip(fields, batch.columns, strict=True))

@@ -14,21 +14,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.columns.column import Indices
-from datacheck.limits import MIB
 from datacheck.screen.base import Bytes
 from datacheck.screen.chunks import walk_footer
 from datacheck.screen.extension import native
 from datacheck.screen.host import native_file, this_thread
 
-MOST_BYTES = 32 * MIB  # of one cut; larger rows are decoded in batches
-
 
 def cut_rows(
-    file: Bytes, footer: pq.FileMetaData, trails: dict[int, Any], leaves: Sequence[int], rows: Indices
+    file: Bytes,
+    footer: pq.FileMetaData,
+    trails: dict[int, Any],
+    leaves: Sequence[int],
+    rows: Indices,
+    most_bytes: int,
 ) -> pa.RecordBatch | None:
     """These ascending rows of these ascending leaves, whose `Outcome.trails` are given.
 
-    None if the rows have to be decoded after all: they are large, or pyarrow refuses one of them.
+    None if the rows have to be decoded after all: they take more than `most_bytes`, or pyarrow refuses one.
     """
     walked = walk_footer(file, footer)
     content = walked and native.cut(
@@ -37,7 +39,7 @@ def cut_rows(
         (walked.schema, walked.key_values, footer.num_columns),
         native_file(file),
         this_thread.buffers,
-        MOST_BYTES,
+        most_bytes,
         portable=False,
     )
     if not content:

@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from datacheck.columns.counting import sum_of_terms
 from datacheck.limits import MIB
+from datacheck.memory import BATCH_BYTES, Memory
 from datacheck.screen.base import Bytes, GateCounts, Left, Outcome, Screen, Suspects, Target
 from datacheck.screen.chunks import CODECS, find_chunks
 from datacheck.screen.extension import native
@@ -26,11 +27,12 @@ _PHYSICAL = ("BOOLEAN", "INT32", "INT64", "INT96", "FLOAT", "DOUBLE", "BYTE_ARRA
 _MEANINGS = ("number", "text", "opaque")
 
 _CODEC_NAMES = {CODECS["ZSTD"]: "zstd", CODECS["GZIP"]: "gzip", CODECS["LZ4"]: "lz4_raw"}
+_KEPT_BATCHES = 4  # a thread that cuts decodes no batches, and keeps pages in their place
 
 
-def host_screen() -> Screen | None:
+def host_screen(memory: Memory | None = None) -> Screen | None:
     """None where the package was installed without a compiler."""
-    return None if native is None else HostScreen()
+    return None if native is None else HostScreen(kept_bytes=_KEPT_BATCHES * (memory or Memory()).batch_bytes)
 
 
 def rows_worth_cutting(rows: int) -> int:
@@ -44,7 +46,7 @@ class HostScreen:
     waiting_rows: int = 1 << 22  # how far linked columns may get ahead of each other, over all links
     portable: bool = False  # do without the vector instructions that only some processors have
     most_candidates: Callable[[int], int] = rows_worth_cutting  # in a chunk of so many rows
-    kept_bytes: int = 64 * MIB  # of a dirty row group's expanded pages, for the cut
+    kept_bytes: int = _KEPT_BATCHES * BATCH_BYTES  # of a dirty row group's expanded pages, for the cut
 
     def prepare(self, schema: pq.ParquetSchema, targets: Sequence[Target]) -> HostFileScreen:
         return HostFileScreen(self, plan_layout(schema, targets))
@@ -146,7 +148,7 @@ def _native_column(plan: ColumnPlan, layout: ScreenPlan) -> native.Column:
         most_dictionary_entries=leaf.most_dictionary_entries,
     )
     if isinstance(values, TextTest):
-        column.test_texts(values.members.arrays, [text.encode() for text in values.allow])
+        column.test_texts(values.members.arrays, [_bytes_of(text) for text in values.allow])
     elif isinstance(values, ValueTest) and values.can_refuse:
         table = None if values.members is None else values.members.table
         column.test_numbers(
@@ -159,10 +161,16 @@ def _native_column(plan: ColumnPlan, layout: ScreenPlan) -> native.Column:
         )
     if padding := plan.padding:
         value = padding.value
-        number, text = (0, value.encode()) if isinstance(value, str) else (plan.bits(value), b"")
+        number, text = (0, _bytes_of(value)) if isinstance(value, str) else (plan.bits(value), b"")
         column.test_padding(number, text, _SIDES.index(padding.side), padding.least_ids)
     if question := plan.question:
         wanted = set(question.matching)
         numbers = [plan.bits(value) for value in wanted if not isinstance(value, str)]
-        column.count(numbers, [value.encode() for value in wanted if isinstance(value, str)], question.total)
+        column.count(
+            numbers, [_bytes_of(value) for value in wanted if isinstance(value, str)], question.total
+        )
     return column
+
+
+def _bytes_of(text: str) -> bytes:
+    return text.encode(errors="backslashreplace")  # as `text_scalar` does for the rules

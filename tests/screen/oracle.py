@@ -66,6 +66,10 @@ def screened(content, rules=(), *, screen=SCREENS[0], group=0, skip=(), file=Non
     return prepared.screen(file or InMemory(content), parquet.metadata, group, skip)
 
 
+def cut_out(file, footer, outcome, leaves, rows):
+    return cut_rows(file, footer, outcome.trails, leaves, rows, most_bytes=1 << 25)
+
+
 class Decoded:
     """What pyarrow and the rules make of a row group."""
 
@@ -121,9 +125,7 @@ def assert_candidates_hold_every_fault(content, decoded, outcome):
             continue
         some = rng.sample(range(decoded.rows), min(decoded.rows, rng.choice([1, 3, 40])))
         rows = np.union1d(outcome.candidates, some)
-        cut = cut_rows(
-            InMemory(content), decoded.footer, outcome.trails, [each.leaf for each in targets], rows
-        )
+        cut = cut_out(InMemory(content), decoded.footer, outcome, [each.leaf for each in targets], rows)
         if batch is None:  # for a list that is not of its fixed size
             assert cut is None
             assert any(target.name in outcome.narrowed for target in targets)

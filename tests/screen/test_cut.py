@@ -10,8 +10,7 @@ import pytest
 import datacheck
 from datacheck import rules
 from datacheck.parquet.decoder import ParquetDecoder
-from datacheck.screen import cut
-from tests.screen.oracle import NARROWING, InMemory, opened, rule, screened
+from tests.screen.oracle import NARROWING, InMemory, cut_out, opened, rule, screened
 from tests.screen.test_end_to_end import same_with_and_without
 from tests.screen.writers import by_pyarrow
 
@@ -34,10 +33,12 @@ def decoded(tmp_path, monkeypatch):
             names.update(self.names[field] for field in fields)
         return batches(self, group, fields, **options)
 
-    def run(content, schema=IDS):
-        same_with_and_without(tmp_path, [content], schema)
+    def run(content, schema=IDS, **options):
+        same_with_and_without(tmp_path, [content], schema, **options)
         monkeypatch.setattr(ParquetDecoder, "batches", spy)
-        assert datacheck.validate(tmp_path / "data", schema, out=tmp_path / "out").to_dict()["rows"]["bad"]
+        assert datacheck.validate(tmp_path / "data", schema, out=tmp_path / "out", **options).to_dict()[
+            "rows"
+        ]["bad"]
         return names
 
     return run
@@ -61,9 +62,29 @@ def test_other_columns_are_cut_beside_a_check(decoded):
     assert decoded(by_pyarrow(table_with([3], checked=range(1000))), schema) == {"id", "checked"}
 
 
-def test_large_rows_are_decoded_in_batches(decoded, monkeypatch):
-    monkeypatch.setattr(cut, "MOST_BYTES", 1000)
-    assert decoded(by_pyarrow(table_with([3, 4], text=["x" * 600] * 1000))) == {"other", "text"}
+def test_large_rows_are_decoded_in_batches(decoded):
+    content = by_pyarrow(table_with([3, 4, 5], rows=20, text=["x" * 1_000_000] * 20))
+    assert decoded(content, memory=16) == {"other", "text"}
+
+
+def test_long_strings_in_a_page_header_do_not_keep_their_column_from_the_cut(decoded):
+    assert decoded(by_pyarrow(table_with([3], text=["x" * 4000] * 1000))) == set()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_warnings_and_repairs_are_the_same_on_candidates(tmp_path, seed):
+    rng = np.random.default_rng(seed)
+    lists = [[1] * length for length in rng.choice([2, 9], 1000, p=[0.98, 0.02])]
+    table = table_with(rng.choice(1000, 20), items=lists, rare=(rng.random(1000) < 0.01).astype(np.int8))
+    columns = {
+        "id": {"vocabulary": {"size": 10}, "repair": {"out_of_vocabulary": 0}},
+        "items": {"length": {"max": 5}},
+        "rare": {"max": 0},
+    }
+    schema = IDS | {"columns": columns, "warn": ["out_of_range"]}
+    report = same_with_and_without(tmp_path, [by_pyarrow(table, row_group_size=400)], schema, repair=True)
+    assert report["rows"]["bad"] and report["rows"]["repaired"]
+    assert report["run"]["screen"]["left"].keys() == {"candidate rows"}
 
 
 def test_a_list_of_another_than_its_fixed_size_makes_the_file_unreadable(tmp_path):
@@ -91,7 +112,7 @@ def test_the_cut_reads_only_the_pages_of_its_rows(codec):
     content = by_pyarrow(table_with([5500], rows=20_000), **options)
     outcome = screened(content, [rule(rules.Within, "id", 0, 0, 9)], screen=NARROWING[0])
     file = InMemory(content)
-    rows = cut.cut_rows(file, opened(content).metadata, outcome.trails, [0, 1], outcome.candidates)
+    rows = cut_out(file, opened(content).metadata, outcome, [0, 1], outcome.candidates)
     assert rows.to_pylist() == [{"id": 10, "other": 5500}]
     assert sum(size for _, size in file.reads) < len(content) / 15
 
@@ -104,7 +125,7 @@ def test_single_values_are_read_from_large_uncompressed_pages(version):
     options = {"compression": "none", "data_page_version": version, "dictionary_pagesize_limit": 100_000}
     content, rows = by_pyarrow(table, **options), np.array([0, 1, 19_999, 20_000, 45_000, 59_999])
     file = InMemory(content)
-    taken = cut.cut_rows(file, opened(content).metadata, screened(content).trails, [0, 1], rows)
+    taken = cut_out(file, opened(content).metadata, screened(content), [0, 1], rows)
     assert taken.to_pylist() == table.take(rows).to_pylist()
     assert sum(size for _, size in file.reads) < len(content) / 6
 
@@ -117,7 +138,7 @@ def test_the_expanded_pages_of_a_dirty_group_are_kept_while_its_outcome_lives():
 
     (content, outcome), _ = narrowed(0), narrowed(5000)
     file = InMemory(content)
-    rows = cut.cut_rows(file, opened(content).metadata, outcome.trails, [1], outcome.candidates)
+    rows = cut_out(file, opened(content).metadata, outcome, [1], outcome.candidates)
     assert (rows["other"].to_pylist(), file.reads) == ([1, 2, 900], [])
 
 
@@ -128,6 +149,6 @@ def test_a_file_that_changes_after_the_screen_is_cut_safely():
     sizes = set()
     for at in range(4, len(content) - 8 - footer.serialized_size):
         damaged = content[:at] + rng.randbytes(1) + content[at + 1 :]
-        batch = cut.cut_rows(InMemory(damaged), footer, outcome.trails, [0], rows)
+        batch = cut_out(InMemory(damaged), footer, outcome, [0], rows)
         sizes.add(batch and len(batch))
     assert sizes == {None, len(rows)}

@@ -30,7 +30,7 @@ SCHEMA = {
 }
 
 
-def same_with_and_without(tmp_path, contents, schema=SCHEMA, **options):
+def same_with_and_without(tmp_path, contents, schema=SCHEMA, repair=False, **options):
     """Returns the report."""
     (data := tmp_path / "data").mkdir()
     for number, content in enumerate(contents):
@@ -38,6 +38,7 @@ def same_with_and_without(tmp_path, contents, schema=SCHEMA, **options):
     results = []
     for screen in False, True:
         out = tmp_path / f"out-{screen}"
+        options["clean"] = tmp_path / f"clean-{screen}" if repair else None
         report = datacheck.validate(data, schema, out=out, device="cpu", screen=screen, **options).to_dict()
         run = report.pop("run")
         quarantine = {path.name: path.read_bytes() for path in out.glob("quarantine/*")}

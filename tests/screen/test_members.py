@@ -1,9 +1,15 @@
 """The extension and NumPy lay out the same table, on which fingerprints and the kernels depend."""
 
+import random
+import sys
+
 import numpy as np
+import pyarrow as pa
 import pytest
 
-from datacheck.schema.members import IntegerSet, OrderedHashes, _unscramble, scramble
+from datacheck import rules
+from datacheck.columns.arrow import flatten
+from datacheck.schema.members import IntegerSet, OrderedHashes, StringSet, _unscramble, scramble
 from tests.support import need_module
 
 need_module("datacheck._native")
@@ -32,3 +38,18 @@ def test_repeated_keys():
     members = IntegerSet(np.array([-4, 7, -4, 9]))
     assert (members.size, members.repeated) == (3, [-4])
     assert members.fingerprint == IntegerSet(np.array([9, 7, -4])).fingerprint
+
+
+@pytest.mark.parametrize("with_extension", [True, False])
+@pytest.mark.parametrize("type", [pa.binary(), pa.large_binary(), pa.dictionary(pa.int16(), pa.binary())])
+def test_strings_of_every_length_are_found_by_all_their_bytes(monkeypatch, with_extension, type):
+    if not with_extension:
+        monkeypatch.setitem(sys.modules, "datacheck._native", None)
+    rng = random.Random(0)
+    known = [rng.randbytes(size) for size in range(35)]
+    near = [text[:at] + bytes([text[at] ^ 1]) + text[at + 1 :] for text in known for at in range(len(text))]
+    strings = [*known, *near, *(text + b"\0" for text in known), None] * 2
+    column = flatten(pa.array([b"skipped", *strings], type)[1:])
+    rule = rules.KnownString("a", "out_of_vocabulary", "error", 0, StringSet(pa.array(known)))
+    strangers = [at for at, text in enumerate(strings) if text is not None and text not in known]
+    assert rule.offenders({"a": column}).tolist() == strangers
