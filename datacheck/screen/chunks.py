@@ -76,7 +76,7 @@ def find_chunks(
     left = {name: reason for name, reason in layout.left.items() if name not in skip}
     row_group = footer.row_group(group)
     rows = row_group.num_rows
-    early_arrow = bool(_EARLY_ARROW.search(footer.created_by or ""))
+    early_arrow = _may_be_early_arrow(footer)
     wanted = [column for name, column in layout.columns.items() if name not in skip]
     try:
         if wanted:
@@ -99,6 +99,13 @@ def find_chunks(
             del chunks[name]
             left[name] = Left.PARTNER_DECODED
     return chunks, left
+
+
+def _may_be_early_arrow(footer: pq.FileMetaData) -> bool:
+    try:
+        return bool(_EARLY_ARROW.search(footer.created_by or ""))
+    except UnicodeDecodeError:  # the writer's name is damaged
+        return True
 
 
 def _locate(

@@ -226,6 +226,11 @@ def test_early_arrow_expands_pages_that_say_they_are_not_compressed():
     assert assert_exact(parquet_file(1, column, created_by="parquet-cpp version 1.5.1-SNAPSHOT")) == {}
 
 
+def test_a_writers_name_that_is_no_text():
+    content = parquet_file(1, flat().add_v1(1, ONE), created_by="handmade")
+    assert assert_exact(content.replace(b"handmade", b"hand\xffade")) == {"a": 1}
+
+
 def test_a_stored_value_too_wide_for_its_type():
     content = by_pyarrow(
         pa.table({"a": pa.array([0x55], pa.int8())}), compression="none", write_statistics=False

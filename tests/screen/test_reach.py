@@ -110,6 +110,26 @@ def test_a_dictionary_array_with_a_repeated_entry_is_left(tmp_path):
     assert [finding["code"] for finding in report["findings"]] == ["unreadable_file"]
 
 
+@pytest.mark.parametrize(
+    "entry",
+    [
+        *(
+            text.encode()
+            for text in ("\x7f\x80a", "\u0800a", "\ud7ffa", "\ue000a", "\U00010000", "\U0010ffff")
+        ),
+        *map(
+            bytes.fromhex,
+            ["80616161", "616161c3", "c3616161", "c1bf6161", "e09fbf61", "eda08061", "f08fbfbf", "f4908080", "f8888080"],
+        ),
+    ],
+)
+def test_a_dictionary_array_is_cleared_only_if_it_is_utf8(entry):
+    array = pa.array(["four"]).dictionary_encode().cast(pa.dictionary(pa.int8(), pa.string()))
+    content = by_pyarrow(pa.table({"a": array}), compression="none", write_statistics=False)
+    outcome, _ = assert_never_wrong(content.replace(b"four", entry))
+    assert bool(outcome.cleared) == (entry.decode(errors="ignore").encode() == entry)
+
+
 def test_a_bad_dictionary_entry_that_no_row_uses():
     table = pa.table({"a": pa.DictionaryArray.from_arrays([0, 0], ["known", "stranger"])})
     known = rule(rules.KnownString, "a", 0, StringSet(pa.array(["known"])))

@@ -122,11 +122,15 @@ class ValueInspector {
     return Verdict::clear;
   }
 
-  // When pyarrow builds a dictionary array it drops repeated entries, and so shifts those behind them.
+  // When pyarrow builds a dictionary array it drops repeated entries, and so shifts those behind them. It may
+  // also refuse an entry that is not UTF-8.
   bool is_read_as_stored(const Values& entries) const {
     if (entries.count > plan_.as_dictionary.most_entries) return false;
     std::vector<u64> hashes(entries.count);
-    for (u32 i = 0; i < entries.count; ++i) hashes[i] = hash_of(entries.at(i));
+    for (u32 i = 0; i < entries.count; ++i) {
+      if (!is_utf8(entries.at(i))) return false;
+      hashes[i] = hash_of(entries.at(i));
+    }
     std::sort(hashes.begin(), hashes.end());
     return std::adjacent_find(hashes.begin(), hashes.end()) == hashes.end();
   }

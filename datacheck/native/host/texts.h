@@ -81,6 +81,24 @@ inline bool is_among(Span text, const std::vector<std::string>& texts) {
   return false;
 }
 
+inline bool is_utf8(Span text) {
+  constexpr u32 least_of_size[] = {0, 0x80, 0x800, 0x10000};
+  while (text.size()) {
+    const u32 lead = *text.at++;
+    if (lead < 0x80) continue;
+    const u32 more = lead >= 0xF0 ? 3 : lead >= 0xE0 ? 2 : 1;
+    if (lead < 0xC0 || lead >= 0xF8 || text.size() < more) return false;
+    u32 point = lead & 0x3F >> more;
+    for (u32 i = 0; i < more; ++i) {
+      if (*text.at >> 6 != 2) return false;
+      point = point << 6 | (*text.at++ & 0x3F);
+    }
+    const bool is_surrogate = point >> 11 == 0xD800 >> 11;
+    if (point < least_of_size[more] || point > 0x10FFFF || is_surrogate) return false;
+  }
+  return true;
+}
+
 struct TextTest {
   TextSet members;
   std::vector<std::string> allow;
