@@ -37,7 +37,7 @@ def host_screen(memory: Memory | None = None) -> Screen | None:
 
 def rows_worth_cutting(rows: int) -> int:
     """With more than this many of some rows to take, decoding them all is quicker. See docs/screen.md."""
-    return min(max(rows // 8, 16), 1 << 17)
+    return min(max(rows // 10, 16), 1 << 17)
 
 
 @dataclass(frozen=True)

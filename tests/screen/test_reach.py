@@ -117,10 +117,8 @@ def test_a_dictionary_array_with_a_repeated_entry_is_left(tmp_path):
             text.encode()
             for text in ("\x7f\x80a", "\u0800a", "\ud7ffa", "\ue000a", "\U00010000", "\U0010ffff")
         ),
-        *map(
-            bytes.fromhex,
-            ["80616161", "616161c3", "c3616161", "c1bf6161", "e09fbf61", "eda08061", "f08fbfbf", "f4908080", "f8888080"],
-        ),
+        *map(bytes.fromhex, ("80616161", "616161c3", "c3616161", "c1bf6161", "e09fbf61")),
+        *map(bytes.fromhex, ("eda08061", "f08fbfbf", "f4908080", "f8888080")),
     ],
 )
 def test_a_dictionary_array_is_cleared_only_if_it_is_utf8(entry):

@@ -80,6 +80,9 @@ class ChunkCut {
     return true;
   }
 
+  // A value of fixed width is paid for with its entry.
+  bool spend_on(Span value) { return leaf_.width || spend(value.size()); }
+
   bool load_page(const PageNote& note, Page& page) {
     page = note.page;
     u64 offset = note.start;
@@ -123,7 +126,7 @@ class ChunkCut {
     const u32 entries = page.header.entries;
     if (!find_entries(note, sections.repetitions, entries, rows, rows_end)) return false;
     for (const Stretch& stretch : stretches_) {
-      if (!spend(sizeof(Pick) * u64(stretch.end - stretch.first))) return false;
+      if (!spend(u64(stretch.end - stretch.first) * greater(leaf_.width, 4u))) return false;
       cut.entries += stretch.end - stretch.first;
     }
     if (leaf_.depth() && !copy_levels(sections.repetitions, cut.repetitions)) return false;
@@ -206,7 +209,7 @@ class ChunkCut {
     for (const Stretch& stretch : stretches_) {
       for (u32 index = stretch.first; index < stretch.end; ++index) {
         const Span value = values.at(index);
-        if (!spend(value.size())) return false;
+        if (!spend_on(value)) return false;
         taken_.insert(taken_.end(), value.at, value.end);
         picks_.push_back(Pick{u32(value.size()), false});
       }
@@ -217,7 +220,6 @@ class ChunkCut {
   bool pick_pieces(const PageNote& note) {
     for (const Stretch& stretch : stretches_) {
       const u64 count = stretch.end - stretch.first, start = taken_.size();
-      if (!spend(count * leaf_.width)) return false;
       taken_.resize(start + count * leaf_.width);
       picks_.insert(picks_.end(), count, Pick{leaf_.width, false});
       if (!read_piece(note, stretch, taken_.data() + start)) return false;
@@ -253,7 +255,7 @@ class ChunkCut {
       if (pick.number >= (in_pieces ? first.page.header.entries : dictionary.count)) return false;
       if (in_pieces && !read_piece(first, Stretch{pick.number, pick.number + 1}, entry)) return false;
       const Span value = in_pieces ? Span{entry, entry + leaf_.width} : dictionary.at(pick.number);
-      if (!spend(value.size())) return false;
+      if (!spend_on(value)) return false;
       cut.add_value(value);
     }
     return true;
