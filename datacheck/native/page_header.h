@@ -9,7 +9,6 @@ namespace datacheck {
 
 // A header that claims more is refused before anything is read or allocated for its page.
 constexpr u32 max_header_bytes = 1 << 10;
-constexpr u32 max_text_header_bytes = 1 << 14;  // its statistics hold two strings, in Arrow of up to 4 KiB
 constexpr u32 max_page_bytes = 1 << 28;
 constexpr u32 max_page_entries = 1 << 26;
 

@@ -14,6 +14,9 @@
 
 namespace datacheck {
 
+// The statistics in the header of a page of strings hold two of them, which Arrow lets have 4 KiB each.
+constexpr u32 max_text_header_bytes = 1 << 14;
+
 // What the screen needs from outside. Whatever these throw passes through it.
 class Input {
  public:
