@@ -43,7 +43,8 @@ def cluster_of(executor: Any) -> Cluster:
         return DaskCluster(executor)
     if not isinstance(executor, Executor):
         raise UsageError(
-            f"`executor` is a concurrent.futures.Executor or a Dask Client, not {type(executor).__name__}."
+            "`executor` is a concurrent.futures.Executor, a SparkSession or a Dask Client, "
+            f"not {type(executor).__name__}."
         )
     return Cluster(executor)
 

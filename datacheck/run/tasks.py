@@ -5,13 +5,14 @@ from __future__ import annotations
 import pickle
 import threading
 import time
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, cast
 
 from datacheck._version import __version__
 from datacheck.errors import UsageError
 from datacheck.lazy import fork_safe_lock
-from datacheck.run.engine import Engine
+from datacheck.run.engine import Engine, Job
+from datacheck.screen import extension
 from datacheck.threads import Threads
 
 if TYPE_CHECKING:
@@ -30,6 +31,10 @@ class Task:
     job: bytes | None  # only for a worker that may not have it yet
     ended: tuple[str, ...]  # earlier jobs of the same coordinator
     version: str = __version__
+    may_hand_back: bool = True  # False where no later task would take the rest
+
+    def with_job(self, job: bytes) -> Task:
+        return replace(self, job=job)
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Reply:
     error: Exception | None = None  # the work's own, unlike what the executor raises
     seconds: float = 0.0
     device: tuple[str, str] = ("", "")  # its name, and why
+    lacks_screen: bool = False
 
 
 class _Kept:
@@ -73,16 +79,22 @@ def run_task(task: Task) -> Reply:
             return reply
         engine, started = kept.engine(), time.monotonic()
         reply.device = engine.backend.name, engine.why
+        reply.lacks_screen = lacks_screen(engine.job)
         work, items = pickle.loads(task.work)
         for item in items:
             reply.results.append(work(engine, item))
             kept.used = time.monotonic()
             reply.seconds = kept.used - started
-            if reply.seconds > SECONDS:
+            if task.may_hand_back and reply.seconds > SECONDS:
                 break
     except Exception as error:
         reply.error = error
     return reply
+
+
+def lacks_screen(job: Job) -> bool:
+    """Whether the job would use the native screen, but this installation has none."""
+    return job.screen and extension.native is None
 
 
 def _find(task: Task) -> _Kept | None:

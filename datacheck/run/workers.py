@@ -1,13 +1,14 @@
-"""Where the work on each file runs: on this process's threads, or on a caller's executor."""
+"""Where the work on each file runs: on this process's threads, on a caller's executor, or on Spark."""
 
 from __future__ import annotations
 
+import logging
 import math
 import uuid
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import islice
 from queue import Empty, SimpleQueue
@@ -23,6 +24,7 @@ from datacheck.run import tasks
 from datacheck.run.cleaning import Copy
 from datacheck.run.cluster import cluster_of
 from datacheck.run.engine import Engine, Job
+from datacheck.run.spark import SparkCluster, is_of_spark
 from datacheck.storage.urls import is_object_store
 from datacheck.threads import Threads, as_finished
 
@@ -31,8 +33,11 @@ R = TypeVar("R")
 
 _TASKS_A_THREAD = 2  # one runs while the other travels
 MOST_ITEMS_A_TASK = 64
+_SPARK_TASKS_A_THREAD = 4  # so that the executors finish together
+_BYTES_A_SPARK_TASK = 128 << 20  # as Spark itself divides files
 
 _ended_jobs: deque[str] = deque(maxlen=16)
+_log = logging.getLogger("datacheck")
 
 
 class LocalWorkers:
@@ -40,6 +45,8 @@ class LocalWorkers:
 
     def __init__(self, job: Job, threads: Threads, watch: Watch) -> None:
         self._engine = Engine(job, threads, watch)
+        if tasks.lacks_screen(job):
+            _warn_of_no_screen("This installation")
 
     def map(self, work: Callable[[Engine, T], R], items: Iterable[T]) -> Generator[tuple[T, R]]:
         threads = self._engine.threads
@@ -53,20 +60,63 @@ class LocalWorkers:
         """The threads are the run's own."""
 
 
-class RemoteWorkers:
+class _DistantWorkers:
+    """What all workers in other processes share: the pickled job, and the reading of their replies."""
+
+    watches_batches = False
+
+    def __init__(self, job: Job, dumps: Callable[[object], bytes]) -> None:
+        self._dumps = dumps
+        self._job_id, self._job = uuid.uuid4().hex, self._pickled(job)
+        self._devices: dict[str, str] = {}
+        self._has_warned = False
+
+    def _pickled(self, value: object) -> bytes:
+        try:
+            return self._dumps(value)
+        except DatacheckError:
+            raise
+        except Exception as error:
+            cause = without_secrets(str(error))
+        raise UsageError(f"The file system or the schema cannot be sent to the workers: {cause}")
+
+    def _results(self, batch: list[T], reply: tasks.Reply) -> Iterator[tuple[T, Any]]:
+        if isinstance(reply.error, MemoryError):
+            raise RetryableError("A worker ran out of memory. Give it more, or fewer threads.")
+        if reply.error:
+            raise reply.error
+        if reply.results:
+            self._devices.setdefault(*reply.device)
+        if reply.lacks_screen and not self._has_warned:
+            self._has_warned = True
+            _warn_of_no_screen("A worker")
+        for item, result in zip(batch, reply.results, strict=False):
+            _refuse_unshared(item, result)
+            yield item, result
+
+    def describe(self) -> dict[str, Any]:
+        devices = sorted(self._devices)
+        return {
+            "device": "+".join(devices) or "cpu",
+            "device_reason": "; ".join(self._devices[name] for name in devices),
+        }
+
+    def close(self) -> None:
+        """A worker that gets a later job then drops this one."""
+        _ended_jobs.append(self._job_id)
+
+
+class RemoteWorkers(_DistantWorkers):
     """A task may run twice, or on a worker that has just started.
 
     The job goes only with the first tasks, and with any that a worker hands back for lack of it. Items that
     turn out to be quick travel several to a task, as a task can cost more than a small file does.
     """
 
-    watches_batches = False
-
     def __init__(self, job: Job, threads: Threads, executor: Any) -> None:
         self._cluster, self._check = cluster_of(executor), threads.check
-        self._job_id, self._job = uuid.uuid4().hex, self._pickled(job)
+        super().__init__(job, self._cluster.dumps)
         self._submitted = 0
-        self._devices: dict[str, str] = {}
 
     def map(self, work: Callable[[Engine, T], R], items: Iterable[T]) -> Generator[tuple[T, R]]:
         items, at_once, lacked_job = iter(items), 1, 0
@@ -93,16 +143,15 @@ class RemoteWorkers:
                     future = finished.get(timeout=0.2)
                 except Empty:
                     continue
-                batch, reply = running.pop(future), self._reply(future)
+                with _cluster_errors():
+                    batch, reply = running.pop(future), future.result()
                 waiting.extendleft(reversed(batch[len(reply.results) :]))
                 if reply.results:
                     fitting = files_fitting(reply.seconds / len(reply.results))
                     at_once = max(1, min(fitting, 2 * at_once, MOST_ITEMS_A_TASK))
                 else:
                     lacked_job += 1
-                for item, result in zip(batch, reply.results, strict=False):
-                    _refuse_unshared(item, result)
-                    yield item, result
+                yield from self._results(batch, reply)
         finally:
             for future in running:
                 with suppress(Exception):  # the cluster may be gone
@@ -115,43 +164,73 @@ class RemoteWorkers:
         with _cluster_errors():
             return self._cluster.executor.submit(tasks.run_task, task)
 
-    def _reply(self, future: Future[tasks.Reply]) -> tasks.Reply:
-        with _cluster_errors():
-            reply = future.result()
-        if isinstance(reply.error, MemoryError):
-            raise RetryableError("A worker ran out of memory. Give it more, or fewer threads.")
-        if reply.error:
-            raise reply.error
-        if reply.results:
-            self._devices.setdefault(*reply.device)
-        return reply
-
-    def _pickled(self, value: object) -> bytes:
-        try:
-            return self._cluster.dumps(value)
-        except DatacheckError:
-            raise
-        except Exception as error:
-            cause = without_secrets(str(error))
-        raise UsageError(f"The file system or the schema cannot be sent to the workers: {cause}")
-
-    def describe(self) -> dict[str, Any]:
-        devices = sorted(self._devices)
-        return {
-            "device": "+".join(devices) or "cpu",
-            "device_reason": "; ".join(self._devices[name] for name in devices),
-        }
-
     def close(self) -> None:
-        _ended_jobs.append(self._job_id)
+        super().close()
         self._cluster.tell_workers(tasks.end_job, self._job_id)
 
 
-Workers = LocalWorkers | RemoteWorkers
+class SparkWorkers(_DistantWorkers):
+    """Each `map` is one Spark job, so all items are divided among its tasks beforehand."""
+
+    def __init__(self, job: Job, threads: Threads, watch: Watch, session: Any) -> None:
+        self._cluster, self._check, self._halt = SparkCluster(session), threads.check, watch.halt
+        super().__init__(job, self._cluster.dumps)
+
+    def map(self, work: Callable[[Engine, T], R], items: Iterable[T]) -> Generator[tuple[T, R]]:
+        """If the run halts meanwhile, this ends without the remaining results."""
+        was_halted = self._halt.is_set()
+        with _cluster_errors():
+            threads = self._cluster.threads()
+        if not (batches := _divided(list(items), threads)):
+            return
+        ended = tuple(_ended_jobs)
+        listed = [
+            tasks.Task(self._job_id, self._pickled((work, batch)), None, ended, may_hand_back=False)
+            for batch in batches
+        ]
+        with closing(self._cluster.run(self._job, listed)) as arrivals:
+            for arrival in arrivals:
+                if arrival:
+                    number, reply = arrival
+                    yield from self._results(batches[number], reply)
+                self._check()
+                if self._halt.is_set() and not was_halted:
+                    return
+
+
+Workers = LocalWorkers | RemoteWorkers | SparkWorkers
 
 
 def workers_for(executor: Any, job: Job, threads: Threads, watch: Watch) -> Workers:
-    return LocalWorkers(job, threads, watch) if executor is None else RemoteWorkers(job, threads, executor)
+    if executor is None:
+        return LocalWorkers(job, threads, watch)
+    if is_of_spark(executor):
+        return SparkWorkers(job, threads, watch, executor)
+    return RemoteWorkers(job, threads, executor)
+
+
+def _divided(items: list[T], threads: int) -> list[list[T]]:
+    """The items of each Spark task. They are dealt out by size, so that the tasks take about equally long."""
+    count = max(
+        _SPARK_TASKS_A_THREAD * threads,
+        math.ceil(len(items) / MOST_ITEMS_A_TASK),
+        math.ceil(sum(map(_bytes_of, items)) / _BYTES_A_SPARK_TASK),
+    )
+    largest_first = sorted(items, key=_bytes_of, reverse=True)
+    return [largest_first[first::count] for first in range(min(count, len(items)))]
+
+
+def _bytes_of(item: object) -> int:
+    part = item.scanned.part if isinstance(item, Copy) else item
+    return part.size if isinstance(part, DataFile) else 0
+
+
+def _warn_of_no_screen(who: str) -> None:
+    _log.warning(
+        "%s lacks the native screen, so it decodes every page, which is several times slower. "
+        "Install datacheck from a wheel, or with a C++ compiler at hand.",
+        who,
+    )
 
 
 def files_fitting(seconds_each: float) -> int:

@@ -12,16 +12,17 @@ from tests.support import ROOT, need_program
 def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return done
 
 
 def installed(requirement, folder):
-    """The report of the demo, run by a fresh installation."""
+    """The report of the demo, run by a fresh installation, and its standard error."""
     uv = need_program("uv")
     run(uv, "venv", "--python", sys.executable, folder / "env")
     run(uv, "pip", "install", "--python", folder / "env/bin/python", requirement)
-    assert "TOLERATED" in run(folder / "env/bin/datacheck", "demo", cwd=folder)
-    return json.loads((folder / "datacheck-demo/out/report.json").read_text())
+    demo = run(folder / "env/bin/datacheck", "demo", cwd=folder)
+    assert "TOLERATED" in demo.stdout
+    return json.loads((folder / "datacheck-demo/out/report.json").read_text()), demo.stderr
 
 
 def test_from_git_with_a_compiler_and_from_a_wheel_without(tmp_path):
@@ -32,8 +33,9 @@ def test_from_git_with_a_compiler_and_from_a_wheel_without(tmp_path):
     assert "datacheck/native/locate.cu" in names  # NVRTC compiles these on the user's machine
     assert not any(name.endswith(".so") for name in names)
 
-    pure = installed(wheel, tmp_path / "pure")
-    compiled = installed(f"datacheck @ git+{ROOT.as_uri()}", tmp_path / "compiled")
+    pure, notice = installed(wheel, tmp_path / "pure")
+    compiled, silence = installed(f"datacheck @ git+{ROOT.as_uri()}", tmp_path / "compiled")
+    assert notice.count("\n") == 1 and "lacks the native screen" in notice and not silence
     assert pure.pop("run")["screen"]["cleared"] == 0
     assert compiled.pop("run")["screen"]["cleared"] > 0
     assert pure == compiled

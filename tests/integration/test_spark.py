@@ -1,4 +1,4 @@
-"""`split` inside a real local Spark, and Spark's own files."""
+"""A real local Spark: `split` inside it, and its own files. test_spark_executor.py has `executor=`."""
 
 import os
 import subprocess
