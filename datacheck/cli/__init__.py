@@ -12,6 +12,7 @@ import typer
 
 from datacheck._version import __version__
 from datacheck.cli import declarations, infer, process, results, validate
+from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, RetryableError
 
 app = typer.Typer(
@@ -56,7 +57,13 @@ def main() -> None:
     process.open_closed_streams()
     process.stop_on_signals()
     try:
-        app(prog_name="datacheck")
+        with process.as_a_command():
+            app(prog_name="datacheck")
+    except SystemExit as exit:
+        # Typer has told of a wrong command line on standard error, and exits while it handles that error.
+        if exit.code == DatacheckError.exit_status and hasattr(refusal := exit.__context__, "format_message"):
+            process.print_error_as_json(without_credentials(refusal.format_message()), exit.code)
+        raise
     except DatacheckError as error:
         process.fail(error, error.exit_status)
     except MemoryError:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import logging
 import os
 import signal
 import sys
@@ -9,6 +11,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import NoReturn, TextIO
 
@@ -16,6 +19,8 @@ from datacheck.errors import RetryableError
 from datacheck.text import printable
 
 _SECONDS_TO_STOP = 7
+
+_has_printed = threading.Event()  # standard output has its one document, or is getting it
 
 
 class Interrupted(RetryableError):
@@ -40,10 +45,12 @@ def stop_on_signals() -> None:
             pass
         time.sleep(_SECONDS_TO_STOP)
         name = signal.Signals(number).name
-        log(
+        message = (
             f"Interrupted by {name}, and did not stop in time. "
             "The next run will finish or undo what this one left."
         )
+        log(message)
+        print_error_as_json(message, RetryableError.exit_status)
         os._exit(RetryableError.exit_status)
 
     for number in stops:
@@ -53,10 +60,40 @@ def stop_on_signals() -> None:
 
 
 def fail(error: BaseException | str, status: int) -> NoReturn:
-    log(" ".join([str(error), *getattr(error, "__notes__", ())]))
+    message = " ".join([str(error), *getattr(error, "__notes__", ())])
+    log(message)
+    print_error_as_json(message, status)
     if isinstance(error, Interrupted):
         os._exit(status)  # An orderly exit would wait for every request in flight.
     sys.exit(status)
+
+
+def print_error_as_json(message: str, status: int) -> None:
+    """Only under --json. That is read from the raw arguments, as the error may be that they do not parse."""
+    options = takewhile(lambda argument: argument != "--", sys.argv[1:])
+    if "--json" not in options or _has_printed.is_set():
+        return
+    is_retryable = status == RetryableError.exit_status
+    document = {"status": "error", "exit_status": status, "retryable": is_retryable, "error": message}
+    with printing():
+        print(json.dumps(document, indent=1))
+
+
+class _LogHandler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        log(record.getMessage())
+
+
+@contextmanager
+def as_a_command() -> Iterator[None]:
+    """Meanwhile the library's warnings go to standard error, in the form of the command's other lines."""
+    logger, handler = logging.getLogger("datacheck"), _LogHandler(logging.WARNING)
+    _has_printed.clear()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
 
 
 def log(message: str) -> None:
@@ -78,8 +115,14 @@ def printing(*, is_the_result: bool = False) -> Iterator[None]:
 
     A full disk is one only where the text is the command's result, and not a verdict that the status has too.
     """
-    with _unless_broken(sys.stdout) as failures:
-        yield
+    _has_printed.set()
+    try:
+        with _unless_broken(sys.stdout) as failures:
+            yield
+    except Exception as error:
+        if not isinstance(error, Interrupted):  # The result could not be made, so the error takes its place.
+            _has_printed.clear()
+        raise
     for error in failures:
         if not isinstance(error, BrokenPipeError):
             message = f"Cannot write to standard output: {error.strerror}."

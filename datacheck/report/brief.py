@@ -1,0 +1,77 @@
+"""What an alert says: the worst faults or the error, in a few lines that are safe to post anywhere."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+
+from datacheck.credentials import without_secrets
+from datacheck.errors import DatacheckError
+from datacheck.findings import Finding, Severity
+from datacheck.report.causes import FaultGroup, grouped_by_cause, name_of
+from datacheck.report.contents import Contents
+from datacheck.report.words import short_path
+from datacheck.text import printable
+
+MOST_FAULTS = 5
+_LONGEST_NAME, _LONGEST_HINT, _LONGEST_ERROR = 100, 400, 1_000
+
+_ZERO_WIDTH_SPACE = "\u200b"
+_STARTS_OF_MARKUP = re.compile(
+    r"<(?=[\w/!?@#])"  # an HTML tag, or Slack's <!channel> and <@user>
+    r"|@(?=\w)"  # a mention or an e-mail address
+    r"|\](?=[(\[:])"  # a Markdown link
+    r"|(?:https?|ftp|mailto|xmpp)(?=:)|www(?=\.)",
+    re.IGNORECASE,
+)
+
+
+def inert(text: str) -> str:
+    """It looks the same, but a chat or a page finds no mention, link or tag in it."""
+    return _STARTS_OF_MARKUP.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
+
+
+@dataclass(frozen=True)
+class BriefFault:
+    """A violation or a finding that speaks for all with its cause. Its texts are short and inert."""
+
+    column: str | None
+    rule: str  # or a finding's code
+    severity: Severity
+    rows: int | None  # a finding has none
+    file: str | None  # a finding's, or that of the first example
+    hint: str  # or else what was declared; for a finding, its message
+    likewise: int  # how many more have this cause
+
+
+def worst_faults(report: Contents) -> tuple[list[BriefFault], int]:
+    """The gravest first, and the number of further causes."""
+    groups = grouped_by_cause(report)
+    return [_brief(group) for group in groups[:MOST_FAULTS]], len(groups[MOST_FAULTS:])
+
+
+def _brief(group: FaultGroup) -> BriefFault:
+    fault = group.first
+    rows: int | None
+    if isinstance(fault, Finding):
+        rows, file, hint = None, fault.file, fault.message
+    else:
+        rows, file = fault.rows, fault.examples[0].file if fault.examples else None
+        hint = fault.hint or f"Declared: {fault.declared}"
+    return BriefFault(
+        column=fault.column and inert(printable(fault.column, _LONGEST_NAME)),
+        rule=name_of(fault),
+        severity=fault.severity,
+        rows=rows,
+        file=file and inert(short_path(file, _LONGEST_NAME)),
+        hint=inert(printable(hint, _LONGEST_HINT)),
+        likewise=len(group.members) - 1,
+    )
+
+
+def error_text(error: BaseException) -> str:
+    """One inert line. Another library's error may name a key, which is taken out."""
+    is_ours = isinstance(error, DatacheckError)
+    message = str(error) if is_ours else without_secrets(f"{type(error).__name__}: {error}")
+    whole = " ".join([*message.split("\n"), *getattr(error, "__notes__", ())])
+    return inert(printable(whole, _LONGEST_ERROR))
