@@ -1,5 +1,6 @@
 """`executor=` with the standard library's executors. tests/integration/test_dask.py has a real cluster."""
 
+import inspect
 import os
 import pickle
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 from fsspec.implementations.memory import MemoryFileSystem
 
 import datacheck
+from datacheck.integrations.airflow.arguments import ARGUMENTS
 from datacheck.run import tasks
 from tests.gpu.fixtures import emulated_gpu  # noqa: F401
 from tests.pipelines import ITEMS, SCHEMA, published, verdict, write_clicks
@@ -123,6 +125,24 @@ def test_a_folder_that_workers_do_not_share_is_no_verdict_and_loses_no_row(tmp_p
     with Watched(on_its_own_disk) as executor, pytest.raises(datacheck.UsageError, match="the same paths"):
         outcome(data, tmp_path, executor=executor)
     assert published(tmp_path / "out") == published(tmp_path / "clean") == {}
+
+
+def test_a_scan_without_the_native_screen_says_so_once(data, monkeypatch, caplog):
+    datacheck.validate(data, SCHEMA)
+    assert not caplog.messages
+    monkeypatch.setattr("datacheck.screen.extension.native", None)
+    datacheck.validate(data, SCHEMA, screen=False)
+    assert not caplog.messages
+    datacheck.validate(data, SCHEMA)
+    with Watched() as executor:
+        datacheck.validate(data, SCHEMA, executor=executor)
+    told = [message.partition(" lacks the native screen")[0] for message in caplog.messages]
+    assert told == ["This installation", "A worker"]
+
+
+def test_the_airflow_operator_has_every_argument_of_the_call():
+    the_tasks_own = {"executor", "progress", "cancel"}
+    assert inspect.signature(datacheck.validate).parameters.keys() - ARGUMENTS.keys() == the_tasks_own
 
 
 def test_what_is_no_executor_is_refused(data):

@@ -83,7 +83,7 @@ def s3(tmp_path_factory):
 def runs(airflow, s3):
     example = {"passed": (1, 0), "tolerated": (2, 5), "failed": (3, 500)}
     runs = {status: ("train_on_clicks", day, {"bad_rows": rows}) for status, (day, rows) in example.items()}
-    names, connections = ["on_failure", "mapped", "interrupted", "splits", "walkthrough"], {}
+    names, connections = ["on_failure", "mapped", "interrupted", "splits", "walkthrough", "alerts"], {}
     if s3:
         names += "clicks", "on_s3"
         extra = {"endpoint_url": f"http://{s3.address}", "region_name": REGION}
@@ -125,7 +125,11 @@ def test_the_example_trains_on_the_clean_copy(airflow, runs, status, day, bad):
         "page": str(out / "report.html"),
         "clean": str(airflow.lake / "clean" / day),
         "error": None,
+        "worst": tasks["validate"]["xcom"]["summary"]["worst"],
     }
+    assert [(each["rule"], each["rows"]) for each in summary["worst"]] == [("out_of_vocabulary", bad)] * bool(
+        bad
+    )
     assert set(states(tasks).values()) == {"success"}
     link = (out / "report.html").as_uri()
     assert tasks["validate"]["xcom"] == {"summary": summary, "return_value": summary, LINK: link}
@@ -163,6 +167,62 @@ def test_a_wrong_setting_fails_without_a_retry(runs, name):
     assert (task["state"], task["tries"], summary["status"]) == ("failed", 1, "error")
     assert "absent" in summary["error"]
     assert summary.keys() == runs["passed"]["validate"]["xcom"]["summary"].keys()
+
+
+def test_the_exception_and_the_summary_name_the_worst_faults(airflow, runs):
+    task = runs["alerts"]["odd"]
+    [fault] = task["xcom"]["summary"]["worst"]
+    assert (task["state"], task["tries"]) == ("failed", 1)
+    assert (fault["column"], fault["rule"], fault["rows"]) == ("<\u200b!channel>\\n", "out_of_vocabulary", 3)
+    assert (airflow.lake / "odd.exception").read_text().splitlines() == [
+        "The data failed validation, with 3 bad of 4 rows.",
+        f"- {fault['column']}: out_of_vocabulary in 3 rows. {fault['hint']}",
+        f"See {airflow.lake}/odd-out/report.html",
+    ]
+    assert "datacheck_bad_rows 3.0" in (airflow.lake / "2026-01-01.prom").read_text()
+    assert "FAILED" in (airflow.lake / "odd.md").read_text()
+
+
+def test_input_that_is_not_there_yet_is_waited_for(airflow, runs):
+    task = runs["alerts"]["early"]
+    assert (task["state"], task["tries"]) == ("success", 3)
+
+
+def test_a_function_that_finds_no_input_is_retried(airflow, runs):
+    task = runs["alerts"]["never"]
+    assert (task["state"], task["tries"], task["xcom"]["summary"]["status"]) == ("failed", 3, "error")
+    assert 'datacheck_status{status="error"} 1.0' in (airflow.lake / "never.prom").read_text()
+
+
+def test_only_the_given_arguments_are_passed_on(airflow):
+    program = """if True:
+        import json
+        from unittest.mock import patch
+        from airflow.sdk import DAG
+        from datacheck.integrations.airflow import DatacheckOperator
+        with DAG("passed", default_args={"io_threads": 4}):
+            task = DatacheckOperator(
+                task_id="task", data="/d", tokenizer="hf://a/b", baseline=["/b/{{ ds }}", "/c"], max_bad="",
+                partitions="day = '{{ ds }}'", table_version=0, require_success=False,
+                budget_new_files=True,
+            )
+            DatacheckOperator.partial(task_id="m", data="/d", io_threads=1).expand(table_version=[1])
+        task.render_template_fields({"ds": "2026-01-01"})
+        with patch("datacheck.api.validation.validate") as validate:
+            task._validate(task._arguments({}))
+        print(json.dumps({**validate.call_args.kwargs, "progress": None}, default=str))
+    """
+    assert json.loads(airflow.python("-c", program).splitlines()[-1]) == {
+        "tokenizer": "hf://a/b",
+        "baseline": ["/b/2026-01-01", "/c"],
+        "partitions": "day = '2026-01-01'",
+        "table_version": 0,
+        "require_success": False,
+        "budget_new_files": True,
+        "io_threads": 4,
+        "resume": False,
+        **dict.fromkeys(["executor", "filesystem", "progress", "cancel"]),
+    }
 
 
 def test_mapped_tasks_and_the_decorator(airflow, runs):

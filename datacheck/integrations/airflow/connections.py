@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from functools import cache
+from itertools import chain
 from typing import Any
 
 from airflow.sdk import Connection
@@ -10,11 +11,34 @@ from airflow.sdk.io import get_fs
 
 from datacheck.credentials import without_secrets
 from datacheck.errors import UsageError
+from datacheck.integrations.airflow.arguments import ARGUMENTS, Trait
 from datacheck.integrations.airflow.exceptions import AirflowNotFoundException
 from datacheck.integrations.airflow.paths import as_text, conn_id_of
 from datacheck.storage import locate
 from datacheck.storage.trouble import storage_errors
 from datacheck.storage.urls import URL, PatientS3
+
+_HUB = "hf://"  # names a model, which is fetched by its own client
+
+
+def located(given: dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    """A task's arguments with each path on its file system, and the file system for any other URL."""
+    paths = {name: value for name, value in given.items() if Trait.LOCATED in ARGUMENTS[name]}
+    lists = {name: value if isinstance(value, list) else [value] for name, value in paths.items()}
+    for name, listed in lists.items():
+        if any(isinstance(path, str) and not path for path in listed):
+            raise UsageError(f"A path is empty, in `{name}`. Did its template render as intended?")
+    on_stores = {name: listed for name, listed in lists.items() if not _is_on_the_hub(name, paths[name])}
+    stores = Stores([*chain(*on_stores.values())], given.get("conn_id"), given.get("filesystem"))
+    placed = {}
+    for name, listed in on_stores.items():
+        places = [stores.place(path, is_data=name == "data") for path in listed]
+        placed[name] = places if isinstance(paths[name], list) else places[0]
+    return given | placed, stores.filesystem
+
+
+def _is_on_the_hub(name: str, path: Any) -> bool:
+    return name in ("model", "tokenizer") and isinstance(path, str) and path.startswith(_HUB)
 
 
 class Stores:

@@ -9,7 +9,8 @@ from typing import Any
 from airflow.sdk.bases.decorator import DecoratedOperator, task_decorator_factory
 
 from datacheck.errors import UsageError, did_you_mean
-from datacheck.integrations.airflow.operator import ARGUMENTS, DatacheckOperator
+from datacheck.integrations.airflow.arguments import ARGUMENTS
+from datacheck.integrations.airflow.operator import DatacheckOperator
 
 
 class _DatacheckDecoratedOperator(DecoratedOperator, DatacheckOperator):  # type: ignore[misc]

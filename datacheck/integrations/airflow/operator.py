@@ -11,18 +11,15 @@ from typing import TYPE_CHECKING, Any, Literal
 from airflow.sdk import Asset, BaseOperator, BaseOperatorLink
 
 from datacheck.credentials import without_credentials
-from datacheck.errors import UsageError
+from datacheck.errors import DatacheckError, RetryableError, UsageError
 from datacheck.integrations.airflow import summary as summaries
+from datacheck.integrations.airflow.arguments import ARGUMENTS, Trait, names_with, naming_the_arguments
 from datacheck.integrations.airflow.exceptions import AirflowFailException, AirflowSkipException
 from datacheck.integrations.airflow.paths import as_text
 from datacheck.progress import log_lines
 
 if TYPE_CHECKING:
     from datacheck.report.report import Report
-
-PATHS = "data", "schema", "model", "tokenizer", "out", "clean", "state"
-_PASSED_ON = "dtype", "device", "fail_fast", "threads", "profile", "memory", "gpu_memory", "screen"
-ARGUMENTS = *PATHS, *_PASSED_ON, "max_bad", "resume", "scheduler", "filesystem", "conn_id", "report_url"
 
 _SECONDS_BETWEEN_LINES = 30
 
@@ -50,51 +47,26 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         report_url: Where a browser finds report.html, if not at its path.
     """
 
-    template_fields: Sequence[str] = (*PATHS, "max_bad", "conn_id", "scheduler", "report_url")
+    template_fields: Sequence[str] = tuple(names_with(Trait.TEMPLATED))
     operator_extra_links = (ReportLink(),)
     ui_color = "#d9f0e3"
 
     _cancel: threading.Event | None = None  # made only to run, as a DAG must survive being copied
 
+    @naming_the_arguments
     def __init__(
-        self,
-        *,
-        data: Any,
-        schema: Any = None,
-        model: Any = None,
-        tokenizer: Any = None,
-        dtype: str | None = None,
-        out: Any = None,
-        clean: Any = None,
-        max_bad: int | str | None = None,
-        device: Literal["auto", "cpu", "gpu"] = "auto",
-        fail_fast: bool = False,
-        threads: int | None = None,
-        profile: bool = False,
-        resume: bool | None = None,
-        state: Any = None,
-        scheduler: str | None = None,
-        filesystem: Any = None,
-        memory: int | None = None,
-        gpu_memory: int | None = None,
-        screen: bool = True,
-        conn_id: str | None = None,
-        on_failure: Literal["fail", "skip", "warn"] = "fail",
-        report_url: str | None = None,
-        **kwargs: Any,
+        self, *, data: Any, on_failure: Literal["fail", "skip", "warn"] = "fail", **kwargs: Any
     ) -> None:
         if on_failure not in ("fail", "skip", "warn"):
             raise UsageError(f"`on_failure` is fail, skip or warn, not {on_failure!r}.")
+        given = {name: kwargs.pop(name, None) for name in ARGUMENTS} | {"data": data}
         super().__init__(**kwargs)
-        self.data, self.schema, self.model, self.tokenizer = data, schema, model, tokenizer
-        self.out, self.clean, self.state = out, clean, state
-        self.max_bad, self.fail_fast, self.profile, self.resume = max_bad, fail_fast, profile, resume
-        self.device, self.threads, self.gpu_memory, self.screen = device, threads, gpu_memory, screen
-        self.scheduler, self.filesystem, self.conn_id = scheduler, filesystem, conn_id
-        self.memory, self.dtype = memory, dtype
-        self.on_failure, self.report_url = on_failure, report_url
+        for name, value in given.items():
+            setattr(self, name, value)
+        self.on_failure = on_failure
         # A mapped task is built only as it runs, too late for Airflow to learn of an asset.
-        if clean is not None and not self.outlets and not getattr(self, "_BaseOperator__from_mapped", False):
+        is_mapped = getattr(self, "_BaseOperator__from_mapped", False)
+        if self.clean is not None and not self.outlets and not is_mapped:
             self.outlets: list[Any] = [self._clean_asset()]
 
     def _clean_asset(self) -> Asset:
@@ -111,10 +83,13 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
         try:
             report = self._validate(self._arguments(context))
         except BaseException as error:  # which `execution_timeout` raises
-            context["ti"].xcom_push(key=summaries.KEY, value=summaries.of_error(error))
-            if isinstance(error, UsageError):
-                raise AirflowFailException(str(error)) from None
-            raise
+            summary = summaries.of_error(error)
+            context["ti"].xcom_push(key=summaries.KEY, value=summary)
+            if not isinstance(error, DatacheckError):
+                raise
+            self.log.error("%s", str(error))  # in full, whereas the exception's text is fit for an alert
+            kind = AirflowFailException if isinstance(error, UsageError) else RetryableError
+            raise kind(summary["error"]) from None
 
         self.log.info("%s", str(report))
         summary = summaries.of_report(report)
@@ -127,8 +102,7 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
                     context["outlet_events"][outlet].extra = summary
             return summary
 
-        verdict = f"The data failed validation, with {summary['bad']:,} bad of {summary['rows']:,} rows."
-        verdict += f" See {summary['page']}" if summary["page"] else ""
+        verdict = summaries.verdict_of(report, self.report_url)
         if self.on_failure == "warn":
             self.log.warning("%s", verdict)
             self.outlets = []  # the task succeeds, but nothing is fit to train on
@@ -144,28 +118,43 @@ class DatacheckOperator(BaseOperator):  # type: ignore[misc]
     def _arguments(self, context: Any) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ARGUMENTS}
 
-    def _validate(self, given: dict[str, Any]) -> Report:
+    def _validate(self, arguments: dict[str, Any]) -> Report:
         from datacheck.api.validation import validate
-        from datacheck.integrations.airflow.connections import Stores
+        from datacheck.integrations.airflow.connections import located
         from datacheck.integrations.dask import connect
+        from datacheck.report.alerts import Alerts
 
-        # A mapped task's results arrive as a lazy sequence.
-        is_several = isinstance(given["data"], Sequence) and not isinstance(given["data"], str)
-        data = list(given["data"][:]) if is_several else [given["data"]]
-        paths = [*data, *(given[name] for name in PATHS[1:])]
-        if "" in paths:
-            raise UsageError("A path is empty. Did its template render as intended?")
-        stores = Stores(paths, given["conn_id"], given["filesystem"])
-        can_resume = given["out"] is not None or given["state"] is not None
-        with ExitStack() as stack:
-            return validate(
-                [stores.place(path, is_data=True) for path in data],
-                **{name: stores.place(given[name]) for name in PATHS[1:]},
-                **{name: given[name] for name in _PASSED_ON},
-                max_bad=None if given["max_bad"] == "" else given["max_bad"],
-                resume=can_resume if given["resume"] is None else given["resume"],
-                executor=stack.enter_context(connect(given["scheduler"])) if given["scheduler"] else None,
-                filesystem=stores.filesystem,
+        given, filesystem = located(_given(arguments))
+        passed_on = {name: value for name, value in given.items() if Trait.OWN not in ARGUMENTS[name]}
+        passed_on.setdefault("resume", "out" in given or "state" in given)
+        folders = given.get("out"), given.get("clean")
+        with (
+            Alerts(given.get("metrics"), given.get("markdown"), outside=folders) as alerts,
+            ExitStack() as stack,
+        ):
+            if given.get("require_success") and not given.get("data"):
+                raise RetryableError("There is no data yet.")
+            report = validate(
+                passed_on.pop("data", None),
+                **passed_on,
+                executor=stack.enter_context(connect(given["scheduler"])) if "scheduler" in given else None,
+                filesystem=filesystem,
                 progress=log_lines(lambda line: self.log.info("%s", line), _SECONDS_BETWEEN_LINES),
                 cancel=self._cancel,
             )
+            alerts.write(report)
+        return report
+
+
+def _given(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those that have a value, so that `validate` keeps its own defaults."""
+    given = {}
+    for name, value in arguments.items():
+        traits = ARGUMENTS[name]
+        is_blank = isinstance(value, str) and not value and Trait.LOCATED not in traits  # from a template
+        if value is None or is_blank:
+            continue
+        # A mapped task's results arrive as a lazy sequence.
+        is_list = isinstance(value, Sequence) and not isinstance(value, str)
+        given[name] = list(value[:]) if is_list and Trait.SEVERAL in traits else value
+    return given

@@ -1,21 +1,21 @@
-"""What a task leaves in XCom. It has the same keys and stays small, whatever became of the run."""
+"""What a task leaves in XCom, and in its exception.
+
+The summary has the same keys and stays small, whatever became of the run.
+"""
 
 from __future__ import annotations
 
+from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
-
-from datacheck.credentials import without_secrets
-from datacheck.errors import DatacheckError
 
 if TYPE_CHECKING:
     from datacheck.report.report import Report
 
 KEY = "summary"
 
-_LONGEST_ERROR = 1_000
-
 
 def of_report(report: Report) -> dict[str, Any]:
+    from datacheck.report.brief import worst_faults
     from datacheck.report.report import HTML_FILE, JSON_FILE
 
     contents = report._contents
@@ -29,6 +29,7 @@ def of_report(report: Report) -> dict[str, Any]:
         "files": len(contents.files),
         "violations": len(contents.violations),
         "findings": len(contents.findings),
+        "worst": [asdict(fault) for fault in worst_faults(contents)[0]],
         "report": out and f"{out}/{JSON_FILE}",
         "page": out and f"{out}/{HTML_FILE}",
         "clean": contents.run.clean,
@@ -37,7 +38,33 @@ def of_report(report: Report) -> dict[str, Any]:
 
 
 def of_error(error: BaseException) -> dict[str, Any]:
-    is_ours = isinstance(error, DatacheckError)
-    message = str(error) if is_ours else without_secrets(f"{type(error).__name__}: {error}")
+    from datacheck.report.brief import error_text
+
     unknown = "rows", "bad", "repaired", "files", "violations", "findings", "report", "page", "clean"
-    return {"status": "error", "complete": False, **dict.fromkeys(unknown), "error": message[:_LONGEST_ERROR]}
+    known = {"status": "error", "complete": False, "worst": [], "error": error_text(error)}
+    return dict.fromkeys(unknown) | known
+
+
+def verdict_of(report: Report, report_url: str | None) -> str:
+    """The text of a failed task, which is often all that an alert shows."""
+    from datacheck.report.brief import inert, worst_faults
+    from datacheck.report.report import HTML_FILE
+    from datacheck.report.words import counted
+    from datacheck.text import printable
+
+    rows = report._contents.rows
+    faults, left_out = worst_faults(report._contents)
+    lines = [f"The data failed validation, with {rows.bad:,} bad of {rows.total:,} rows."]
+    for fault in faults:
+        facts = [
+            fault.rule + " (warning)" * (fault.severity == "warning"),
+            f"in {counted(fault.rows, 'row')}" if fault.rows else "",
+            f"(and {fault.likewise:,} more with this cause)" * bool(fault.likewise),
+        ]
+        subject = fault.column or fault.file or "The data set"
+        lines.append(f"- {subject}: {' '.join(filter(None, facts))}. {fault.hint}")
+    if left_out:
+        lines.append(f"- and {left_out:,} more in the report")
+    if out := report._contents.run.out:
+        lines.append(f"See {report_url or inert(printable(f'{out}/{HTML_FILE}'))}")
+    return "\n".join(lines)

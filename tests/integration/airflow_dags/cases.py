@@ -1,6 +1,7 @@
 """DAGs for test_airflow.py, which lays out the data under CLICKS_LAKE."""
 
 import os
+import shutil
 import signal
 import threading
 from datetime import timedelta
@@ -121,4 +122,39 @@ def on_s3():
     DatacheckOperator(task_id="wrong_key", data="s3://lake/clicks", conn_id="wrong")
 
 
-on_failure(), mapped(), interrupted(), on_s3()
+@dag(default_args=AT_ONCE)
+def alerts():
+    def save_exception(context):
+        Path(LAKE, "odd.exception").write_text(str(context["exception"]))
+
+    @task.datacheck(
+        out=f"{LAKE}/odd-out",
+        metrics=LAKE + "/{{ ds }}.prom",
+        markdown=f"{LAKE}/odd.md",
+        on_failure_callback=save_exception,
+    )
+    def odd():
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        column = "<!channel>\n"
+        pq.write_table(pa.table({column: [1, 5, 5, 5]}), f"{LAKE}/odd.parquet")
+        return {"data": f"{LAKE}/odd.parquet", "schema": {"columns": {column: {"vocabulary": {"size": 5}}}}}
+
+    @task.datacheck(schema=SCHEMA, require_success=True)
+    def early(ti=None):
+        """The folder is absent at the first try, unfinished at the second and whole at the third."""
+        if ti.try_number == 2:
+            shutil.copytree(f"{LAKE}/1", f"{LAKE}/early")
+        if ti.try_number == 3:
+            Path(LAKE, "early/_SUCCESS").touch()
+        return f"{LAKE}/early"
+
+    @task.datacheck(schema=SCHEMA, require_success=True, metrics=f"{LAKE}/never.prom")
+    def never():
+        return []
+
+    odd(), early(), never()
+
+
+on_failure(), mapped(), interrupted(), alerts(), on_s3()
