@@ -61,8 +61,9 @@ def main() -> None:
             app(prog_name="datacheck")
     except SystemExit as exit:
         # Typer has told of a wrong command line on standard error, and exits while it handles that error.
-        if exit.code == DatacheckError.exit_status and hasattr(refusal := exit.__context__, "format_message"):
-            process.print_error_as_json(without_credentials(refusal.format_message()), exit.code)
+        refusal = getattr(exit.__context__, "format_message", None)
+        if refusal and exit.code == DatacheckError.exit_status:
+            process.print_error_as_json(without_credentials(refusal()), DatacheckError.exit_status)
         raise
     except DatacheckError as error:
         process.fail(error, error.exit_status)

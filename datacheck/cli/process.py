@@ -119,9 +119,10 @@ def printing(*, is_the_result: bool = False) -> Iterator[None]:
     try:
         with _unless_broken(sys.stdout) as failures:
             yield
-    except Exception as error:
-        if not isinstance(error, Interrupted):  # The result could not be made, so the error takes its place.
-            _has_printed.clear()
+    except Interrupted:
+        raise
+    except Exception:
+        _has_printed.clear()  # The result could not be made, so the error takes its place.
         raise
     for error in failures:
         if not isinstance(error, BrokenPipeError):

@@ -20,7 +20,8 @@ _LONGEST_LABEL = 200
 def render_metrics(report: Contents | None) -> bytes:
     """A run that ended in an error has no report. It gets no counts, as a zero would read as clean data."""
     status = report.status if report else "error"
-    is_current = {(each,): int(each == status) for each in (*get_args(Status), "error")}
+    statuses = *get_args(Status), "error"
+    is_current: dict[tuple[str, ...], int] = {(each,): int(each == status) for each in statuses}
     gauges = [
         _labelled("status", "1 for the status of the last run.", ["status"], is_current),
         _gauge("last_run_timestamp_seconds", "When the last run ended.", time.time()),

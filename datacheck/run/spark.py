@@ -29,10 +29,8 @@ def is_of_spark(executor: object) -> bool:
 
 class SparkCluster:
     def __init__(self, given: Any) -> None:
-        from pyspark import SparkContext
-
-        context = given if isinstance(given, SparkContext) else vars(given).get("_sc")
-        if context is None or not hasattr(given, "stop"):
+        context = getattr(given, "sparkContext", given)
+        if not hasattr(context, "parallelize"):
             raise UsageError(
                 "`executor` takes a SparkSession that has a SparkContext, which one of Spark Connect lacks. "
                 f"This is a {type(given).__module__}.{type(given).__name__}."

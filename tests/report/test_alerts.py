@@ -157,7 +157,7 @@ def test_the_manual_shows_the_demos_summary(capsys):
     [
         (["validate", "absent"], "absent"),
         (["validate"], "DATA"),
-        (["validate", "data", "--threads", "many"], "many"),
+        (["validate", "data", "--threads", "many"], "--threads"),
         (["validate", "data", "--nonsense"], "--nonsense"),
         (["nonsense"], "nonsense"),
         (["lint", "absent.yaml"], "absent.yaml"),
