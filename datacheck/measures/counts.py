@@ -88,6 +88,16 @@ class Counts:
         is_over = self.exceeded or (self.limit is not None and sum(map(len, runs)) > self.limit)
         return None if is_over else runs
 
+    def extremes(self) -> list[int | bytes]:
+        """Ids among which are the lowest and the highest, found without sorting. Of strings, any two."""
+        found: list[int | bytes] = []
+        for run in self.runs:
+            found += run.ids[:2].to_pylist() if run.kind == "text" else run.ids[[0, -1]].tolist()
+        if backlog := self._backlog:
+            for ids in np.flatnonzero(backlog.lowest != 0), *backlog.rest:
+                found += [int(ids.min()), int(ids.max())] if len(ids) else []
+        return found
+
     def _all_runs(self) -> list[Run]:
         return [*self.runs, *self._backlog.runs()] if self._backlog else self.runs
 

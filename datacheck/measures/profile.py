@@ -8,10 +8,13 @@ from functools import partial, reduce
 from typing import Any, Literal
 
 import numpy as np
+import pyarrow as pa
 
-from datacheck.columns.column import Column
+from datacheck.columns.arrays import to_numpy
+from datacheck.columns.column import Array, Column
 from datacheck.columns.shape import Shape, is_text
 from datacheck.measures.counts import Counts, count_ids
+from datacheck.measures.magnitudes import Magnitudes, magnitudes_of
 from datacheck.measures.runs import Run
 from datacheck.measures.spread import Spread, spread_of, spread_of_run
 from datacheck.measures.values import as_ids, present_values
@@ -20,6 +23,7 @@ from datacheck.schema.declaration import Declaration
 
 # For a column that is not declared to hold ids: one of timestamps would grow with the data set.
 MOST_DISTINCT_VALUES = 1_000_000
+_IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True)
@@ -30,6 +34,8 @@ class Profile:
     numbers: Spread | None = None
     ids: Counts | None = None
     integer_ids: Counts | None = None  # apart from the two above, as the counts also give their spread
+    magnitudes: Magnitudes | None = None  # of numbers that are not ids
+    times: Spread | None = None  # of timestamps, in seconds
     kind: Literal["profile"] = "profile"
 
     def __add__(self, other: Any) -> Profile:
@@ -40,6 +46,8 @@ class Profile:
             _sum(self.numbers, other.numbers),
             _sum(self.ids, other.ids),
             _sum(self.integer_ids, other.integer_ids),
+            _sum(self.magnitudes, other.magnitudes),
+            _sum(self.times, other.times),
         )
 
     def all_values(self) -> tuple[Spread | None, list[Run] | None]:
@@ -79,13 +87,23 @@ class Profiler:
         profile = partial(Profile, len(column.values), nulls, lengths)
         limit = None if self.holds_ids else MOST_DISTINCT_VALUES
         if not isinstance(column.values, np.ndarray):
+            if pa.types.is_timestamp(column.values.type):
+                return profile(times=spread_of(_seconds(present_values(column)), backend))
             return profile(ids=count_ids(present_values(column), backend, limit) if self.is_text else None)
         values = present_values(column)
         is_float = values.dtype.kind == "f"
         if self.holds_ids and not is_float:
             return profile(integer_ids=count_ids(values, backend, below=self.ids_below))
         ids = count_ids(as_ids(values), backend, limit) if self.holds_ids or not is_float else None
-        return profile(spread_of(values, backend), ids)
+        numbers = spread_of(values, backend)
+        if self.holds_ids or not numbers:
+            return profile(numbers, ids)
+        finite = values if sum(numbers.counts) == len(values) else values[np.isfinite(values)]
+        return profile(numbers, ids, magnitudes=magnitudes_of(finite, backend))
+
+
+def _seconds(timestamps: Array) -> Array:
+    return to_numpy(timestamps.view(pa.int64())) // _IN_A_SECOND[timestamps.type.unit]
 
 
 def profilers(declarations: Sequence[Declaration], shapes: Mapping[str, Shape]) -> Iterator[Profiler]:

@@ -8,6 +8,8 @@ from typing import Any
 
 from datacheck.errors import UsageError
 from datacheck.report.contents import Contents, Status, VocabularyPrint
+from datacheck.report.drift.distances import column_distance
+from datacheck.report.drift.samples import ColumnSample
 from datacheck.report.plain_data import to_plain_data
 from datacheck.report.profile import ColumnProfile, ReservedShares
 from datacheck.report.words import listed
@@ -61,7 +63,7 @@ class Comparison:
 
 def compare_runs(a: Contents, b: Contents, limits: Mapping[str, float]) -> Comparison:
     """`limits` has a bound for some of the measures in `THRESHOLDS`."""
-    moves = [*_counts(a, b), *_vocabularies(a, b), *_profiles(a, b)]
+    moves = [*_counts(a, b), *_vocabularies(a, b), *_profiles(a, b), *_distributions(a, b)]
     for measure, limit in limits.items():
         judged = [move for move in moves if move.measure == measure]
         _refuse_unmeasured(measure, judged, {"OUT_A": a, "OUT_B": b})
@@ -158,6 +160,15 @@ def _profiles(a: Contents, b: Contents) -> Iterator[Move]:
         if ids_before or ids_after:
             shift = _shift(first, second) if ids_before and ids_after else None
             yield Move("frequent_ids", name, None, ids_before, ids_after, shift)
+
+
+def _distributions(a: Contents, b: Contents) -> Iterator[Move]:
+    """By the measures that `--baseline` uses."""
+    before, after = a.profile or {}, b.profile or {}
+    for name in filter(after.__contains__, before):
+        first, second = ColumnSample(before[name], a.rows.total), ColumnSample(after[name], b.rows.total)
+        yield _move("nulls", name, first.nulls.share, second.nulls.share)
+        yield Move("distance", name, None, None, None, column_distance(first, second).size)
 
 
 def _figures(column: ColumnProfile) -> dict[str, Any]:

@@ -57,6 +57,8 @@ def _measure_lines(measure: str, moves: Sequence[Move], most: int | None) -> Ite
 
 def _move_text(move: Move) -> Styled:
     measure, change = move.measure, move.change
+    if measure == "distance" and change is not None:
+        return Styled(f"{percent(change)} in total variation")
     before, after = _figure(measure, move.a), _figure(measure, move.b)
     text = f"about {after}" if before == after else f"{before} -> {after}"
     if change is not None and measure in RELATIVE:
@@ -78,6 +80,6 @@ def _figure(measure: str, value: Any) -> str:
         return f"[{', '.join(printable(id, 20) for id in value[:3])}{', …' * (len(value) > 3)}]"
     if isinstance(value, list):
         return printable("..".join(map(number, value)))
-    if measure.endswith("_share") or measure == "coverage":
+    if measure.endswith("_share") or measure in ("coverage", "nulls"):
         return percent(value)
     return f"{value:,}" if isinstance(value, int) else printable(number(value))

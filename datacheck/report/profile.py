@@ -27,6 +27,20 @@ class FrequentId:
 
 
 @dataclass(frozen=True)
+class CountedIds:
+    ids: list[int | str]
+    counts: list[int]
+
+
+@dataclass(frozen=True)
+class MagnitudeCounts:
+    """Numbers by the step of 1, 1.5, 2, 3, 4, 6, ... that they reach, seen from 0."""
+
+    steps: list[float]
+    counts: list[int]
+
+
+@dataclass(frozen=True)
 class ReservedShares:
     """Of the values, for each kind of reserved id that the column has."""
 
@@ -64,3 +78,6 @@ class ColumnProfile:
     shares: ReservedShares | None = None
     histogram: Histogram | None = None
     lengths: LengthProfile | None = None
+    next_top: CountedIds | None = None  # the most frequent after `top`
+    magnitudes: MagnitudeCounts | None = None
+    times: Histogram | None = None  # of timestamps, in seconds since 1970

@@ -17,10 +17,12 @@ from datacheck.measures.raw_values import raw_values
 from datacheck.measures.runs import Run
 from datacheck.report.profile import (
     ColumnProfile,
+    CountedIds,
     FrequentId,
     Histogram,
     LengthLimits,
     LengthProfile,
+    MagnitudeCounts,
     ReservedShares,
     VocabularySpan,
 )
@@ -30,6 +32,7 @@ from datacheck.schema.declaration import Declaration
 from datacheck.schema.vocabulary import Vocabulary
 
 _TOP = 20
+_LISTED = 100  # with `next_top`: enough to tell shuffled ids from a change of fashion
 
 
 def describe_profiles(
@@ -52,6 +55,11 @@ def _describe(name: str, profile: Profile, declarations: Sequence[Declaration]) 
         described = replace(
             described, min=numbers.low, max=numbers.high, mean=numbers.mean, histogram=histogram
         )
+    # A result that an earlier release saved has neither of the next two, and a part would mislead.
+    if numbers and profile.magnitudes and sum(profile.magnitudes.counts) == sum(numbers.counts):
+        described = replace(described, magnitudes=MagnitudeCounts(*profile.magnitudes.ascending()))
+    if (times := profile.times) and sum(times.counts) >= profile.values - profile.nulls:
+        described = replace(described, times=Histogram(times.edges(), list(times.counts)))
     if lengths := profile.lengths:
         declared, histogram = (
             _length_limits(name, declarations),
@@ -77,10 +85,15 @@ def _with_ids(
         )
     if not runs:
         return described
-    reserved = _reserved_ids(name, declarations, categories, is_list=described.lengths is not None)
+    reserved = reserved_ids(name, declarations, is_list=described.lengths is not None)
+    candidates = [entry for run in runs for entry in run.most_frequent(_LISTED)]
+    ranked = sorted(candidates, key=lambda entry: (-entry[1], isinstance(entry[0], bytes), entry[0]))
+    if rest := ranked[_TOP:_LISTED]:
+        next_top = CountedIds([shown_id(id) for id, _ in rest], [count for _, count in rest])
+        described = replace(described, next_top=next_top)
     top = [
         replace(entry, reserved=[kind for kind, ids in reserved.items() if entry.id in ids] or None)
-        for entry in _top(runs, categories, vocabulary)
+        for entry in _top(ranked[:_TOP], categories, vocabulary)
     ]
     total = sum(run.total for run in runs)
     shares = {kind: sum(run.count_of(ids) for run in runs) / total for kind, ids in reserved.items()}
@@ -98,29 +111,31 @@ def _members(run: Run, vocabulary: Vocabulary) -> int:
     )
 
 
-def _top(runs: list[Run], categories: Categories | None, vocabulary: Vocabulary | None) -> list[FrequentId]:
-    candidates = [entry for run in runs for entry in run.most_frequent(_TOP)]
-    top = sorted(candidates, key=lambda entry: (-entry[1], isinstance(entry[0], bytes), entry[0]))[:_TOP]
+def _top(
+    top: list[tuple[int | bytes, int]], categories: Categories | None, vocabulary: Vocabulary | None
+) -> list[FrequentId]:
     raw = (
         raw_values([id for id, _ in top if isinstance(id, int)], categories, vocabulary) if categories else {}
     )
     return [
-        FrequentId(id, count, _shown(raw.get(id)))
-        if isinstance(id, int)
-        else FrequentId(_shown(id.decode(errors="backslashreplace")), count, None)
+        FrequentId(shown_id(id), count, _shown(raw.get(id)) if isinstance(id, int) else None)
         for id, count in top
     ]
+
+
+def shown_id(id: int | bytes) -> int | str:
+    return id if isinstance(id, int) else cut(id.decode(errors="backslashreplace"), limits.REPORTED_VALUE)
 
 
 def _shown(value: Any) -> Any:
     return cut(value, limits.REPORTED_VALUE) if isinstance(value, str) else value
 
 
-def _reserved_ids(
-    name: str, declarations: Sequence[Declaration], categories: Categories | None, *, is_list: bool
+def reserved_ids(
+    name: str, declarations: Sequence[Declaration], *, is_list: bool
 ) -> dict[str, Collection[int | str]]:
     reserved: dict[str, Collection[int | str]] = {}
-    if categories:
+    if categories := next(filter(None, (each.categories_of(name) for each in declarations)), None):
         reserved = {"null": categories.null, "unseen": categories.unseen}
         # Before NVTabular 23.06 the id 0 may also stand for null, and is padding only in a list.
         if is_list or categories.padding != categories.null:

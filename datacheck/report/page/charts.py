@@ -12,6 +12,7 @@ from datacheck.report.words import number
 
 _WIDTH, _HEIGHT = 960, 60
 _LEAST = 0.03  # of the full extent, so that one in a billion still shows
+_LINE = "fill:none;stroke:currentColor;stroke-opacity:.55;vector-effect:non-scaling-stroke"
 
 
 class Bar(NamedTuple):
@@ -62,6 +63,27 @@ def histogram(
     outlines["limit"] = "".join(f"M{x(limit):.0f} 0V{_HEIGHT}" for limit in limits)
     last = stop - 1 if isinstance(stop, int) or limits else stop
     return _chart(description, starmap(_path, outlines.items()), number(start), number(last))
+
+
+def against(
+    shares: Sequence[float],
+    earlier: Sequence[Sequence[float]],
+    ends: tuple[str, str],
+    description: str,
+    tone: str,
+) -> Html:
+    """Columns for `shares`, and over them a line for each of the `earlier` runs. Heights follow the root."""
+    width, tallest = _WIDTH / len(shares), max(map(max, [shares, *earlier])) or 1
+
+    def line(run: Sequence[float]) -> Html:
+        levels = (_HEIGHT * (1 - math.sqrt(share / tallest)) for share in run)
+        steps = "".join(f"V{level:.0f}H{at * width:.0f}" for at, level in enumerate(levels, 1))
+        return tag("path", d=f"M0 {_HEIGHT}{steps}V{_HEIGHT}", style=_LINE)
+
+    columns = (
+        _column(at * width, width, math.sqrt(size / tallest)) for at, size in enumerate(shares) if size
+    )
+    return _chart(description, [_path(tone, "".join(columns)), *map(line, earlier)], *ends)
 
 
 def span(seen: tuple[float, float], allowed: tuple[float, float], description: str) -> Html:

@@ -1,0 +1,73 @@
+"""One column in this run and in its baselines, and what kind of column that shows it to be."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+
+from datacheck.lazy import cached_property
+from datacheck.report.drift.samples import ColumnSample
+
+_LIKE_WIDTHS = 4  # the ranges that a counter runs through in two runs, as a ratio
+_OVERLAP = 0.25
+_FEWEST_OF_A_COUNTER = 50
+
+
+@dataclass(frozen=True)
+class ColumnHistory:
+    now: ColumnSample
+    baselines: Sequence[ColumnSample]
+
+    @property
+    def runs(self) -> list[ColumnSample]:
+        return [*self.baselines, self.now]
+
+    @property
+    def is_set_for_each_run(self) -> bool:
+        """As a date or a weekday is: it has one value in each run, and another is no surprise."""
+        if any(run.constant is None for run in self.runs):
+            return False
+        has_never_changed = len({run.constant for run in self.baselines}) == 1
+        return not (has_never_changed and len(self.baselines) >= 7)
+
+    @cached_property
+    def advances(self) -> bool:
+        """Whether it is a time or a counter, whose values are new in every run."""
+        if all(run.clock for run in self.baselines):
+            return True
+        ranges = []
+        for run in self.runs:
+            low, high = run.profile.min, run.profile.max
+            if run.profile.vocabulary or not isinstance(low, int) or not isinstance(high, int):
+                return False
+            ranges.append((low, high))
+        widths = [high - low for low, high in ranges]
+        if min(widths) < _FEWEST_OF_A_COUNTER or widths[-1] > _LIKE_WIDTHS * max(widths[:-1]):
+            return False
+        return (
+            _LIKE_WIDTHS * widths[-1] >= min(widths[:-1])
+            and all(
+                start >= high - _OVERLAP * (high - low)
+                for (low, high), (start, _) in pairwise(sorted(set(ranges)))
+            )
+            and ranges[-1] not in ranges[:-1]
+        )
+
+    @property
+    def lost_its_favourite(self) -> bool:
+        """Whether the most frequent id fell behind the others. A default that takes over keeps their order."""
+        favourite = next(iter(self.baselines[-1].listed), None)
+        return favourite is not None and favourite not in [*self.now.listed][:10]
+
+    def keeps_its_few_values(self, few: int) -> bool:
+        """Then its numbers are codes, which have no unit."""
+        known = {id for run in self.baselines for id in run.listed}
+        return 0 < len(known) <= few and bool(self.now.listed) and known.issuperset(self.now.listed)
+
+    def may_be_a_default(self, value: float | str, first_ids: int) -> bool:
+        if isinstance(value, str):
+            return value.lower().strip("<>[]") in ("", "unk", "unknown", "null", "none", "nan", "n/a")
+        vocabulary = self.now.profile.vocabulary
+        is_first = vocabulary and vocabulary.first is not None and value < vocabulary.first + first_ids
+        return value in (0, -1) or bool(is_first)
