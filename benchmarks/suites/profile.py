@@ -20,7 +20,7 @@ def measure(settings: Settings, dataset: Dataset) -> dict[str, Row]:
         "Rows": f"{dataset.rows:,}",
         "Profile, s": seconds(profile.in_process),
         "pyarrow decoding, s": seconds(decode.in_process),
-        "Cost": at_most(profile.in_process / decode.in_process, 3),
+        "Cost": at_most(profile.in_process / decode.in_process, 2),
         "Peak memory, MB": megabytes(profile.peak_bytes),
     }
     return {"Profiling, in process": row}

@@ -35,6 +35,9 @@ def assert_ids(described, ids):
     top = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))[:20]
     assert described["distinct"] == len(counts)
     assert described["top"] == [{"id": id, "count": count, "raw": None} for id, count in top]
+    rest = sorted(counts.items(), key=lambda entry: (-entry[1], entry[0]))[20:100]
+    listed = described.get("next_top", {"ids": [], "counts": []})
+    assert list(zip(listed["ids"], listed["counts"], strict=True)) == rest
 
 
 def skewed(rng, size, count):
@@ -108,11 +111,27 @@ def test_floats(name, device, tmp_path):
         (pa.array([np.nan, None]), {"values": 2, "nulls": 1}),
         (pa.array([None, None]), {"values": 2, "nulls": 2}),
         (pa.array([None], pa.int64()), {"values": 1, "nulls": 1, "distinct": 0}),
-        (pa.array([1, None], pa.timestamp("s")), {"values": 2, "nulls": 1}),
+        (pa.array([1, None], pa.date32()), {"values": 2, "nulls": 1}),
     ],
 )
 def test_what_does_not_apply_is_absent(values, expected):
     assert profile_of(values) == expected
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i2", "i8"])
+def test_magnitudes(dtype, device):
+    values = np.array([-5, -4, -0.0, 0, 1, 2, 3, 4, 5, 6, 1000], dtype)
+    assert profile_of(values, device=device)["magnitudes"] == {
+        "steps": [-4, 0, 1, 2, 3, 4, 6, 768],
+        "counts": [2, 2, 1, 1, 1, 2, 1, 1],
+    }
+
+
+@pytest.mark.parametrize(("unit", "ticks"), [("s", 1), ("ms", 10**3), ("ns", 10**9)])
+def test_timestamps_are_binned_in_seconds(unit, ticks, tmp_path):
+    times = pa.array([5 * ticks, None, 8 * ticks - 1, 7 * ticks], pa.timestamp(unit, "UTC"))
+    described = report_of(write(tmp_path, {"x": times}), {"x": {}}, profile=True)["profile"]["x"]
+    assert described == {"values": 4, "nulls": 1, "times": {"edges": [5, 6, 7, 8], "counts": [1, 0, 2]}}
 
 
 def test_ids_stored_as_floats_are_those_that_are_whole():

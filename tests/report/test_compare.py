@@ -48,6 +48,14 @@ def test_fewer_bad_rows_exceed_nothing(capsys):
     assert (moved["range"]["a"], moved["range"]["b"]) == ([1, 10], [1, 1])
 
 
+def test_nulls_and_the_distance(capsys):
+    pair([1, 1, 2, 2], [1, 3, 2, None])
+    moved = changes(capsys)
+    assert (moved["nulls"]["a"], moved["nulls"]["b"], moved["distance"]["change"]) == (0, 0.25, 0.5)
+    text = command(capsys, "compare", "a", "b")[1]
+    assert "Nulls\n  id  0% -> 25%" in text and "id  50% in total variation" in text
+
+
 def test_growth_from_no_rows_exceeds_any_threshold(capsys):
     pair(np.array([], np.int64), [1], profile=False)
     assert command(capsys, "compare", "a", "b", "--max-rows-change", "900%")[0] == 1

@@ -85,7 +85,7 @@ def _lost_lead(ours: ColumnSample, theirs: ColumnSample) -> tuple[Gap, float]:
         return Gap(0.0, 1.0), 0.0
     lead, lost = sum(p - level for p, _ in leading), sum(max(p - q, 0) for p, q in leading)
     # Chance scatters the share that was kept, which after a shuffle is next to nothing.
-    kept = sum(min(p, q) for p, q in leading)
+    kept = sum(min(p, q) for p, q in leading if q > level) + level
     error = math.sqrt(kept * (1 / ours.draws + 1 / theirs.draws))
     return Gap(lost / lead, _CLEAR_LEAD * error / lead), lead
 

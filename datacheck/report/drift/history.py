@@ -45,14 +45,10 @@ class ColumnHistory:
         widths = [high - low for low, high in ranges]
         if min(widths) < _FEWEST_OF_A_COUNTER or widths[-1] > _LIKE_WIDTHS * max(widths[:-1]):
             return False
-        return (
-            _LIKE_WIDTHS * widths[-1] >= min(widths[:-1])
-            and all(
-                start >= high - _OVERLAP * (high - low)
-                for (low, high), (start, _) in pairwise(sorted(set(ranges)))
-            )
-            and ranges[-1] not in ranges[:-1]
-        )
+        if _LIKE_WIDTHS * widths[-1] < min(widths[:-1]) or ranges[-1] in ranges[:-1]:
+            return False
+        neighbours = pairwise(sorted(set(ranges)))
+        return all(start >= high - _OVERLAP * (high - low) for (low, high), (start, _) in neighbours)
 
     @property
     def lost_its_favourite(self) -> bool:
@@ -69,5 +65,15 @@ class ColumnHistory:
         if isinstance(value, str):
             return value.lower().strip("<>[]") in ("", "unk", "unknown", "null", "none", "nan", "n/a")
         vocabulary = self.now.profile.vocabulary
-        is_first = vocabulary and vocabulary.first is not None and value < vocabulary.first + first_ids
-        return value in (0, -1) or bool(is_first)
+        if not vocabulary or vocabulary.first is None:
+            return value in (0, -1)
+        if value == vocabulary.last:  # the last id is either kept for unseen values or the newest item
+            return all(value in run.listed for run in self.baselines)
+        return value < vocabulary.first + first_ids
+
+    def is_a_new_item(self, value: float | str) -> bool:
+        """Whether the catalogue has grown to this id, which no baseline reached."""
+        vocabulary = self.now.profile.vocabulary
+        if isinstance(value, str) or not vocabulary or vocabulary.last is None:
+            return False
+        return max(run.profile.max or 0 for run in self.baselines) < value < vocabulary.last

@@ -21,7 +21,8 @@ from datacheck.text import printable
 _ROWS_RATIO, _TIME_RATIO, _SCALE_RATIO, _DISTINCT_RATIO = 1.6, 1.25, 1.8, 3.0
 _SHORTER_RATIO, _LONGER_RATIO = 1.35, 2.0
 _ODDS_RATIO, _ODDS_RATIO_OF_AN_ID = 2.2, 4.0
-_VARIATION, _VARIATION_OF_IDS, _TURNOVER = 0.3, 0.5, 0.5
+_VARIATION, _VARIATION_OF_IDS, _TURNOVER = 0.3, 0.5, 0.6
+_TURNOVER_OF_ONE_BASELINE = 0.75
 _LEAST_LEAD, _LEAST_LEAD_OF_ONE_BASELINE = 0.005, 0.02
 _LEAST_CUT = 0.02
 
@@ -217,6 +218,8 @@ def _one_value(history: ColumnHistory) -> Symptom | None:
             slight, odds_ratio = 0.001, _ODDS_RATIO
         elif history.may_be_a_default(value, _RESERVED_IDS) and not is_label:
             slight, odds_ratio = 0.03, _ODDS_RATIO
+        elif history.is_a_new_item(value):
+            continue
         else:  # any item can be the hit of the day
             slight, odds_ratio = 0.1, _ODDS_RATIO_OF_AN_ID
         title = f"Values that are {_shown(value)}"
@@ -242,9 +245,11 @@ def _frequent_ids(history: ColumnHistory) -> Symptom | None:
     if not (now.listed and before):
         return None
     # One baseline cannot show that the busiest users, say, are others every day.
-    least = _LEAST_LEAD if len(before) > 1 else _LEAST_LEAD_OF_ONE_BASELINE
+    is_alone = len(before) == 1
+    least = _LEAST_LEAD_OF_ONE_BASELINE if is_alone else _LEAST_LEAD
+    floor = _TURNOVER_OF_ONE_BASELINE if is_alone else _TURNOVER
     gap, lead = min(turnover(now, run) for run in before)
-    if lead < least or not is_unusual(now, before, _turnover, _TURNOVER, up_to_one=True):
+    if lead < least or not is_unusual(now, before, _turnover, floor, up_to_one=True):
         return None
     ours, theirs = (", ".join(map(_shown, [*run.listed][:3])) for run in (now, before[-1]))
     cause = "The ids may have been shuffled, or encoded with another vocabulary."
