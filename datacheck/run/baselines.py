@@ -6,6 +6,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+from datacheck.credentials import without_credentials
 from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.report.drift.judging import Baseline, judge_drift
@@ -34,7 +35,8 @@ def _load(run: Report | Pathlike, place: int, filesystem: Any) -> Baseline:
         contents = run._contents
         name = contents.run.out or f"report {place}"
     elif isinstance(run, str | os.PathLike):
-        name = str(location := locate(run, filesystem))
+        location = locate(run, filesystem)
+        name = without_credentials(os.fspath(run))
         try:
             contents = Report.load(location)._contents
         except (UsageError, PermissionError) as error:

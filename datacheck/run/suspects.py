@@ -10,6 +10,7 @@ from statistics import median_low
 from datacheck.findings import Finding
 from datacheck.measures.base import Summaries
 from datacheck.measures.profile import Profile, profile_key
+from datacheck.report.drift.judging import Baseline
 from datacheck.report.drift.samples import ColumnSample
 from datacheck.report.profile import ColumnProfile
 from datacheck.report.words import listed, number
@@ -58,14 +59,18 @@ class Suspects:
                 self._outlines[key][data].add(summary)
 
     def findings(
-        self, declarations: Sequence[Declaration], profile: Mapping[str, ColumnProfile], rows: int
+        self,
+        declarations: Sequence[Declaration],
+        profile: Mapping[str, ColumnProfile],
+        rows: int,
+        baselines: Sequence[Baseline],
     ) -> Iterator[Finding]:
         for name in profile:
             if (key := profile_key(name)) in self._partitions:
                 continue
             outlines = self._outlines[key]
             unseen = reserved_ids(name, declarations, is_list=False).get("unseen", ())
-            may_be_constant = _is_declared_constant(name, declarations)
+            may_be_constant = _is_declared_constant(name, declarations) or _was_constant(name, baselines)
             places: dict[tuple[str, str], list[str]] = defaultdict(list)
             for data, outline in outlines.items():
                 if fault := _fault(outline, unseen, may_be_constant):
@@ -103,11 +108,17 @@ def _is_declared_constant(name: str, declarations: Sequence[Declaration]) -> boo
     return False
 
 
+def _was_constant(name: str, baselines: Sequence[Baseline]) -> bool:
+    """As a weekday is in daily runs, which must not warn every day."""
+    before = [ColumnSample(each.profile[name], each.rows) for each in baselines if name in each.profile]
+    return bool(before) and all(run.constant is not None for run in before)
+
+
 def _off_scale(profile: Mapping[str, ColumnProfile], rows: int) -> Iterator[Finding]:
     sizes = {
-        name: size.value
+        name: level.value
         for name, column in profile.items()
-        if isinstance(column.min, float) and (size := ColumnSample(column, rows).typical_size)
+        if isinstance(column.min, float) and (level := ColumnSample(column, rows).typical_size)
     }
     if len(sizes) < 2:
         return

@@ -120,6 +120,13 @@ def test_what_is_constant_by_design_is_not_suspect():
     assert datacheck.validate("data", {"columns": columns}, profile=True).findings == []
 
 
+def test_a_weekday_does_not_warn_every_day():
+    schema = {"columns": {"weekday": {}}}
+    monday = datacheck.validate(pa.table({"weekday": [0] * 50}), schema, profile=True)
+    assert told(monday) == [("suspect_column", "warning", "weekday")]
+    assert told(datacheck.validate(pa.table({"weekday": [1] * 50}), schema, baseline=monday)) == []
+
+
 @pytest.mark.parametrize(("scale", "suspects"), [(1e9, ["large"]), (500, [])])
 def test_floats_far_off_the_scale_of_the_others(scale, suspects):
     values = np.random.default_rng(0).random(100)

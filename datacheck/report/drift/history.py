@@ -36,7 +36,7 @@ class ColumnHistory:
         """Whether it is a time or a counter, whose values are new in every run."""
         if all(run.clock for run in self.baselines):
             return True
-        ranges = []
+        ranges: list[tuple[int, int]] = []
         for run in self.runs:
             low, high = run.profile.min, run.profile.max
             if run.profile.vocabulary or not isinstance(low, int) or not isinstance(high, int):
@@ -52,7 +52,7 @@ class ColumnHistory:
 
     @property
     def lost_its_favourite(self) -> bool:
-        """Whether the most frequent id fell behind the others. A default that takes over keeps their order."""
+        """Whether the most frequent id fell behind the others. A default would keep their order."""
         favourite = next(iter(self.baselines[-1].listed), None)
         return favourite is not None and favourite not in [*self.now.listed][:10]
 

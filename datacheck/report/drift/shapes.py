@@ -36,7 +36,7 @@ def _binned(sign: DriftSign, history: ColumnHistory) -> tuple[str, Binned] | Non
     if is_by_id and (sign not in ("distribution", "distinct") or len(histograms) < len(runs)):
         ids = dict.fromkeys(id for run in runs[-2:] for id in [*run.listed][:_IDS_OF_A_RUN])
         shares = [[run.listed.get(id, 0.0) for id in ids] for run in runs]
-        return "Frequent values, the baselines' first", Binned(list(ids), shares)
+        return "Frequent values: first the old, then any new", Binned(list(ids), shares)
     if len(histograms) < len(runs):
         return None
     linear = in_common_bins(histograms)

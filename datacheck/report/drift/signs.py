@@ -112,7 +112,7 @@ def _nulls(history: ColumnHistory) -> Symptom | None:
 def _not_finite(history: ColumnHistory) -> Symptom | None:
     figures = _moved_share(history, "NaN and infinities", lambda run: run.not_finite, slight=0.005)
     cause = "Missing values may be written differently, or a division may have met a zero."
-    return figures and _told("not_finite", figures, cause)
+    return _told("not_finite", figures, cause) if figures else None
 
 
 def _unseen_ids(history: ColumnHistory) -> Symptom | None:
@@ -170,7 +170,9 @@ def _mean_length(history: ColumnHistory) -> Symptom | None:
     if (figures := moved(_SHORTER_RATIO)) and not _has_risen(figures):
         return _told("mean_length", figures, "The lists may be cut, or built from a shorter window.")
     figures = moved(_LONGER_RATIO)
-    return figures and _told("mean_length", figures, "Elements may be repeated, or a limit was lifted.")
+    return (
+        _told("mean_length", figures, "Elements may be repeated, or a limit was lifted.") if figures else None
+    )
 
 
 def _lengths(history: ColumnHistory) -> Symptom | None:

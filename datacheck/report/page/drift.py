@@ -20,7 +20,10 @@ def drifts(found: Sequence[Drift] | None, findings: Sequence[Finding], kilobytes
         return None
     told = {each.column: each for each in findings if each.code == "drift"}
     cards = fitting(found, lambda drift: _card(drift, told[drift.column]), kilobytes)
-    key = tag("p.quiet", "Columns are this run, and lines the baselines. Heights are on a square-root scale.")
+    key = tag(
+        "p.quiet",
+        "Filled bars are this run, and lines are the baselines. Heights are on a square-root scale.",
+    )
     return tag("section", tag("h2", "Drift"), key, tag("div.cards", cards), left_out(len(found) - len(cards)))
 
 
