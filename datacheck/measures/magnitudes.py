@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,8 +21,9 @@ class Magnitudes:
     counts: tuple[int, ...]
 
     def __add__(self, other: Magnitudes) -> Magnitudes:
-        sums = Counter(dict(zip(self.bins, self.counts, strict=True)))
-        sums.update(dict(zip(other.bins, other.counts, strict=True)))
+        sums = dict(zip(self.bins, self.counts, strict=True))
+        for place, count in zip(other.bins, other.counts, strict=True):
+            sums[place] = sums.get(place, 0) + count
         return Magnitudes(*zip(*sorted(sums.items()), strict=True))
 
     def ascending(self) -> tuple[list[float], list[int]]:
