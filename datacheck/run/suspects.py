@@ -46,7 +46,7 @@ class _Outline:
         self.texts = set(sorted(self.texts.union(each for each in found if isinstance(each, bytes)))[:2])
 
 
-class Suspects:
+class SuspectColumns:
     def __init__(self) -> None:
         self._outlines: dict[str, dict[str | None, _Outline]] = defaultdict(lambda: defaultdict(_Outline))
         self._partitions: set[str] = set()

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from datacheck.report.drift.samples import ColumnSample, Level, Proportion
+from datacheck.report.drift.samples import ColumnSample, Estimate, Proportion
 from datacheck.report.profile import Histogram, MagnitudeCounts
 
 _DEVIATIONS = 3.5  # standard errors that are put down to chance
@@ -30,7 +30,7 @@ class Binned(NamedTuple):
     shares: list[list[float]]  # for each run
 
 
-def level_gap(a: Level, b: Level) -> Gap:
+def level_gap(a: Estimate, b: Estimate) -> Gap:
     """The logarithm of their ratio."""
     return Gap(abs(math.log(a.value) - math.log(b.value)), _DEVIATIONS * math.hypot(a.error, b.error))
 

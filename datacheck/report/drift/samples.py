@@ -21,7 +21,7 @@ class Proportion(NamedTuple):
     draws: float  # the independent values that it rests on
 
 
-class Level(NamedTuple):
+class Estimate(NamedTuple):
     """A positive figure."""
 
     value: float
@@ -106,7 +106,7 @@ class ColumnSample:
         return sum(count for (low, high), count in bins if low <= value < high or low == value) / total
 
     @property
-    def typical_size(self) -> Level | None:
+    def typical_size(self) -> Estimate | None:
         """The geometric mean of the sizes of the numbers that are not 0."""
         profile = self.profile
         if not profile.magnitudes or profile.min is None or profile.max is None:
@@ -118,10 +118,10 @@ class ColumnSample:
         if not logarithms:
             return None
         mean, deviation, count = _moments(logarithms)
-        return Level(math.exp(mean), deviation / math.sqrt(min(count, self.draws)))
+        return Estimate(math.exp(mean), deviation / math.sqrt(min(count, self.draws)))
 
     @property
-    def mean_size(self) -> Level | None:
+    def mean_size(self) -> Estimate | None:
         """What a report without `magnitudes` tells of the scale."""
         profile = self.profile
         if not profile.histogram or profile.min is None or profile.max is None or profile.mean is None:
@@ -133,15 +133,15 @@ class ColumnSample:
         return _level(abs(profile.mean), profile.histogram, self.draws)
 
     @property
-    def mean_length(self) -> Level | None:
+    def mean_length(self) -> Estimate | None:
         """Without padding."""
         if not (lengths := self.profile.lengths):
             return None
         padding = self.reserved("padding") or Proportion(0, 1)
         mean = max(lengths.mean * (1 - padding.share), 1 / self.lists)
-        of_lengths = _level(lengths.mean, lengths.histogram, self.lists) or Level(mean)
+        of_lengths = _level(lengths.mean, lengths.histogram, self.lists) or Estimate(mean)
         of_padding = math.sqrt(padding.share / max((1 - padding.share) * self.lists, 1))
-        return Level(mean, math.hypot(of_lengths.error, of_padding))
+        return Estimate(mean, math.hypot(of_lengths.error, of_padding))
 
     @property
     def ticks_a_second(self) -> int | None:
@@ -160,7 +160,7 @@ class ColumnSample:
         return self.profile.times
 
     @property
-    def hours_covered(self) -> Level | None:
+    def hours_covered(self) -> Estimate | None:
         """The hours that the rows would fill if they came evenly. A few late ones hardly count."""
         if not (clock := self.clock):
             return None
@@ -170,7 +170,7 @@ class ColumnSample:
         if math.exp(entropy) < _FEWEST_TIME_BINS:
             return None
         hours = math.exp(entropy) * (clock.edges[1] - clock.edges[0]) / 3600
-        return Level(hours, deviation / math.sqrt(self.draws) + len(clock.counts) / self.draws)
+        return Estimate(hours, deviation / math.sqrt(self.draws) + len(clock.counts) / self.draws)
 
 
 def _moments(weighted: Iterable[tuple[float, int]]) -> tuple[float, float, int]:
@@ -181,8 +181,8 @@ def _moments(weighted: Iterable[tuple[float, int]]) -> tuple[float, float, int]:
     return mean, math.hypot(*((value - mean) * math.sqrt(count / total) for value, count in pairs)), total
 
 
-def _level(mean: float, histogram: Histogram, draws: int) -> Level | None:
+def _level(mean: float, histogram: Histogram, draws: int) -> Estimate | None:
     if not 0 < mean < math.inf:
         return None
     _, deviation, _ = _moments(zip(histogram.edges, histogram.counts, strict=False))
-    return Level(mean, deviation / mean / math.sqrt(draws))
+    return Estimate(mean, deviation / mean / math.sqrt(draws))

@@ -12,7 +12,7 @@ from statistics import median
 from datacheck.report.drift.allowance import is_unusual
 from datacheck.report.drift.distances import Gap, length_gap, level_gap, odds_gap, turnover, value_gap
 from datacheck.report.drift.history import ColumnHistory
-from datacheck.report.drift.samples import ColumnSample, Level, Proportion
+from datacheck.report.drift.samples import ColumnSample, Estimate, Proportion
 from datacheck.report.drifted import DriftFigures, DriftSign
 from datacheck.report.words import percent
 from datacheck.text import printable
@@ -47,7 +47,7 @@ def first_symptom(history: ColumnHistory) -> Symptom | None:
 
 
 def row_symptom(now: int, baselines: Sequence[int]) -> Symptom | None:
-    ours, *theirs = (Level(max(rows, 1), max(rows, 1) ** -0.5) for rows in [now, *baselines])
+    ours, *theirs = (Estimate(max(rows, 1), max(rows, 1) ** -0.5) for rows in [now, *baselines])
     if not is_unusual(ours, theirs, level_gap, math.log(_ROWS_RATIO)):
         return None
     figures = DriftFigures("Rows", False, now, list(baselines))
@@ -93,7 +93,7 @@ def _moved_share(
 
 
 def _moved_level(
-    history: ColumnHistory, title: str, measure: Callable[[ColumnSample], Level | None], ratio: float
+    history: ColumnHistory, title: str, measure: Callable[[ColumnSample], Estimate | None], ratio: float
 ) -> DriftFigures | None:
     now, before = measure(history.now), list(filter(None, map(measure, history.baselines)))
     if now and is_unusual(now, before, level_gap, math.log(ratio)):
@@ -268,7 +268,7 @@ def _turnover(a: ColumnSample, b: ColumnSample) -> Gap:
 def _distinct(history: ColumnHistory) -> Symptom | None:
     def gap(a: ColumnSample, b: ColumnSample) -> Gap:
         """A smaller sample has fewer distinct values, though at most in proportion."""
-        ours, theirs = (Level(count := run.profile.distinct or 1, count**-0.5) for run in (a, b))
+        ours, theirs = (Estimate(count := run.profile.distinct or 1, count**-0.5) for run in (a, b))
         size, chance = level_gap(ours, theirs)
         return Gap(size, chance + abs(math.log(a.present / b.present)))
 
