@@ -1,9 +1,9 @@
 """How often `--baseline` warns of a sound day, and how often of a planted fault.
 
-    python -m benchmarks.drift --rows 2000 20000 --seeds 100 101 102
-    python -m benchmarks.drift --rows 20000 --seeds 100 --evidently PYTHON
+    python -m benchmarks.drift --rows 2000 20000 --seeds 100 101 102 103 104 --every 10
+    python -m benchmarks.drift --rows 20000 --seeds 100 --every 10 --evidently PYTHON
 
-PYTHON is that of an environment with Evidently and pyarrow.
+PYTHON is that of an environment with Evidently, pyarrow and pandas 2.
 """
 
 import argparse

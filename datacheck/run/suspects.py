@@ -103,6 +103,8 @@ def _fault(outline: _Outline, unseen: Collection[int | str], may_be_constant: bo
 def _is_declared_constant(name: str, declarations: Sequence[Declaration]) -> bool:
     for declaration in declarations:
         spec, vocabulary = declaration.column(name), declaration.vocabulary_of(name)
+        if spec and spec.mask_of:  # it is all ones where nothing is padded
+            return True
         if (spec and spec.min is not None and spec.min == spec.max) or (vocabulary and vocabulary.size == 1):
             return True
     return False

@@ -120,6 +120,12 @@ def test_what_is_constant_by_design_is_not_suspect():
     assert datacheck.validate("data", {"columns": columns}, profile=True).findings == []
 
 
+def test_a_mask_of_all_ones_is_not_suspect():
+    table = pa.table({"ids": [[4, 5]] * 50, "mask": [[1, 1]] * 50})
+    schema = {"columns": {"ids": {"vocabulary": {"size": 9}}, "mask": {"mask_of": "ids"}}}
+    assert datacheck.validate(table, schema, profile=True).findings == []
+
+
 def test_a_weekday_does_not_warn_every_day():
     schema = {"columns": {"weekday": {}}}
     monday = datacheck.validate(pa.table({"weekday": [0] * 50}), schema, profile=True)
