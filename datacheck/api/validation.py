@@ -17,8 +17,10 @@ from datacheck.inputs.roles import PRIVATE
 from datacheck.memory import Memory
 from datacheck.plan.declaring import contract_in_memory
 from datacheck.progress import Progress
+from datacheck.report.alerts import writing_alerts
 from datacheck.report.report import Report
 from datacheck.rules.backend import DeviceChoice
+from datacheck.run.baselines import Baselines, load_baselines
 from datacheck.run.contracts import contracts_for_files
 from datacheck.run.dataset import validate_files
 from datacheck.run.frames import split_frame, validate_table
@@ -29,6 +31,7 @@ from datacheck.storage import Pathlike, locate
 F = TypeVar("F")
 
 
+@writing_alerts
 def validate(
     data: Any,
     schema: Schema | Pathlike | Mapping[str, Any] | Any = None,
@@ -47,8 +50,11 @@ def validate(
     threads: int | None = None,
     io_threads: int = 32,
     profile: bool = False,
+    baseline: Baselines = None,
     resume: bool = False,
     state: Pathlike | None = None,
+    metrics: Pathlike | None = None,
+    markdown: Pathlike | None = None,
     executor: Executor | Any = None,
     filesystem: Any = None,
     memory: int | None = None,
@@ -76,9 +82,12 @@ def validate(
         threads: One for each core that the process may use, unless given.
         io_threads: The requests to keep in flight to an object store.
         profile: Also measure extremes, distinct ids and distributions.
+        baseline: An earlier, profiled run to compare with, or several: reports or output folders.
         resume: Keep each file's result, and reuse those that still hold.
         state: Where to keep them; under `out` unless given.
-        executor: Spread the files over this executor's workers, or those of a Dask client.
+        metrics: A file for Prometheus text. Like `markdown`, it is also written if the run ends in an error.
+        markdown: A file for a summary that suits a chat message or a pull request.
+        executor: Spread the files over this executor's workers, a Dask client's or a Spark session's.
         filesystem: A pyarrow or fsspec file system for `data`, and for any other argument that is a URL.
         memory: What the scan may hold on the host besides vocabularies, in MiB. Fewer threads run if needed.
         gpu_memory: The most bytes to use on each GPU.
@@ -102,6 +111,7 @@ def validate(
         if not out_folder:
             raise UsageError("`resume` needs `out` or `state`, where results are kept.")
         state_folder = out_folder / PRIVATE / "state"
+    baselines = load_baselines(baseline, filesystem)
     limit = Memory.of_mib(memory)
     options = Options(
         out=out_folder,
@@ -114,7 +124,8 @@ def validate(
         memory=limit,
         threads=limit.threads(threads),
         io_threads=io_threads,
-        profile=profile,
+        profile=profile or baseline is not None,
+        baselines=baselines,
         screen=screen,
         executor=executor,
         progress=progress,

@@ -54,6 +54,10 @@ def validate(
     profile: Annotated[
         bool, Option("--profile", help="Add extremes, distinct ids and distributions.")
     ] = False,
+    baseline: Annotated[
+        list[str] | None,
+        Option(metavar="OUT", help="An earlier run to compare with. Repeatable; implies --profile."),
+    ] = None,
     resume: Annotated[bool, Option("--resume", help="Scan only the files that are new or changed.")] = False,
     state: Annotated[str | None, Option(metavar="DIR", help="For --resume. [default: under --out]")] = None,
     scheduler: Annotated[
@@ -68,13 +72,19 @@ def validate(
     no_screen: Annotated[
         bool, Option("--no-screen", help="Decode every page. Only the time differs.")
     ] = False,
+    metrics: Annotated[str | None, Option(metavar="FILE", help="Write Prometheus text.")] = None,
+    markdown: Annotated[
+        str | None, Option(metavar="FILE", help="Write a summary for a chat or a pull request.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """Scan data against its declaration, and set the bad rows aside."""
     from datacheck import validate as validate_data
     from datacheck.cli.console import progress_display, show
+    from datacheck.report.alerts import Alerts
 
     with ExitStack() as stack:
+        alerts = stack.enter_context(Alerts(metrics, markdown, outside=(out, clean)))
         executor = None
         if scheduler:
             from datacheck.integrations.dask import connect
@@ -97,6 +107,7 @@ def validate(
             threads=threads,
             io_threads=io_threads,
             profile=profile,
+            baseline=baseline or None,
             resume=resume,
             state=state,
             executor=executor,
@@ -105,6 +116,7 @@ def validate(
             screen=not no_screen,
             progress=stack.enter_context(progress_display()),
         )
+        alerts.write(report)
     with printing():
         if as_json:
             print(report.to_json(), end="")

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from datacheck.findings import Cause, Finding, Reason, Severity
+from datacheck.report.drifted import Drift
 from datacheck.report.profile import ColumnProfile
 from datacheck.tokens.passages import TextRun, TextSource
 
@@ -140,6 +141,7 @@ class Contents:
     columns: dict[str, CheckedColumn]
     vocabularies: dict[str, VocabularyPrint]
     profile: dict[str, ColumnProfile] | None = None
+    drift: list[Drift] | None = None  # empty where baselines were given and nothing moved
     texts: dict[str, TextSource] | None = None  # for the columns that line up with decoded tokens
     files: list[FileRows]
     run: RunFacts

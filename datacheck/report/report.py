@@ -98,6 +98,12 @@ class Report:
 
         return render_page(self._contents)
 
+    def to_markdown(self) -> str:
+        """A short summary for a chat message or a pull request."""
+        from datacheck.report.markdown import render_markdown
+
+        return render_markdown(self._contents)
+
     def _repr_html_(self) -> str:
         from datacheck.report.page import render_cell
 

@@ -31,6 +31,7 @@ from datacheck.schema.vocabulary import Vocabulary
 Ignored = Literal["nan", "not_finite", "not_integer"]
 
 _LONGEST_PADDING = 32  # bytes; a longer string is no padding token
+_FEW_ALLOWED = 4  # So many are compared in whole passes, as -100 may be most of a column of labels.
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,15 @@ class Within(Rule):
             with np.errstate(invalid="ignore"):
                 keys = values.astype(np.int64 if self.low < 0 else np.uint64, copy=False)
             is_bad |= ~self.members.holds_bits(keys)
+        is_few = len(self.allow) <= _FEW_ALLOWED
+        if is_few and self.allow and is_bad.any():
+            for value in self.allow:
+                is_bad &= values != value
         if not len(items := marked(is_bad, column.valid[-1])):
             return items
         if values.dtype.kind == "f":
             items = items[self._is_judged(values[items])]
-        if self.allow:
+        if not is_few:
             items = items[~np.isin(values[items], np.array(self.allow, values.dtype))]
         return items
 

@@ -30,6 +30,7 @@ from datacheck.run.local import FileWorkers
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
 from datacheck.run.resume import Pack, others_in
+from datacheck.run.suspects import SuspectColumns
 from datacheck.run.totals import Totals
 from datacheck.run.verdict import Verdict
 from datacheck.run.workers import Workers, workers_for
@@ -96,6 +97,7 @@ class _DatasetRun:
     ) -> None:
         self._dataset, self._verdict, self._options = dataset, verdict, options
         self.totals = Totals(verdict.contracts)
+        self._suspects, self._threads = SuspectColumns(), threads
         self._watch = Watch(self._on_rows, threads.check)
         self._files = {file.name: file for file in dataset.parts}
         self._tripwire: budgets.Tripwire | None = None
@@ -134,6 +136,8 @@ class _DatasetRun:
             for part, scanned in results:
                 if self.pack:
                     self.pack.keep(part, scanned)
+                data = dataset.roots[part.root].given.below(dataset.parent)
+                self._suspects.add(scanned.result.summaries, data, dict(part.partition))
                 if self.totals.add(part, scanned) and self._options.fail_fast:
                     halt.set()
                 if not self._options.state:  # a saved result must stand alone
@@ -152,6 +156,7 @@ class _DatasetRun:
             (budgets.scopes_of(file.part, dataset, verdict.budget), file.rows, file.bad) for file in files
         ]
         verdict.conclude(self.totals.result, self.totals.types, counts)
+        verdict.judge_profile(self._suspects, self._options.baselines, self._threads.count)
         verdict.files = [
             FileRows(file.part.name, file.rows, file.bad)
             for file in sorted(files, key=lambda file: file.part.name)

@@ -25,6 +25,7 @@ from datacheck.report.report import Report, ValidationFailed
 from datacheck.run.engine import choose_backend
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
+from datacheck.run.suspects import SuspectColumns
 from datacheck.run.token_sample import sampled
 from datacheck.run.verdict import Verdict
 from datacheck.threads import Threads
@@ -57,6 +58,9 @@ class _FrameRun:
         verdict.complete = not self._watch.halt.is_set()
         # What is split is most often one partition of a data set, and may well be empty.
         verdict.conclude(result, self.scanner.plan.types, is_whole=not self._splitting)
+        suspects = SuspectColumns()
+        suspects.add(result.summaries)
+        verdict.judge_profile(suspects, self._options.baselines, self.threads.count)
         contents = verdict.contents(
             time.perf_counter() - started,
             device=self.scanner.backend.name,

@@ -10,6 +10,7 @@ from typing import Any
 
 from datacheck.memory import Memory
 from datacheck.progress import Progress
+from datacheck.report.drift.judging import Baseline
 from datacheck.rules.backend import DeviceChoice
 from datacheck.schema.values import Budget
 from datacheck.storage import Location
@@ -28,6 +29,7 @@ class Options:
     threads: int | None = None
     io_threads: int = 32
     profile: bool = False
+    baselines: tuple[Baseline, ...] = ()
     screen: bool = True
     executor: Executor | Any = None  # or a Dask client
     progress: Callable[[Progress], None] | None = None

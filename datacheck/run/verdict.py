@@ -31,10 +31,15 @@ from datacheck.report.contents import (
     Violation,
     VocabularyPrint,
 )
+from datacheck.report.drift.judging import Baseline
+from datacheck.report.drifted import Drift
+from datacheck.report.profile import ColumnProfile
 from datacheck.report.words import cut
 from datacheck.run import budget as budgets
+from datacheck.run.baselines import drift_from
 from datacheck.run.profiles import describe_profiles
 from datacheck.run.quoting import Passages, quote_examples
+from datacheck.run.suspects import SuspectColumns
 from datacheck.schema.values import Budget
 from datacheck.schema.vocabulary import file_fingerprint
 
@@ -52,6 +57,8 @@ class Verdict:
     overruns: list[Overrun] = field(default_factory=list)
     files: list[FileRows] = field(default_factory=list)
     rows_by_file: Mapping[str, Counter[str]] = field(default_factory=dict)
+    profile: dict[str, ColumnProfile] | None = None
+    drift: list[Drift] | None = None
     passages: Passages = field(default_factory=dict)  # of examples whose rows cannot be read again
 
     def __post_init__(self) -> None:
@@ -79,6 +86,27 @@ class Verdict:
             self.add([Finding.error("empty_dataset", "There are no rows at all.")])
         elif result.rows:
             self.add(measures.judge(self.contracts[0].declarations, types, result.summaries, result.rows))
+
+    def judge_profile(self, suspects: SuspectColumns, baselines: Sequence[Baseline], threads: int) -> None:
+        """After `conclude` and before a clean copy, which a drift past its limit withholds."""
+        schema, declarations, rows = (
+            self.contracts[0].schema,
+            self.contracts[0].declarations,
+            self.result.rows,
+        )
+        self.profile = describe_profiles(declarations, self.types, self.result.summaries, threads)
+        if not self.complete:
+            return
+        profile = self.profile or {}
+        self.add(suspects.findings(declarations, profile, rows, baselines))
+        if baselines:
+            most = {
+                name: float(spec.drift.max)
+                for name in profile
+                if (spec := schema.column(name)) and spec.drift and spec.drift.max is not None
+            }
+            findings, self.drift = drift_from(baselines, profile, rows, most)
+            self.add(findings)
 
     @property
     def ok(self) -> bool:
@@ -122,9 +150,8 @@ class Verdict:
             vocabularies={
                 name: each for contract in contracts[::-1] for name, each in _prints(contract).items()
             },
-            profile=describe_profiles(
-                contracts[0].declarations, self.types, result.summaries, run.get("threads", 1)
-            ),
+            profile=self.profile,
+            drift=self.drift,
             texts=dict(contracts[0].texts) or None,
             files=self.files,
             run=RunFacts(

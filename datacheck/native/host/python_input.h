@@ -30,8 +30,11 @@ class PythonInput final : public Input {
     expanded_ = nb::none();  // so that its memory, still in the cache, is used again
     expanded_ = expand_(u32(codec), view_of(stored.at, stored.size(), PyBUF_READ), size);
     if (!PyMemoryView_Check(expanded_.ptr())) return nullptr;
-    const Py_buffer* bytes = PyMemoryView_GET_BUFFER(expanded_.ptr());
-    return u64(bytes->len) == size ? static_cast<const u8*>(bytes->buf) : nullptr;
+    Py_buffer view;
+    if (PyObject_GetBuffer(expanded_.ptr(), &view, PyBUF_SIMPLE) != 0) throw nb::python_error();
+    const u8* bytes = u64(view.len) == size ? static_cast<const u8*>(view.buf) : nullptr;
+    PyBuffer_Release(&view);  // `expanded_` keeps the bytes alive
+    return bytes;
   }
 
  private:

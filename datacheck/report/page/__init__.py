@@ -6,6 +6,7 @@ from pathlib import Path
 
 from datacheck.report.contents import Contents
 from datacheck.report.page import columns, faults
+from datacheck.report.page.drift import drifts
 from datacheck.report.page.markup import Html, tag
 from datacheck.report.page.run import run_facts
 from datacheck.report.words import headline
@@ -26,6 +27,7 @@ def render_page(report: Contents) -> str:
         "main.datacheck",
         faults.verdict(report),
         faults.diagnosis(report, most_causes=12, unfolded=3, kilobytes=300),
+        drifts(report.drift, report.findings, kilobytes=150),
         faults.whereabouts(report),
         faults.findings(report),
         columns.profiles(report, kilobytes=400),
@@ -41,7 +43,11 @@ def render_cell(report: Contents) -> str:
     """Short, as a notebook stores it, and styled only within itself."""
     diagnosis = faults.diagnosis(report, most_causes=5, unfolded=0, kilobytes=15)
     return _style() + tag(
-        "div.datacheck.cell", faults.verdict(report), diagnosis, columns.profiles(report, 20)
+        "div.datacheck.cell",
+        faults.verdict(report),
+        diagnosis,
+        drifts(report.drift, report.findings, 15),
+        columns.profiles(report, 20),
     )
 
 
