@@ -52,6 +52,7 @@ Code = Literal[
     "empty_file",
     "ambiguous_declaration",
     "skipped_file",
+    "removed_file",
     "unfinished_job",
     "type_changed",
     "wrong_tokenizer",

@@ -132,10 +132,15 @@ def _seed(table, rng, types, nestings, rules):
     return preamble + chunks
 
 
+def size_seeds(rng):
+    """Four bytes of settings, then runs of levels or the header of a block of deltas."""
+    for start in b"\x03\x55\x40\x00", b"\x80\x01\x04\x21\x00\x00\x01\x01\x01\x01":
+        yield b"\x00\x07\x28\x00" + start + rng.bytes(16)
+
+
 if __name__ == "__main__":
     target, folder = sys.argv[1:]
-    seeds = {"pages": page_seeds, "snappy": snappy_seeds, "counting": counting_seeds}[target](
-        np.random.default_rng(0)
-    )
+    makers = {"pages": page_seeds, "snappy": snappy_seeds, "counting": counting_seeds, "sizes": size_seeds}
+    seeds = makers[target](np.random.default_rng(0))
     for number, seed in enumerate(seeds):
         Path(folder, f"seed-{number}").write_bytes(seed)

@@ -13,6 +13,7 @@ from datacheck.errors import UsageError
 from datacheck.inputs.discovery import discover
 from datacheck.inputs.formats.choosing import Formats
 from datacheck.inputs.frames import as_frame
+from datacheck.inputs.objects import as_streams, peeked
 from datacheck.inputs.roles import PRIVATE
 from datacheck.memory import Memory
 from datacheck.plan.declaring import contract_in_memory
@@ -23,7 +24,7 @@ from datacheck.rules.backend import DeviceChoice
 from datacheck.run.baselines import Baselines, load_baselines
 from datacheck.run.contracts import contracts_for_files
 from datacheck.run.dataset import validate_files
-from datacheck.run.frames import split_frame, validate_table
+from datacheck.run.frames import split_frame, validate_streams, validate_table
 from datacheck.run.options import Options
 from datacheck.schema.values import Budget
 from datacheck.storage import Pathlike, locate
@@ -45,6 +46,7 @@ def validate(
     out: Pathlike | None = None,
     clean: Pathlike | None = None,
     max_bad: int | str | None = None,
+    budget_new_files: bool = False,
     device: DeviceChoice = "auto",
     fail_fast: bool = False,
     threads: int | None = None,
@@ -66,7 +68,8 @@ def validate(
     """Scan data against its declaration. Bad data is reported, not raised.
 
     Args:
-        data: A folder, file, glob or URL, or a list of them; or a pyarrow, Polars, pandas or cuDF frame.
+        data: A folder, file, glob or URL, or a Delta or Iceberg table, or a list of them; or a pyarrow,
+            Polars, pandas or cuDF frame; or a data set of pyarrow or `datasets`, or an Arrow stream.
         schema: The declaration. Without it, the Merlin schema beside the data.
         model: The trainer's own configuration or checkpoint, which the data must satisfy too.
         tokenizer: The tokenizer that should have made the ids. Without it, the checkpoint's own.
@@ -77,6 +80,7 @@ def validate(
         out: A folder for the report and the quarantined rows. Without it nothing is written.
         clean: A folder for a copy without the bad rows. It needs `out`, where those rows go.
         max_bad: The bad rows to tolerate: a count, or a share such as "0.1%". It overrides the schema's.
+        budget_new_files: With `resume`, hold that share also on the files that no passing run has seen.
         device: "cpu", "gpu" or "auto".
         fail_fast: Stop once the run must fail.
         threads: One for each core that the process may use, unless given.
@@ -107,6 +111,8 @@ def validate(
         raise UsageError("`clean` needs `out`, where the rows that are left out are kept.")
     if state_folder and not resume:
         raise UsageError("--state is used only with --resume.")
+    if budget_new_files and not resume:
+        raise UsageError("--budget-new-files needs --resume, whose state says which files are new.")
     if resume and not state_folder:
         if not out_folder:
             raise UsageError("`resume` needs `out` or `state`, where results are kept.")
@@ -118,6 +124,7 @@ def validate(
         clean=clean_folder,
         state=state_folder,
         max_bad=_budget(max_bad),
+        budget_new_files=budget_new_files,
         fail_fast=fail_fast,
         device=device,
         gpu_memory=gpu_memory,
@@ -131,23 +138,35 @@ def validate(
         progress=progress,
         cancel=cancel,
     )
-    declaration = None if schema is None else declaration_of(schema, filesystem)
-
-    if (frame := as_frame(data)) is None:
-        formats = Formats.declared_by(declaration, dtype, table_version)
-        dataset = discover(data, filesystem, formats, partitions=partitions, require_success=require_success)
+    streams = as_streams(data)
+    frame = None if streams is not None else as_frame(data)
+    if streams is None and frame is None:
+        formats = Formats(dtype=dtype, table_version=table_version)
+        if require_success:  # The schema may lie in the folder that is not ready.
+            discover(data, filesystem, formats, partitions=partitions, require_success=True)
+        declaration = None if schema is None else declaration_of(schema, filesystem)
+        dataset = discover(data, filesystem, formats.named_by(declaration), partitions=partitions)
         contracts, findings = contracts_for_files(
             dataset, declaration, model, filesystem, tokenizer=tokenizer, memory=limit
         )
         return validate_files(dataset, contracts, findings, options, started)
+
     if clean or resume or executor is not None:
         raise UsageError(
             "`clean`, `resume` and `executor` are for files. For a frame's good rows, use `split`."
         )
-    contract = contract_in_memory(declaration, model, frame.columns, filesystem, tokenizer=tokenizer)
-    return validate_table(
-        frame.to_arrow(contract.declarations, all_columns=out is not None), contract, options, started
-    )
+    if partitions is not None or table_version is not None or require_success:
+        raise UsageError("`partitions`, `table_version` and `require_success` are for files and tables.")
+    declaration = None if schema is None else declaration_of(schema, filesystem)
+    if frame is not None:
+        contract = contract_in_memory(declaration, model, frame.columns, filesystem, tokenizer=tokenizer)
+        table = frame.to_arrow(contract.declarations, all_columns=out is not None)
+        return validate_table(table, contract, options, started)
+    if not streams:
+        raise UsageError("No data was given.")
+    columns, streams[0] = peeked(streams[0])
+    contract = contract_in_memory(declaration, model, lambda: columns, filesystem, tokenizer=tokenizer)
+    return validate_streams(streams, columns, contract, options, started)
 
 
 def split(

@@ -2,25 +2,30 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from datacheck.check.rejects import VIOLATION, annotate
+from datacheck.check.breach import Breach, breaches_of, violation_lists
+from datacheck.check.rejects import annotate
 from datacheck.check.repair import Repairer
 from datacheck.check.result import EXAMPLES, Offender, Result, Tally
-from datacheck.columns.arrays import from_numpy, text_scalar
 from datacheck.columns.column import NO_ITEMS, Columns, Indices
-from datacheck.columns.texts import elements_around
 from datacheck.inputs.part import Batch, Fault
+from datacheck.lazy import cached_property
 from datacheck.measures.base import Measure
+from datacheck.memory import BATCH_BYTES
+from datacheck.parquet.row_sizes import runs_within
 from datacheck.plan.plan import Plan
 from datacheck.rules import Rule
 from datacheck.rules.backend import Backend
-from datacheck.rules.base import NO_POSITION, Marks
+from datacheck.rules.base import Marks
+from datacheck.rules.keys import RepeatedKey
+
+_ROWS_THAT_FIT = 8  # whatever their size
+_REASON_BYTES = 64  # of an entry in `_violations`
 
 
 @dataclass(frozen=True)
@@ -35,41 +40,81 @@ class Judge:
     repairer: Repairer | None
     keeps_rows: bool
     file: str | None
+    keys: Sequence[RepeatedKey] = ()  # with the part's rows that break them
 
     @cached_property
     def reads(self) -> set[str]:
         measured = (measure.column for measure in self.measures)
-        return {*self.counted, *measured, *(name for rule in self.rules for name in rule.reads)}
+        return {
+            *self.counted,
+            *measured,
+            *(name for rule in (*self.rules, *self.keys) for name in rule.reads),
+        }
 
-    def judge(self, batch: Batch) -> tuple[Result, pa.RecordBatch | None]:
-        """The result, and the rows to set aside."""
+    def judge(self, batch: Batch, set_aside: Callable[[pa.RecordBatch], None] | None) -> Result:
         columns = self.plan.unpacked(batch.columns, self.reads)
         rules = self.rules if batch.is_intact else [rule for rule in self.rules if _can_run(rule, columns)]
-        found = self.backend.locate(rules, columns)
-        bad, broken = _condemned(found, batch.faults), _breaches(found, columns)
+        found = [*self.backend.locate(rules, columns), *_repeats_in(batch, self.keys)]
+        bad, broken = _condemned(found, batch.faults), breaches_of(found, columns)
 
         result = Result(rows=batch.size, bad=len(bad))
         result.values.update({name: len(columns[name].values) for name in self.counted if name in columns})
         for measure in self.measures:
             result.add_summary(measure.key, measure.take(columns[measure.column], self.backend))
-        tallies = [breach.tally(self.plan, self.file, batch, self.keeps_rows) for breach in broken]
+        tallies = [breach.tally(self.plan, self.file, batch) for breach in broken]
 
-        rejected = None
         if len(bad) and self.keeps_rows:
-            assert batch.whole_rows is not None
-            originals = batch.whole_rows(bad)
-            repaired = self.repairer.succeeds(originals) if self.repairer else None
-            if repaired is not None:
-                result.repaired = int(repaired.sum())
-                result.bad -= result.repaired
-                for breach, tally in zip(broken, tallies, strict=True):
-                    if tally.severity == "error":
-                        tally.repaired = int(np.isin(breach.rows, bad[repaired]).sum())
-            violations = _violation_lists(broken, bad)
-            rejected = annotate(originals, self.file, batch.numbers(bad), violations, repaired)
+            errors = [breach for breach in broken if breach.rule.severity == "error"]
+            repaired = np.concatenate(
+                [self._reject(batch, rows, errors, set_aside) for rows in _in_pieces(bad, errors, batch)]
+            )
+            result.repaired, result.bad = len(repaired), len(bad) - len(repaired)
+            for breach, tally in zip(broken, tallies, strict=True):
+                if len(repaired) and tally.severity == "error":
+                    tally.repaired = int(np.isin(breach.rows, repaired).sum())
         for tally in (*tallies, *(_tally_of(fault, self.file, batch) for fault in batch.faults)):
             result.add_tally(tally)
-        return result, rejected
+        return result
+
+    def _reject(
+        self,
+        batch: Batch,
+        rows: Indices,
+        errors: Sequence[Breach],
+        set_aside: Callable[[pa.RecordBatch], None] | None,
+    ) -> Indices:
+        """Set these rows aside, and return those that a repair mends."""
+        assert batch.whole_rows is not None
+        originals = batch.whole_rows(rows)
+        is_repaired = self.repairer.succeeds(originals) if self.repairer else None
+        for breach in errors:
+            if is_repaired is not None and isinstance(breach.rule, RepeatedKey):
+                is_repaired = is_repaired & ~np.isin(rows, breach.rows)
+        if set_aside:
+            set_aside(
+                annotate(
+                    originals, self.file, batch.numbers(rows), violation_lists(errors, rows), is_repaired
+                )
+            )
+        return NO_ITEMS if is_repaired is None else rows[is_repaired]
+
+
+def _repeats_in(batch: Batch, keys: Sequence[RepeatedKey]) -> Iterator[Marks]:
+    for key in keys:
+        if len(numbers := key.rows.within(batch.rows)):
+            places = (
+                numbers - batch.rows.start if batch.picked is None else np.searchsorted(batch.picked, numbers)
+            )
+            yield Marks(key, places, places, len(places))
+
+
+def _in_pieces(bad: Indices, errors: Sequence[Breach], batch: Batch) -> list[Indices]:
+    """A bad row grows by its reasons and by its other columns, so a batch of them may not fit in memory."""
+    if len(bad) <= _ROWS_THAT_FIT:
+        return [bad]
+    reasons = np.bincount(np.concatenate([breach.rows for breach in errors]))[bad]
+    sizes = _REASON_BYTES * reasons + (batch.unread_bytes(bad) if batch.unread_bytes else 0)
+    return np.split(bad, np.cumsum(runs_within(sizes, BATCH_BYTES))[:-1])
 
 
 def _can_run(rule: Rule, columns: Columns) -> bool:
@@ -96,92 +141,3 @@ def _condemned(found: Sequence[Marks], faults: Sequence[Fault]) -> Indices:
     for each in rows:
         is_bad[each] = True
     return np.flatnonzero(is_bad)
-
-
-@dataclass
-class Breach:
-    """The rows of a batch that break one column's rules for one reason, each with its first offence."""
-
-    marks: list[Marks]
-    columns: Columns
-
-    @property
-    def rule(self) -> Rule:
-        return self.marks[0].rule
-
-    @cached_property
-    def _firsts(self) -> tuple[Indices, Indices, Indices]:
-        """Rows, their positions, and their places among all the marks' rows."""
-        rows = np.concatenate([marks.rows for marks in self.marks])
-        positions = np.concatenate([marks.rule.positions(marks, self.columns) for marks in self.marks])
-        places = np.arange(len(rows))
-        if len(self.marks) > 1:
-            places = np.lexsort((positions, rows))
-            places = places[np.append(True, np.diff(rows[places]) != 0)]
-        return rows[places], positions[places], places
-
-    @property
-    def rows(self) -> Indices:
-        return self._firsts[0]
-
-    @cached_property
-    def entries(self) -> pa.StructArray:
-        """An entry of `_violations` for each row."""
-        return self._first_entries(len(self.rows))
-
-    def _first_entries(self, most: int) -> pa.StructArray:
-        _, positions, places = (array[:most] for array in self._firsts)
-        marks = self.marks
-        if len(marks) == 1:
-            marks = [Marks(self.rule, marks[0].rows[:most], marks[0].items[:most], 0)]
-        texts = pa.concat_arrays([each.rule.texts(each, self.columns) for each in marks])
-        if len(marks) > 1:
-            texts = texts.take(from_numpy(places))
-        names = (pa.repeat(text_scalar(name), len(places)) for name in (self.rule.column, self.rule.reason))
-        fields = [*names, from_numpy(positions, positions == NO_POSITION), texts]
-        return pa.StructArray.from_arrays(fields, fields=list(VIOLATION))
-
-    def tally(self, plan: Plan, file: str | None, batch: Batch, keeps_rows: bool) -> Tally:
-        rule = self.rule
-        of_rows = all(marks.rule.depth == 0 for marks in self.marks)
-        values = len(self.rows) if of_rows else sum(marks.count for marks in self.marks)
-        of_column = (other for other in plan.declared if other.column == rule.column)
-        declared = " and ".join(
-            dict.fromkeys(plan.declared[other] for other in of_column if _key(other) == _key(rule))
-        )
-        tally = Tally(rule.column, rule.reason, rule.severity, declared, len(self.rows), values)
-        needs_all_entries = keeps_rows and rule.severity == "error"
-        entries = self.entries[:EXAMPLES] if needs_all_entries else self._first_entries(EXAMPLES)
-        rows = self.rows[:EXAMPLES]
-        for row, number, entry in zip(
-            rows.tolist(), batch.numbers(rows).tolist(), entries.to_pylist(), strict=True
-        ):
-            column = None if rule.reason == "check" else self.columns[rule.column]
-            nearby = elements_around(column, row, entry["position"] or 0) if column else ((), 0)
-            tally.examples.append(Offender(file, number, entry["position"], entry["value"], *nearby))
-        for marks in self.marks:
-            tally.evidence.add(marks.rule.evidence(marks, self.columns))
-        return tally
-
-
-def _key(rule: Rule) -> tuple[str, str, str]:
-    return rule.column, rule.reason, rule.severity
-
-
-def _breaches(found: Sequence[Marks], columns: Columns) -> list[Breach]:
-    by_key: dict[tuple[str, str, str], list[Marks]] = {}
-    for marks in found:
-        by_key.setdefault(_key(marks.rule), []).append(marks)
-    return [Breach(by_key[key], columns) for key in sorted(by_key)]
-
-
-def _violation_lists(broken: Sequence[Breach], rows: Indices) -> pa.ListArray:
-    """`_violations` for the condemned rows. What only warns is not a reason, and is left out."""
-    errors = [breach for breach in broken if breach.rule.severity == "error"]
-    owners = np.concatenate([breach.rows for breach in errors])
-    entries = pa.concat_arrays([breach.entries for breach in errors])
-    if len(errors) > 1:
-        order = np.argsort(owners, kind="stable")
-        owners, entries = owners[order], entries.take(from_numpy(order))
-    offsets = np.append(np.searchsorted(owners, rows), len(owners)).astype(np.int32)
-    return pa.ListArray.from_arrays(from_numpy(offsets), entries)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -20,6 +20,7 @@ from datacheck.measures.gates import Gate, questions_of
 from datacheck.plan.plan import Plan
 from datacheck.rules.backend import Backend
 from datacheck.rules.conditions import Condition
+from datacheck.rules.keys import RepeatedKey
 from datacheck.screen.base import Left, Outcome, Screen
 from datacheck.threads import Threads
 
@@ -69,12 +70,21 @@ class Scanner:
         self._needed = {name: Left.READ_BY_A_CHECK for rule in self._conditions for name in rule.reads}
         self._judged = {*plan.columns, *self._rules_of}
 
-    def scan(self, part: Part, threads: Threads, set_aside: Callable[[pa.RecordBatch], None]) -> Result:
-        """Its groups run on whichever threads are idle. `set_aside` gets the bad rows, in order."""
+    def scan(
+        self,
+        part: Part,
+        threads: Threads,
+        set_aside: Callable[[pa.RecordBatch], None],
+        keys: Sequence[RepeatedKey] = (),
+    ) -> Result:
+        """Its groups run on whichever threads are idle. `set_aside` gets the bad rows, in order.
+
+        `keys` are those that the part was found to break.
+        """
 
         def scan_into_spool(group: int) -> tuple[Result, Spool]:
             spool = Spool()
-            return self.scan_group(part, group, spool.add), spool
+            return self.scan_group(part, group, spool.add, keys), spool
 
         total = Result()
         with closing(threads.in_order(scan_into_spool, part.filled_groups)) as results:
@@ -85,7 +95,11 @@ class Scanner:
         return total
 
     def scan_group(
-        self, part: Part, group: int, set_aside: Callable[[pa.RecordBatch], None] | None = None
+        self,
+        part: Part,
+        group: int,
+        set_aside: Callable[[pa.RecordBatch], None] | None = None,
+        keys: Sequence[RepeatedKey] = (),
     ) -> Result:
         watch, result = self._watch, Result()
         watch.check()
@@ -98,8 +112,9 @@ class Scanner:
             }
             outcome = self._screen.screen(part, group, skip) if self._screen else Outcome()
             measures = _not_answered(measures, outcome, result)
-            if self._conditions or measures or outcome.narrowed or not self._judged <= outcome.cleared.keys():
-                self._judge(part, group, outcome, measures, result, set_aside)
+            is_cleared = not outcome.narrowed and self._judged <= outcome.cleared.keys()
+            if self._conditions or keys or measures or not is_cleared:
+                self._judge(part, group, outcome, measures, result, set_aside, keys)
             else:
                 self._pass_the_rest(part, group, result)
         result.values.update(outcome.cleared)
@@ -113,6 +128,7 @@ class Scanner:
         measures: list[Measure],
         result: Result,
         set_aside: Callable[[pa.RecordBatch], None] | None,
+        keys: Sequence[RepeatedKey],
     ) -> None:
         """Add to `result` what the judge finds in the columns and rows that the screen did not clear."""
         plan, watch, cleared = self.plan, self._watch, outcome.cleared
@@ -120,13 +136,11 @@ class Scanner:
         rules = [rule for name, own in self._rules_of.items() if name not in cleared for rule in own]
         rules += self._conditions
         judge = Judge(
-            plan, rules, suspects, measures, self.backend, self.repairer, self._keeps_rows, part.name
+            plan, rules, suspects, measures, self.backend, self.repairer, self._keeps_rows, part.name, keys
         )
         for batch in self._batches(part, group, judge, outcome):
-            judged, rejected = judge.judge(batch)
+            judged = judge.judge(batch, set_aside)
             result.add(judged)
-            if set_aside and rejected is not None:
-                set_aside(rejected)
             watch.on_rows(part.name, judged.rows, judged.bad, judged.rows / (part.rows or 1))
             watch.check()
             if watch.halt.is_set():
@@ -152,7 +166,7 @@ class Scanner:
         if self._screen is None:
             return part.batches(group, shapes)
         all_screened = self._judged <= outcome.cleared.keys() | outcome.narrowed.keys()
-        every_row = bool(self._conditions or judge.measures or not all_screened)
+        every_row = bool(self._conditions or judge.keys or judge.measures or not all_screened)
         return self._screen.batches(
             part, group, shapes, outcome, every_row=every_row, keeps_rows=self._keeps_rows
         )

@@ -11,7 +11,7 @@ import pyarrow as pa
 from datacheck import limits
 from datacheck.storage.trouble import storage_errors
 
-IN_MEMORY_BYTES = 32 * limits.MIB
+IN_MEMORY_BYTES = 16 * limits.MIB
 
 
 class Spool:

@@ -45,6 +45,9 @@ def validate(
     ] = "datacheck-out",
     clean: Annotated[str | None, Option(metavar="DIR", help="Write a copy without the bad rows.")] = None,
     max_bad: Annotated[str | None, Option(metavar="100|0.1%", help="The bad rows to tolerate.")] = None,
+    budget_new_files: Annotated[
+        bool, Option("--budget-new-files", help="With --resume, hold a share on the new files too.")
+    ] = False,
     fail_fast: Annotated[bool, Option("--fail-fast", help="Stop once the run must fail.")] = False,
     device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where the checks run.")] = "auto",
     threads: Annotated[int | None, Option(metavar="N", help="[default: all cores]")] = None,
@@ -102,6 +105,7 @@ def validate(
             out=out,
             clean=clean,
             max_bad=max_bad,
+            budget_new_files=budget_new_files,
             device=device,
             fail_fast=fail_fast,
             threads=threads,

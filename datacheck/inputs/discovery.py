@@ -19,9 +19,10 @@ from datacheck.inputs.selection import Root, Selection, lies_beside_data, nothin
 from datacheck.inputs.tables.recognising import snapshot_of_object
 from datacheck.inputs.tables.snapshot import Snapshot, TableFile
 from datacheck.lazy import cached_property
+from datacheck.rules.keys import RepeatedKey
 from datacheck.storage import Location, locate
 from datacheck.storage.location import Entry
-from datacheck.storage.partitions import Partition, partition_of, up_through_partitions
+from datacheck.storage.partitions import Partition, is_partition, partition_of, up_through_partitions
 
 T = TypeVar("T")
 
@@ -37,6 +38,7 @@ class DataFile:
     partition: Partition
     root: int  # which DATA it belongs to
     format: Format | None = None  # None for Parquet
+    repeats: tuple[RepeatedKey, ...] = ()  # the keys that it breaks, once they have been searched
 
     @property
     def is_of_table(self) -> bool:
@@ -60,6 +62,23 @@ class Dataset:
     def given(self) -> frozenset[str]:
         """Each DATA, by its path below the parent."""
         return frozenset(root.given.below(self.parent) for root in self.roots)
+
+    def data_of(self, part: DataFile) -> str:
+        """The DATA that it belongs to, by its path below the parent."""
+        return self._data_names[part.root]
+
+    @cached_property
+    def _data_names(self) -> list[str]:
+        return [root.given.below(self.parent) for root in self.roots]
+
+    def partition_of(self, part: DataFile) -> str:
+        """The path of its innermost partition. A DATA without partitions is one itself."""
+        if part.is_of_table:
+            values = (f"{key}={'null' if text is None else text}" for key, text in part.partition_values)
+            return posixpath.join(self.data_of(part), *values)
+        folders = part.name.split("/")[:-1]
+        depth = max((at + 1 for at, folder in enumerate(folders) if is_partition(folder)), default=0)
+        return "/".join(folders[:depth]) or self.data_of(part)
 
     def unscanned(self) -> Iterator[Finding]:
         """A finding for whatever may be data and is not among the parts."""

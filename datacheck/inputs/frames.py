@@ -55,19 +55,20 @@ class Frame(Protocol):
         """These rows as they were, with the columns of `reasons` added."""
 
 
-def as_frame(data: Any) -> Frame | None:
-    def is_a(module: str, *kinds: str) -> bool:
-        return module in sys.modules and isinstance(
-            data, tuple(getattr(sys.modules[module], kind) for kind in kinds)
-        )
+def is_a(data: Any, module: str, *kinds: str) -> bool:
+    """Without importing the module, which is loaded already if the answer is yes."""
+    classes = (getattr(sys.modules.get(module), kind, None) for kind in kinds)
+    return isinstance(data, tuple(each for each in classes if isinstance(each, type)))
 
-    if is_a("polars", "DataFrame", "LazyFrame"):
+
+def as_frame(data: Any) -> Frame | None:
+    if is_a(data, "polars", "DataFrame", "LazyFrame"):
         return _Polars(data)
-    if is_a("pandas", "DataFrame"):
+    if is_a(data, "pandas", "DataFrame"):
         return _Pandas(data)
-    if is_a("cudf", "DataFrame"):
+    if is_a(data, "cudf", "DataFrame"):
         return _Cudf(data)
-    if is_a("polars", "Series") or is_a("pandas", "Series") or isinstance(data, pa.ChunkedArray):
+    if is_a(data, "polars", "Series") or is_a(data, "pandas", "Series") or isinstance(data, pa.ChunkedArray):
         raise UsageError("A single column has no name to look up in the schema. Pass a frame.")
     return _Arrow(data) if hasattr(data, "__arrow_c_stream__") else None
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -11,7 +11,7 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
-from datacheck.columns.column import Columns, Indices
+from datacheck.columns.column import Array, Columns, Indices
 from datacheck.columns.shape import Shape
 from datacheck.findings import Reason, Severity
 from datacheck.plan.plan import Plan
@@ -45,6 +45,7 @@ class Batch:
     faults: Sequence[Fault] = ()
     is_intact: bool = True  # if not, a column may be missing or have another number of rows
     picked: Indices | None = None  # the numbers of the candidates, if it holds only those
+    unread_bytes: Callable[[Indices], Array] | None = None  # what `whole_rows` would add to each of some rows
 
     @property
     def size(self) -> int:
@@ -103,7 +104,7 @@ class Part(ABC):
         return nullcontext(self)
 
     @property
-    def filled_groups(self) -> list[int]:
+    def filled_groups(self) -> Iterable[int]:
         return [group for group, rows in enumerate(self.group_rows) if rows]
 
     def all_batches(self, shapes: Collection[Shape]) -> Iterator[Batch]:

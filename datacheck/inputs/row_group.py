@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 
 import pyarrow as pa
 
 from datacheck.columns.arrow import columns_of, take_rows
-from datacheck.columns.column import Indices
+from datacheck.columns.column import Array, Indices
 from datacheck.columns.shape import Shape
 from datacheck.inputs.part import Batch
 from datacheck.parquet.decoder import ParquetDecoder, RowPicker, decoding
+from datacheck.parquet.row_sizes import RowSizes
 
 Fields = dict[int, pa.Array]  # top-level fields by their index
 
@@ -33,6 +34,7 @@ class RowGroup:
     schema: pa.Schema  # the part's, which has the partition's columns too
     constants: Mapping[str, pa.Scalar]  # the values of those
     has_idle_threads: bool
+    _sizes: dict[tuple[int, ...], RowSizes] = field(default_factory=dict)
 
     def batches(self, shapes: Collection[Shape], others: TakeOthers | None = None) -> Iterator[Batch]:
         """All rows, decoded. The other fields are decoded only if a row has to be set aside."""
@@ -64,10 +66,19 @@ class RowGroup:
             arrays = [self._field(whole, len(places), index) for index in range(len(self.schema))]
             return pa.record_batch(arrays, schema=self.schema)
 
+        def unread_bytes(places: Indices) -> Array:
+            numbers = places + span.start if picked is None else picked[places]
+            return self._sizes_of(tuple(self.fields_besides(fields))).of(numbers - self.rows.start)
+
         # pyarrow lets a damaged dictionary array have indices past its end, which shows only here.
         with decoding(self.file.source):
             columns = columns_of(partial(self._field, fields, size), shapes)
-        return Batch(span, columns, whole_rows, picked=picked)
+        return Batch(span, columns, whole_rows, picked=picked, unread_bytes=unread_bytes)
+
+    def _sizes_of(self, fields: tuple[int, ...]) -> RowSizes:
+        if fields not in self._sizes:
+            self._sizes[fields] = self.file.row_sizes(self.number, fields)
+        return self._sizes[fields]
 
     def fields_besides(self, fields: Collection[int]) -> list[int]:
         return sorted(set(range(len(self.file.names))).difference(fields))

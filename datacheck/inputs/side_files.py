@@ -48,7 +48,7 @@ class SideFile:
 
 
 def side_files_of(dataset: Dataset) -> Iterator[SideFile]:
-    whole = [root.folder for root in dataset.roots if root.is_folder]
+    whole = [root.folder for root in dataset.roots if root.is_folder and not dataset.partitions]
     found = {
         root.folder / name
         for root in dataset.roots

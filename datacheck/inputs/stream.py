@@ -46,7 +46,7 @@ class StreamPart(Part):
         self._unread: dict[int, tuple[int, pa.RecordBatch]] = {}  # by group: its first row, and its rows
 
     @property
-    def filled_groups(self) -> Iterator[int]:  # type: ignore[override]
+    def filled_groups(self) -> Iterator[int]:
         first = 0
         for piece in joined(self.stream.batches):
             self._unread[len(self.group_rows)] = first, piece

@@ -10,8 +10,9 @@ import pyarrow as pa
 from datacheck.columns import compute as pc
 from datacheck.columns.arrays import from_numpy, to_numpy
 from datacheck.columns.column import Array, Column, Indices
+from datacheck.columns.identity import as_binary, exact_bits
 from datacheck.columns.lists import elements_of
-from datacheck.columns.shape import Shape, is_text, type_name
+from datacheck.columns.shape import Shape, type_name
 
 _ODD, _OTHER_ODD = np.uint64(0x9E3779B97F4A7C15), np.uint64(0xBF58476D1CE4E5B9)
 _HALF = np.uint64(32)
@@ -49,27 +50,12 @@ def bytes_of(columns: Sequence[Column], rows: Indices) -> pa.Array:
 def _row_words(column: Column) -> Array:
     """A uint64 for each row, which is the same for equal values."""
     values = column.values
-    words = _bits(values) if isinstance(values, np.ndarray) else _text_words(_as_binary(values))
+    words = exact_bits(values) if isinstance(values, np.ndarray) else _text_words(as_binary(values))
     for depth in reversed(range(column.depth)):
         if (valid := column.valid[depth + 1]) is not None:
             words = np.where(valid, words, _OTHER_ODD)
         words = _list_words(words, column.offsets[depth])
     return words
-
-
-def _bits(numbers: Array) -> Array:
-    if numbers.dtype.kind == "f":
-        wide = numbers.astype(np.float64) + 0.0  # -0.0 becomes 0.0
-        return np.where(np.isnan(wide), np.nan, wide).view(np.uint64)
-    return numbers.astype(np.uint64 if numbers.dtype.kind == "u" else np.int64, copy=False).view(np.uint64)
-
-
-def _as_binary(values: pa.Array) -> pa.Array:
-    if pa.types.is_temporal(values.type) or pa.types.is_decimal(values.type):
-        values = values.view(pa.binary(values.type.byte_width))
-    elif not (is_text(values.type) or pa.types.is_fixed_size_binary(values.type)):
-        values = values.cast(pa.string())
-    return values.cast(pa.large_binary())
 
 
 def _text_words(texts: pa.Array) -> Array:
@@ -117,9 +103,9 @@ def _item_bytes(column: Column, depth: int, items: Indices) -> pa.Array:
         lists = pa.LargeListArray.from_arrays(from_numpy(offsets), _item_bytes(column, depth + 1, elements))
         encoded = _joined([_word_bytes(np.diff(offsets)), pc.binary_join(lists, _nothing())])
     elif isinstance(column.values, np.ndarray):
-        encoded = _word_bytes(_bits(column.values[items]))
+        encoded = _word_bytes(exact_bits(column.values[items]))
     else:
-        texts = _as_binary(column.values.take(from_numpy(items))).fill_null(_nothing())
+        texts = as_binary(column.values.take(from_numpy(items))).fill_null(_nothing())
         encoded = _joined([_word_bytes(to_numpy(pc.binary_length(texts))), texts])
     if not depth:  # A row that is null has no key.
         return encoded

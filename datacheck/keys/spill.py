@@ -1,4 +1,4 @@
-"""A file of pieces, each of which is divided into the same buckets, so that one bucket can be read from all."""
+"""A file of pieces that are divided into the same buckets, so that one bucket can be read from all."""
 
 from __future__ import annotations
 

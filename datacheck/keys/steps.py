@@ -125,7 +125,8 @@ class Nominations:
         prefixes = _prefixes(hashes)
         bytes = self.bits.take((prefixes >> 3) & (len(self.bits) - 1))
         places = np.flatnonzero(bytes)
-        return places[bytes[places] >> (prefixes[places] & 7) & 1 == 1]
+        nominated: Indices = places[bytes[places] >> (prefixes[places] & 7) & 1 == 1]
+        return nominated
 
 
 def spill_nominees(reading: Reading, nominations: Nominations, target: Location, buckets: int) -> Spill:
@@ -154,7 +155,7 @@ def spill_nominees(reading: Reading, nominations: Nominations, target: Location,
 def repeated_rows(
     spills: Sequence[Spilled], bucket: int, across_data: bool, most_bytes: int
 ) -> list[tuple[int, bytes]]:
-    """Parts, each with some of its rows from `pack_rows`. Only distinct keys are held, as one may fill the data."""
+    """Parts, each with some of its rows from `pack_rows`. Only distinct keys are held for long."""
     found = []
     seen, seen_in = pa.nulls(0, pa.large_binary()), np.empty(0, np.int32)  # keys, and the first DATA of each
     for pieces in _in_portions(spills, bucket, most_bytes):

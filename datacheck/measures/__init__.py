@@ -8,14 +8,14 @@ from datacheck.columns.shape import Shape
 from datacheck.findings import Finding
 from datacheck.measures.base import Measure, Summaries
 from datacheck.measures.capacity import TableKeys, capacity_measures, judge_capacities
-from datacheck.measures.gates import Average, gate_measures, judge_gates
+from datacheck.measures.gates import Average, DistinctValues, gate_measures, judge_gates
 from datacheck.measures.profile import Profile, profilers
 from datacheck.schema.declaration import Declaration
 
 __all__ = ["Measure", "Summary", "judge", "measures_for", "settled"]
 
 # Each kind adds with `+`, and pydantic can write it as JSON for `--resume`.
-Summary = Average | Profile | TableKeys
+Summary = Average | DistinctValues | Profile | TableKeys
 
 
 def measures_for(

@@ -1,4 +1,4 @@
-"""`share`, `mean` and `rows`: they catch outages in which every single row is legal."""
+"""Gates, which catch outages in which every single row is legal."""
 
 from __future__ import annotations
 
@@ -14,15 +14,17 @@ import pyarrow as pa
 from datacheck.columns.arrow import is_among
 from datacheck.columns.column import Column
 from datacheck.columns.counting import sum_floats
+from datacheck.columns.identity import as_binary, exact_bits
 from datacheck.columns.numbers import values_in
 from datacheck.columns.shape import Shape, is_text, number_type
 from datacheck.findings import Finding
 from datacheck.measures.base import Measure, Summaries
+from datacheck.measures.counts import Counts, count_ids
 from datacheck.measures.values import present_values, total_of
 from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import counted_values
-from datacheck.schema.spec import NumberRange, ShareSpec
+from datacheck.schema.spec import CountGate, NullsGate, NumberRange, ShareSpec
 from datacheck.screen.base import GateCounts, GateQuestion
 
 
@@ -77,6 +79,51 @@ class Mean:
         return Average(counts.total, counts.finite)
 
 
+@dataclass(frozen=True)
+class NullRows:
+    column: str
+
+    @property
+    def key(self) -> str:
+        return f"nulls:{self.column}"
+
+    def take(self, column: Column, backend: Backend) -> Average:
+        valid = column.valid[0]
+        return Average(
+            Fraction(0 if valid is None else len(valid) - int(np.count_nonzero(valid))), column.rows
+        )
+
+
+@dataclass(frozen=True)
+class DistinctValues:
+    """They are kept only until there are enough to decide the gate."""
+
+    counts: Counts
+    kind: Literal["distinct"] = "distinct"
+
+    def __add__(self, other: Any) -> DistinctValues:
+        return DistinctValues(self.counts + other.counts)
+
+
+@dataclass(frozen=True)
+class CountDistinct:
+    column: str
+    most: int  # more than this many need not be told apart
+
+    @property
+    def key(self) -> str:
+        return f"distinct:{self.column}"
+
+    def take(self, column: Column, backend: Backend) -> DistinctValues:
+        values = present_values(column)
+        if not isinstance(values, np.ndarray):
+            values = as_binary(values)
+        elif values.dtype.kind == "f":
+            values = exact_bits(values).view(np.int64)
+        return DistinctValues(count_ids(values, backend, self.most))
+
+
+GateSummary = Average | DistinctValues
 Gate = ShareOf | Mean  # the measures that a screen can take from the pages
 
 
@@ -96,8 +143,17 @@ def gate_measures(
     declaration: Declaration, shapes: Mapping[str, Shape], findings: list[Finding]
 ) -> Iterator[Measure]:
     for name, shape in shapes.items():
-        if (spec := declaration.column(name)) is None or pa.types.is_null(shape.type):
+        if (spec := declaration.column(name)) is None:
             continue
+        if spec.nulls:
+            yield NullRows(name)
+        if pa.types.is_null(shape.type):
+            continue
+        if spec.distinct and shape.type.num_fields:
+            message = "It holds structs, and `distinct` counts values. Declare one of its fields."
+            findings.append(Finding.error("wrong_type", message, column=name))
+        elif spec.distinct:
+            yield CountDistinct(name, max(spec.distinct.min or 0, spec.distinct.max or 0, 1))
         dtype = number_type(shape.type)
         if spec.share:
             values = counted_values(declaration, name, spec)
@@ -117,10 +173,15 @@ def gate_measures(
 
 
 def judge_gates(
-    declaration: Declaration, types: Mapping[str, str], summaries: Summaries, rows: int
+    declaration: Declaration,
+    types: Mapping[str, str],
+    summaries: Summaries,
+    rows: int,
+    per: str | None = None,
 ) -> Iterator[Finding]:
-    """`types` has the stored type of each declared column that was scanned."""
-    if (wanted := declaration.spec.rows) and (miss := _miss(rows, wanted, lambda count, _: f"{count:,}")):
+    """Those with this `per`, on the sums of one scope. `types` has each declared column's type."""
+    wanted = declaration.spec.rows
+    if wanted and wanted.per == per and (miss := _miss(rows, wanted, _count)):
         yield Finding.error("gate_failed", "There are {} rows, {}.".format(*miss))
     for name, stored in types.items():
         if (spec := declaration.column(name)) is None:
@@ -128,18 +189,44 @@ def judge_gates(
         # Where a stored type could not be measured, `wrong_type` has said so.
         unmeasured = None if stored else Average(Fraction(0), 0)
         share, mean = (summaries.get(measure.key, unmeasured) for measure in (ShareOf(name, ()), Mean(name)))
-        messages = (
-            spec.share and isinstance(share, Average) and _judge_share(spec.share, share),
-            spec.mean and isinstance(mean, Average) and _judge_mean(spec.mean, mean, stored),
-        )
+        nulls, distinct = (summaries.get(measure.key) for measure in (NullRows(name), CountDistinct(name, 0)))
+        messages = []
+        if spec.share and spec.share.per == per and isinstance(share, Average):
+            messages.append(_judge_share(spec.share, share))
+        if spec.mean and spec.mean.per == per and isinstance(mean, Average):
+            messages.append(_judge_mean(spec.mean, mean, stored))
+        if spec.nulls and spec.nulls.per == per and isinstance(nulls, Average):
+            messages.append(_judge_nulls(spec.nulls, nulls))
+        # A column of Arrow's null type is not measured, and has no distinct values.
+        if spec.distinct and spec.distinct.per == per and (isinstance(distinct, DistinctValues) or rows):
+            messages.append(_judge_distinct(spec.distinct, distinct))
         yield from (Finding.error("gate_failed", message, column=name) for message in messages if message)
+
+
+def _judge_nulls(gate: NullsGate, nulls: Average) -> str | None:
+    miss = _miss(nulls.total / (nulls.count or 1), gate, _percent)
+    return miss and "{} of its rows are null, {}.".format(*miss)
+
+
+def _judge_distinct(gate: CountGate, values: object) -> str | None:
+    runs = values.counts.distinct() if isinstance(values, DistinctValues) else []
+    if runs is None:
+        return None if gate.max is None else f"It has more distinct values than the maximum of {gate.max:,}."
+    miss = _miss(sum(map(len, runs)), gate, _count)
+    return miss and "The number of its distinct values is {}, {}.".format(*miss)
+
+
+def _count(count: int, digits: int) -> str:
+    return f"{count:,}"
+
+
+def _percent(part: Fraction, digits: int) -> str:
+    return _decimal(100 * part, digits) + "%"
 
 
 def _judge_share(gate: ShareSpec, share: Average) -> str | None:
     what = "unseen ids" if gate.of == ("unseen",) else " or ".join(map(repr, gate.of or ()))
-    miss = _miss(
-        share.total / (share.count or 1), gate, lambda part, digits: _decimal(100 * part, digits) + "%"
-    )
+    miss = _miss(share.total / (share.count or 1), gate, _percent)
     return miss and f"{miss[0]} of its values are {what}, {miss[1]}."
 
 

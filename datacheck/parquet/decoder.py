@@ -171,7 +171,9 @@ class ParquetDecoder:
     def row_sizes(self, group: int, fields: Iterable[int]) -> RowSizes:
         """Of these top-level fields, whose pages may be read for it."""
         leaves, harmless = self._leaf_chunks(group, fields), 2 * self.memory.batch_bytes
-        return RowSizes(self.source, leaves, self.group_rows[group], harmless)
+        uneven = [leaf.chunk for leaf in leaves if leaf.most_uneven_bytes > harmless]
+        with self.source.fetching(lambda: list(map(chunk_range, uneven))) as source:
+            return RowSizes(source, leaves, self.group_rows[group], harmless)
 
     def _leaf_chunks(self, group: int, fields: Iterable[int]) -> list[LeafChunk]:
         fields = list(fields)

@@ -107,6 +107,13 @@ class ScreenShares:
     left: dict[str, float]  # by why the values were decoded
 
 
+@dataclass(frozen=True)
+class ReadTable:
+    path: str
+    format: str
+    version: int | None  # a Delta version or an Iceberg snapshot
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunFacts:
     """The only part of a report that depends on the device, the threads and the time."""
@@ -116,6 +123,7 @@ class RunFacts:
     threads: int | None = None
     batch: int | None = None
     data: list[str] | None = None
+    tables: list[ReadTable] | None = None
     bytes: int | None = None
     out: str | None
     clean: str | None

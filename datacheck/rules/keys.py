@@ -1,4 +1,4 @@
-"""`unique` and `disjoint`. One batch cannot tell whether a key occurs elsewhere, so `keys/` finds the rows first."""
+"""`unique` and `disjoint`. A batch cannot tell whether a key occurs elsewhere, so `keys/` finds the rows."""
 
 from __future__ import annotations
 
@@ -10,8 +10,10 @@ import pyarrow as pa
 from datacheck.columns import compute as pc
 from datacheck.columns.arrays import text_scalar
 from datacheck.columns.column import NO_ITEMS, Columns, Indices
+from datacheck.columns.row_sets import RowBitmap
 from datacheck.columns.texts import values_as_text
 from datacheck.findings import Reason, Severity
+from datacheck.lazy import cached_property
 from datacheck.rules.base import Marks, Rule
 from datacheck.schema.declaration import Declaration
 
@@ -51,7 +53,12 @@ class RepeatedKey(Rule):
     def hint(self) -> str:
         return _WORDS[self.reason][1]
 
+    @cached_property
+    def rows(self) -> RowBitmap:
+        return RowBitmap(self.repeats)
+
     def offenders(self, columns: Columns) -> Indices:
+        """None that the columns show. The judge asks `rows` instead."""
         return NO_ITEMS
 
     def texts(self, marks: Marks, columns: Columns) -> pa.Array:

@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import math
-import posixpath
 import threading
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from itertools import accumulate
 
 from datacheck.inputs.discovery import DataFile, Dataset
 from datacheck.report.contents import Overrun
@@ -22,15 +20,11 @@ def scopes_of(part: DataFile, dataset: Dataset, budget: Budget) -> set[str]:
     """A share holds for each DATA and partition too, so that one ruined day cannot hide among ninety."""
     if budget.share is None:
         return {WHOLE}
-    steps = part.name.split("/")
+    steps = (dataset.partition_of(part) if part.is_of_table else part.name).split("/")
     above = {"/".join(steps[: depth + 1]): step for depth, step in enumerate(steps)}
     scopes = {WHOLE, *(path for path, step in above.items() if is_partition(step) and path != part.name)}
-    if part.is_of_table:  # Its folders need not spell its partitions.
-        table = dataset.roots[part.root].folder.below(dataset.parent)
-        values = (f"{key}={'null' if text is None else text}" for key, text in part.partition_values)
-        scopes = {WHOLE, *(posixpath.join(table, path) for path in accumulate(values, posixpath.join))}
     if len(dataset.given) > 1:
-        scopes |= dataset.given & {*above, dataset.roots[part.root].given.below(dataset.parent)}
+        scopes |= dataset.given & {*above, dataset.data_of(part)}
     return scopes
 
 

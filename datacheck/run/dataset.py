@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -21,11 +22,15 @@ from datacheck.output.overlap import refuse_overlaps
 from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.contract import Contract
 from datacheck.progress import Progress
-from datacheck.report.contents import FileRows, ScreenShares
+from datacheck.report.contents import FileRows, ReadTable, ScreenShares
 from datacheck.report.report import Report
 from datacheck.run import budget as budgets
+from datacheck.run.accepted import AcceptedFiles
 from datacheck.run.engine import Engine, Job
 from datacheck.run.files import scan_part
+from datacheck.run.gates import GateSums, missing_partitions, place_of
+from datacheck.run.key_tasks import KeyedPart
+from datacheck.run.keys import KeySearch, keys_of, scratch_folder
 from datacheck.run.local import FileWorkers
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
@@ -63,6 +68,7 @@ def validate_files(
         stack.enter_context(threads)  # left first: the folders are tidied only once no thread writes
         run = _DatasetRun(dataset, verdict, options, threads, outputs)
         stack.callback(run.workers.close)
+        run.find_repeated_keys()
         run.scan()
         files = [run.totals.files[name] for name in sorted(run.totals.files)]
         if outputs and outputs.clean and verdict.ok:
@@ -78,6 +84,8 @@ def validate_files(
         if outputs:
             quarantined = {file.part.name: rows for file in files if (rows := file.bad + file.repaired)}
             outputs.publish(report, quarantined, {file.part.name: file.key for file in files})
+        if run.accepted and report.ok:
+            run.accepted.accept_all()
         if options.state and options.out and options.out.holds(options.state):
             threads.request_each(Location.delete, others_in(options.state, dataset.parts, run.pack))
     return report
@@ -96,7 +104,11 @@ class _DatasetRun:
         self, dataset: Dataset, verdict: Verdict, options: Options, threads: Threads, outputs: Outputs | None
     ) -> None:
         self._dataset, self._verdict, self._options = dataset, verdict, options
-        self.totals = Totals(verdict.contracts)
+        self.totals = Totals(verdict.contracts, for_a_copy=options.clean is not None)
+        self._gates = GateSums(verdict.contracts[0].schema)
+        self.accepted = (
+            AcceptedFiles(options.state, dataset) if options.state and options.budget_new_files else None
+        )
         self._suspects, self._threads = SuspectColumns(), threads
         self._watch = Watch(self._on_rows, threads.check)
         self._files = {file.name: file for file in dataset.parts}
@@ -124,6 +136,36 @@ class _DatasetRun:
         else:
             self.workers = workers_for(options.executor, job, threads, self._watch)
 
+    def find_repeated_keys(self) -> None:
+        """Note in each part which of its rows break `unique` or `disjoint`."""
+        dataset, options, contract = self._dataset, self._options, self._verdict.contracts[0]
+        if not (keys := keys_of(contract)):
+            return
+        order = list(dict.fromkeys(root.given for root in dataset.roots))
+        files = sorted(dataset.parts, key=lambda file: file.root)
+        parts = [
+            KeyedPart(
+                order.index(dataset.roots[file.root].given),
+                file,
+                frozenset(key for key, _ in file.partition if contract.declares_text(key)),
+            )
+            for file in files
+        ]
+        # A store is no place for many small reads, unless a cluster leaves no choice.
+        shared = self._outputs.out.staging if self._outputs else None
+        is_usable = shared is not None and (shared.is_local or options.executor is not None)
+        saved = options.state / "keys" if options.state else None
+        with scratch_folder(shared if is_usable else None) as scratch:
+            found = KeySearch(self.workers.map, options.memory, scratch, saved).run(keys, parts)
+        if saved and options.out and options.out.holds(saved):
+            for name in saved.files().keys() - {name + end for name in found.saved for end in ("", ".index")}:
+                (saved / name).delete()
+        self._verdict.add(found.findings)
+        repeats = {file.name: tuple(rules) for file, rules in zip(files, found.rules, strict=True)}
+        self._dataset = replace(
+            dataset, parts=tuple(replace(file, repeats=repeats[file.name]) for file in dataset.parts)
+        )
+
     def scan(self) -> None:
         dataset, verdict, halt = self._dataset, self._verdict, self._watch.halt
         if self._options.fail_fast:
@@ -136,8 +178,10 @@ class _DatasetRun:
             for part, scanned in results:
                 if self.pack:
                     self.pack.keep(part, scanned)
-                data = dataset.roots[part.root].given.below(dataset.parent)
-                self._suspects.add(scanned.result.summaries, data, dict(part.partition))
+                summaries = scanned.result.summaries
+                self._suspects.add(summaries, dataset.data_of(part), dict(part.partition_values))
+                if self._gates.has_gates:
+                    self._gates.add(place_of(part, dataset), scanned.result.rows, summaries)
                 if self.totals.add(part, scanned) and self._options.fail_fast:
                     halt.set()
                 if not self._options.state:  # a saved result must stand alone
@@ -148,13 +192,14 @@ class _DatasetRun:
         if verdict.complete:
             if self.pack:
                 self.pack.save()
+            verdict.add(self._gates.findings(self.totals.types))
+            filled = {file.part.partition_values for file in self.totals.files.values() if file.rows}
+            verdict.add(missing_partitions(verdict.contracts[0].schema, filled, dataset.partitions))
             verdict.add(check_side_files(dataset, self.totals.footprints))
             for name in dataset.folders_without_parts():
                 verdict.add([Finding.error("empty_dataset", "This DATA holds no data file.", file=name)])
         files = self.totals.files.values()
-        counts = [
-            (budgets.scopes_of(file.part, dataset, verdict.budget), file.rows, file.bad) for file in files
-        ]
+        counts = [(self._scopes_of(file.part), file.rows, file.bad) for file in files]
         verdict.conclude(self.totals.result, self.totals.types, counts)
         verdict.judge_profile(self._suspects, self._options.baselines, self._threads.count)
         verdict.files = [
@@ -162,6 +207,11 @@ class _DatasetRun:
             for file in sorted(files, key=lambda file: file.part.name)
         ]
         verdict.rows_by_file = self.totals.rows_by_file
+
+    def _scopes_of(self, part: DataFile) -> set[str]:
+        scopes = budgets.scopes_of(part, self._dataset, self._verdict.budget)
+        has_share = self._verdict.budget.share is not None
+        return scopes | self.accepted.scopes_of(part) if self.accepted and has_share else scopes
 
     def _results(self) -> Generator[tuple[DataFile, FileResult]]:
         unknown = []
@@ -211,6 +261,8 @@ class _DatasetRun:
         values = sum(result.values.values())
         return self.workers.describe() | {
             "data": [str(root.given) for root in self._dataset.roots],
+            "tables": [ReadTable(str(root.given), *root.table) for root in self._dataset.roots if root.table]
+            or None,
             "bytes": self._bytes,
             "out": options.out and str(options.out),
             "clean": str(options.clean) if options.clean and self._verdict.ok else None,

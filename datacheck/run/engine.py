@@ -69,7 +69,7 @@ class Engine:
             from datacheck.gpu.screen import gpu_screen
 
             return gpu_screen(self.backend)  # type: ignore[arg-type]
-        return host_screen()
+        return host_screen(self.job.memory)
 
     def open(
         self, found: DataFile, source: Source, *, to_copy: bool = False

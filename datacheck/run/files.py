@@ -84,7 +84,7 @@ def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location 
             read = {*scanner.plan.columns, *(name for rule in scanner.plan.rules for name in rule.reads)}
             scanned.findings = [*scanned.findings, *shadowed_columns(found, file, read)]
         with quarantine_at(quarantine, file) as set_aside:
-            scanned.result = scanner.scan(part, engine.threads, set_aside)
+            scanned.result = scanner.scan(part, engine.threads, set_aside, found.repeats)
     return scanned
 
 

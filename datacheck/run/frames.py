@@ -1,11 +1,16 @@
-"""A run over a frame: `validate`, and `split`, which gives the frame back in two."""
+"""A run over data in memory: `validate`, and `split`, which gives a frame back in two."""
 
 from __future__ import annotations
 
+import math
+import tempfile
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,16 +18,25 @@ import pyarrow as pa
 
 from datacheck.check.cleaner import Cleaner
 from datacheck.check.rejects import REASONS, REPAIRED, free_name, verdicts_in
+from datacheck.check.result import Result
 from datacheck.check.scanner import Scanner, Watch
 from datacheck.columns.column import NO_ITEMS
 from datacheck.columns.shape import shapes_of
 from datacheck.findings import NOT_SCANNED
 from datacheck.inputs.frames import Frame, TablePart
-from datacheck.output.quarantine import quarantine_at
+from datacheck.inputs.objects import Streamed, spooled
+from datacheck.inputs.part import Part
+from datacheck.inputs.stream import StreamPart
+from datacheck.output.quarantine import file_name, quarantine_at
 from datacheck.plan.contract import Contract
 from datacheck.plan.plan import make_plan
 from datacheck.report.report import Report, ValidationFailed
+from datacheck.rules.keys import RepeatedKey
+from datacheck.run.budget import WHOLE
 from datacheck.run.engine import choose_backend
+from datacheck.run.gates import GateSums
+from datacheck.run.key_tasks import KeyedPart
+from datacheck.run.keys import KeySearch, keys_of, scratch_folder
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
 from datacheck.run.suspects import SuspectColumns
@@ -30,63 +44,146 @@ from datacheck.run.token_sample import sampled
 from datacheck.run.verdict import Verdict
 from datacheck.threads import Threads
 
-_QUARANTINE_FILE = "frame.parquet"
+_UNNAMED = "frame"  # names the quarantine file of a frame
+
+
+OpenPart = Callable[[], Part]
+SetAside = Callable[
+    [str | None], AbstractContextManager[Callable[[pa.RecordBatch], None]]
+]  # by a part's name
 
 
 class _FrameRun:
-    def __init__(self, table: pa.Table, contract: Contract, options: Options, *, splitting: bool) -> None:
-        self.part, self.threads = TablePart(table), Threads(options.threads, options.cancel)
+    """Each part is a DATA. Only one of several has a name."""
+
+    def __init__(
+        self,
+        parts: Mapping[str | None, OpenPart],
+        schema: pa.Schema,
+        contract: Contract,
+        options: Options,
+        *,
+        splitting: bool = False,
+    ) -> None:
+        self._parts, self.threads = parts, Threads(options.threads, options.cancel)
         self._options, self._splitting = options, splitting
         self._watch, self._bad, self._lock = Watch(self._on_rows, self.threads.check), 0, threading.Lock()
-        backend, self._why = choose_backend(options.device, options.gpu_memory)
-        contract, of_sample = sampled(contract, lambda: table.schema, {None: lambda: nullcontext(self.part)})
-        self.scanner = Scanner(
-            make_plan(contract, shapes_of(table.schema)),
-            self.part,
-            backend,
-            watch=self._watch,
-            profile=options.profile,
-            repair=splitting,
-            keeps_rows=splitting or options.out is not None,
-        )
-        findings = [*contract.lint(), *of_sample, *(self.scanner.findings if len(table) else ())]
-        self.verdict = Verdict([contract], options.budget(contract.schema.spec.max_bad), findings)
+        self._backend, self._why = choose_backend(options.device, options.gpu_memory)
+        openers = {name: lambda make=make: nullcontext(make()) for name, make in parts.items()}
+        self._contract, of_sample = sampled(contract, lambda: schema, openers)
+        budget = options.budget(contract.schema.spec.max_bad)
+        self.verdict = Verdict([self._contract], budget, [*self._contract.lint(), *of_sample])
+        self._allowance = math.inf if budget.share else budget.rows  # until the number of rows is known
+        self.bad_by_part: dict[str | None, int] = {}
 
-    def scan(self, set_aside: Callable[[pa.RecordBatch], None], started: float) -> Report:
-        verdict, out = self.verdict, self._options.out
-        result = self.scanner.scan(self.part, self.threads, set_aside)
+    def scanner_for(self, part: Part) -> Scanner:
+        return Scanner(
+            make_plan(self._contract, shapes_of(part.schema)),
+            part,
+            self._backend,
+            watch=self._watch,
+            profile=self._options.profile,
+            repair=self._splitting,
+            keeps_rows=self._splitting or self._options.out is not None,
+        )
+
+    def scan(self, set_aside_for: SetAside, started: float, scanner: Scanner | None = None) -> Report:
+        """`scanner` is for a caller that has made the only part's already."""
+        verdict, out, schema = self.verdict, self._options.out, self._contract.schema
+        total, types, counts = Result(), dict[str, str](), []
+        gates, suspects = GateSums(schema), SuspectColumns()
+        for (name, open_part), keys in zip(self._parts.items(), self._repeated_keys(), strict=True):
+            if isinstance(part := open_part(), TablePart):
+                self._allowance = verdict.budget.allowance(part.rows)
+            own = scanner or self.scanner_for(part)
+            verdict.add(replace(finding, file=name) for finding in own.findings if part.rows)
+            with set_aside_for(name) as set_aside:
+                result = own.scan(part, self.threads, set_aside, keys)
+            total.add(result)
+            types, self.bad_by_part[name] = own.plan.types | types, result.bad
+            counts.append(
+                ({WHOLE, name} if name and verdict.budget.share else {WHOLE}, result.rows, result.bad)
+            )
+            gates.add(dict.fromkeys(("data", "partition", "file"), name or ""), result.rows, result.summaries)
+            suspects.add(result.summaries, name or "")
         verdict.complete = not self._watch.halt.is_set()
         # What is split is most often one partition of a data set, and may well be empty.
-        verdict.conclude(result, self.scanner.plan.types, is_whole=not self._splitting)
-        suspects = SuspectColumns()
-        suspects.add(result.summaries)
+        verdict.conclude(total, types, counts, is_whole=not self._splitting)
+        if verdict.complete and total.rows and not self._splitting:
+            verdict.add(gates.findings(types))
         verdict.judge_profile(suspects, self._options.baselines, self.threads.count)
         contents = verdict.contents(
             time.perf_counter() - started,
-            device=self.scanner.backend.name,
+            device=self._backend.name,
             device_reason=self._why,
             threads=self.threads.count,
             out=str(out) if out else None,
         )
         return Report(contents, out)
 
+    def _repeated_keys(self) -> list[list[RepeatedKey]]:
+        # `split` is given one DATA at a time, and has nothing to be disjoint from.
+        keys = [key for key in keys_of(self._contract) if not (self._splitting and key.is_across_data)]
+        if not keys:
+            return [[] for _ in self._parts]
+
+        def map_here(work: Callable[[Any, Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
+            return self.threads.in_order(lambda item: (item, work(self, item)), items)
+
+        parts = [KeyedPart(data, open_part) for data, open_part in enumerate(self._parts.values())]
+        with scratch_folder(None) as scratch:
+            found = KeySearch(map_here, self._options.memory, scratch).run(keys, parts)
+        self.verdict.add(found.findings)
+        return found.rules
+
     def _on_rows(self, name: str | None, rows: int, bad: int, share: float) -> None:
         with self._lock:
             self._bad += bad
-        must_fail = not self.verdict.ok or self._bad > self.verdict.budget.allowance(self.part.rows)
-        if self._options.fail_fast and must_fail:
+        if self._options.fail_fast and (not self.verdict.ok or self._bad > self._allowance):
             self._watch.halt.set()
 
 
 def validate_table(table: pa.Table, contract: Contract, options: Options, started: float) -> Report:
-    run = _FrameRun(table, contract, options, splitting=False)
+    part = TablePart(table)
+    return _validate({None: lambda: part}, table.schema, contract, options, started)
+
+
+def validate_streams(
+    streams: Sequence[Streamed], schema: pa.Schema, contract: Contract, options: Options, started: float
+) -> Report:
+    """`schema` is that of the first."""
+
+    def open_part(data: Streamed) -> Part:
+        return StreamPart(data.stream(), options.memory, data.name)
+
+    with ExitStack() as stack:
+        if contract.declares_tokens or keys_of(contract):  # The sample and the search read ahead of the scan.
+            folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="datacheck-")))
+            streams = [
+                data if data.is_repeatable else spooled(data, folder / str(at))
+                for at, data in enumerate(streams)
+            ]
+        parts: dict[str | None, OpenPart] = {data.name: partial(open_part, data) for data in streams}
+        return _validate(parts, schema, contract, options, started)
+
+
+def _validate(
+    parts: Mapping[str | None, OpenPart],
+    schema: pa.Schema,
+    contract: Contract,
+    options: Options,
+    started: float,
+) -> Report:
+    run = _FrameRun(parts, schema, contract, options)
     with ExitStack() as stack:
         outputs = Outputs.open(stack, options.out, None, run.threads) if options.out else None
         stack.enter_context(run.threads)
-        with quarantine_at(outputs.quarantine / _QUARANTINE_FILE if outputs else None) as set_aside:
-            report = run.scan(set_aside, started)
+        report = run.scan(
+            lambda name: quarantine_at(outputs.quarantine / file_name(name or _UNNAMED) if outputs else None),
+            started,
+        )
         if outputs:
-            outputs.publish(report, {_QUARANTINE_FILE: bad} if (bad := run.verdict.result.bad) else {})
+            outputs.publish(report, {name or _UNNAMED: bad for name, bad in run.bad_by_part.items() if bad})
     return report
 
 
@@ -94,19 +191,23 @@ def split_frame(
     frame: Frame, contract: Contract, options: Options, started: float
 ) -> tuple[Any, Any, Report]:
     table = frame.to_arrow(contract.declarations, all_columns=False)
-    run = _FrameRun(table, contract, options, splitting=True)
-    repairer = run.scanner.repairer
+    part = TablePart(table)
+    run = _FrameRun({None: lambda: part}, table.schema, contract, options, splitting=True)
+    scanner = run.scanner_for(part)
+    repairer = scanner.repairer
     added = pa.schema(REASONS | ({REPAIRED: pa.bool_()} if repairer else {}))
     reasons: list[pa.RecordBatch] = []
     with run.threads:
-        report = run.scan(lambda rejected: reasons.append(rejected.select(added.names)), started)
+        report = run.scan(
+            lambda _: nullcontext(lambda rows: reasons.append(rows.select(added.names))), started, scanner
+        )
     if any(finding.code in NOT_SCANNED for finding in run.verdict.findings):
         raise ValidationFailed(report)  # no row can be called good
 
     verdicts = [verdicts_in(batch) for batch in reasons]
     cleaner = Cleaner(iter(verdicts), repairer)
     good = pa.Table.from_batches(
-        [kept for piece in run.part.pieces for kept in cleaner.next(piece)], table.schema
+        [kept for piece in part.pieces for kept in cleaner.next(piece)], table.schema
     )
     keep = np.ones(len(table), bool)
     for rows, repaired in verdicts:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -41,12 +41,16 @@ class _HasThreads(Protocol):
 @dataclass(frozen=True)
 class KeyedPart:
     data: int  # the place of its DATA among the arguments
-    source: DataFile | Part  # a file, or rows in memory
+    source: DataFile | Callable[[], Part]  # a file, or what gives rows in memory
     text_columns: frozenset[str] = frozenset()  # of its partition
 
+    @property
+    def name(self) -> str | None:
+        return self.source.name if isinstance(self.source, DataFile) else None
+
     def opened(self, memory: Memory) -> AbstractContextManager[Part]:
-        if isinstance(self.source, Part):
-            return nullcontext(self.source)
+        if not isinstance(self.source, DataFile):
+            return nullcontext(self.source())
         return open_part(self.source, self.text_columns.__contains__, memory)
 
 
@@ -155,7 +159,7 @@ def nominate(engine: _HasThreads, item: NominationTask) -> Spill | None:
             reading = Reading(part, _key_shapes(part, task.key)[0], engine.threads)
             return steps.spill_nominees(reading, nominations, item.file, item.buckets)
     except (Unreadable, FileNotFoundError) as error:
-        raise RetryableError(f"{task.part.source.name} could be read once, but not again: {error}.") from None
+        raise RetryableError(f"{task.part.name} could be read once, but not again: {error}.") from None
 
 
 @lru_cache(1)

@@ -20,8 +20,7 @@ import numpy as np
 from datacheck._version import __version__
 from datacheck.columns.row_sets import RowBitmap, unpack_rows
 from datacheck.findings import Finding
-from datacheck.inputs.discovery import for_each_file
-from datacheck.inputs.part import Part
+from datacheck.inputs.discovery import DataFile, for_each_file
 from datacheck.keys.steps import BUCKETS, Nominations, Spilled
 from datacheck.memory import Memory
 from datacheck.parquet.row_sizes import runs_within
@@ -57,10 +56,10 @@ class KeySearch:
     scratch: Location
     saved: Location | None = None
 
-    def run(self, contract: Contract, parts: Sequence[KeyedPart]) -> KeyResults:
+    def run(self, keys: Sequence[RepeatedKey], parts: Sequence[KeyedPart]) -> KeyResults:
         """`parts` are in the order of their rows."""
         results = KeyResults([[] for _ in parts], [], set())
-        for key in keys_of(contract):
+        for key in keys:
             if key.is_across_data and len({part.data for part in parts}) < 2:
                 message = "`disjoint` compares each DATA with those before it, and only one was given."
                 results.findings.append(Finding.warning("ambiguous_declaration", message, column=key.column))
@@ -77,7 +76,7 @@ class KeySearch:
             HashTask(index, part, key, self.memory, *self._hash_file(key, part))
             for index, part in enumerate(parts)
         ]
-        results.saved |= {task.file.name for task in tasks if task.is_saved}
+        results.saved.update(task.file.name for task in tasks if task.is_saved)
         hashed = {task.index: result for task, result in self.map(hash_part, tasks)}
         if findings := list(_findings(key, parts, hashed)):
             results.findings.extend(findings)
@@ -125,7 +124,7 @@ class KeySearch:
         return self.scratch / f"{uuid.uuid4().hex}.keys"
 
     def _hash_file(self, key: RepeatedKey, part: KeyedPart) -> tuple[Location, bool]:
-        if self.saved is None or isinstance(file := part.source, Part):
+        if self.saved is None or not isinstance(file := part.source, DataFile):
             return self._scratch_file(), False
         identity = __version__, key.names, key.reason, sorted(part.text_columns), str(file.location)
         digest = hashlib.sha256(repr((identity, file.size, file.version, file.format)).encode()).hexdigest()
@@ -158,7 +157,7 @@ def _findings(key: RepeatedKey, parts: Sequence[KeyedPart], hashed: dict[int, Ha
     files_of: dict[Finding, list[str]] = defaultdict(list)
     first_of: dict[str, dict[str, str | None]] = defaultdict(dict)  # by column and kind
     for index, each in sorted(hashed.items()):
-        name = parts[index].source.name
+        name = parts[index].name
         for finding in each.findings:
             files_of[finding] += [name] if name else []
         for column, kind in zip(key.names, each.kinds, strict=False):

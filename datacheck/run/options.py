@@ -22,6 +22,7 @@ class Options:
     clean: Location | None = None
     state: Location | None = None  # given only with --resume
     max_bad: Budget | None = None
+    budget_new_files: bool = False
     fail_fast: bool = False
     device: DeviceChoice = "auto"
     gpu_memory: int | None = None

@@ -9,17 +9,16 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from datacheck.check.result import Result
 from datacheck.errors import DatacheckError, RetryableError, UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import Dataset, for_each_file
 from datacheck.inputs.roles import SUCCESS
 from datacheck.lazy import cached_property
-from datacheck.measures.gates import Average, judge_gates
 from datacheck.output import quarantine, side_files
 from datacheck.output.folder import OutputFolder
 from datacheck.report.report import HTML_FILE, JSON_FILE, Report
 from datacheck.run.cleaning import Copy, copy_part, measure_copy
+from datacheck.run.gates import GateSums, of_gates, place_of
 from datacheck.run.local import FileWorkers
 from datacheck.run.totals import FileCount, Totals
 from datacheck.run.verdict import Verdict
@@ -116,7 +115,7 @@ class Outputs:
 
         rewritten = [file for file in staged if file.is_rewritten]
         self._each(lambda file: _confirm_rows(places[file.copy_name], file.rows - file.bad), rewritten)
-        verdict.add(_gates_of_the_copy(totals, places, workers))
+        verdict.add(_gates_of_the_copy(dataset, totals, places, workers))
         entries |= {name: Entry(file.part.size, ()) for name, file in self._unstaged.items()}
         waiting = clean.staging.listing()
         for file in staged:
@@ -155,7 +154,7 @@ class Outputs:
             "It is removed from the clean copy: an earlier run wrote it, and it is not in this run's data."
         )
         removed = sorted(self._earlier_copy - self._copied.keys())
-        return for_each_file(Finding.warning("skipped_file", message), removed, _REMOVALS_NAMED)
+        return for_each_file(Finding.warning("removed_file", message), removed, _REMOVALS_NAMED)
 
     def publish(
         self, report: Report, quarantined: dict[str, int], keys: Mapping[str, str] | None = None
@@ -219,17 +218,18 @@ def _only_waits(copy: Copy) -> bool:
     return is_remote and not copy.scanned.is_rewritten and part.size <= SMALL_FILE_BYTES
 
 
-def _gates_of_the_copy(totals: Totals, places: Mapping[str, Location], workers: Workers) -> Iterator[Finding]:
-    rewritten = [Copy(file, places[file.copy_name]) for file in totals.files.values() if file.is_rewritten]
-    if not rewritten:
+def _gates_of_the_copy(
+    dataset: Dataset, totals: Totals, places: Mapping[str, Location], workers: Workers
+) -> Iterator[Finding]:
+    sums, files = GateSums(totals.contracts[0].schema, whole=True), totals.files.values()
+    rewritten = [Copy(file, places[file.copy_name]) for file in files if file.is_rewritten]
+    if not (rewritten and sums.has_gates):
         return
-    of_copy = Result()
-    of_copy.add(totals.untouched)
-    has_gates = any(isinstance(summary, Average) for summary in totals.result.summaries.values())
-    for _, result in workers.map(measure_copy, rewritten if has_gates else []):
-        of_copy.add(result)
-    rows = totals.result.rows - totals.result.bad
-    for finding in judge_gates(totals.contracts[0].schema, totals.types, of_copy.summaries, rows):
+    for file in files:
+        sums.add(place_of(file.part, dataset), file.rows - file.bad, file.gates)
+    for copy, result in workers.map(measure_copy, rewritten if of_gates(totals.result.summaries) else []):
+        sums.add(place_of(copy.scanned.part, dataset), 0, result.summaries)
+    for finding in sums.findings(totals.types):
         yield replace(finding, message=f"The clean copy would fail this gate. {finding.message}")
 
 

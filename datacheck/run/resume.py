@@ -62,7 +62,8 @@ def _reading(part: DataFile) -> str:
 
 
 def _key(job: Job, part: DataFile, content: object) -> str:
-    options = job.profile, job.repair, job.quarantine is not None
+    repeats = [(key.reason, hashlib.sha256(key.repeats).hexdigest()) for key in part.repeats]
+    options = job.profile, job.repair, job.quarantine is not None, repeats
     return _digest([__version__, job.contracts[part.root].fingerprint, options, part.name, content])
 
 

@@ -242,7 +242,7 @@ def _batches(parts: Openers, names: set[str]) -> Generator[tuple[str | None, Col
             if isinstance(part, StreamPart):  # It can be read only from its start.
                 groups = list(islice(part.filled_groups, 1))
             else:
-                groups = _spread(part.filled_groups, _PLACES // len(files))
+                groups = _spread(list(part.filled_groups), _PLACES // len(files))
             for group in groups if shapes else ():
                 seen.add((file, group))
                 for batch in islice(part.batches(group, shapes), 1):

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from datacheck.check.result import FileResult, Result
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, for_each_file
 from datacheck.inputs.side_files import Footprint
-from datacheck.measures.gates import Average
+from datacheck.measures.base import Summaries
 from datacheck.output.quarantine import file_name
 from datacheck.plan.contract import Contract
+from datacheck.run.gates import of_gates
 
 _FILES_NAMED = 20  # for one and the same fault of a column
 
@@ -27,6 +28,7 @@ class FileCount:
     repaired: int
     stamp: str
     key: str
+    gates: Summaries = field(default_factory=dict)  # kept where a clean copy takes the file as it is
 
     @property
     def is_rewritten(self) -> bool:
@@ -41,13 +43,12 @@ class FileCount:
 
 
 class Totals:
-    def __init__(self, contracts: Sequence[Contract]) -> None:
-        self.contracts = contracts
+    def __init__(self, contracts: Sequence[Contract], *, for_a_copy: bool = False) -> None:
+        self.contracts, self._is_for_a_copy = contracts, for_a_copy
         self.result = Result()
         self.files: dict[str, FileCount] = {}
         self.footprints: dict[str, Footprint] = {}
         self.rows_by_file: dict[str, Counter[str]] = defaultdict(Counter)  # by the key of a tally
-        self.untouched = Result()  # what the gates need of the files that a clean copy takes as they are
         self.resumed = 0
         # Most files are alike, so each distinct finding and layout is held once, with the files that have it.
         self._findings: dict[tuple[Finding, ...], list[str]] = defaultdict(list)
@@ -59,10 +60,11 @@ class Totals:
         result, contract = scanned.result, self.contracts[part.root]
         self.result.add(result)
         count = FileCount(part, result.rows, result.bad, result.repaired, scanned.stamp, scanned.key)
-        self.files[part.name] = count
-        for key, summary in () if count.is_rewritten else result.summaries.items():
-            if isinstance(summary, Average):
-                self.untouched.add_summary(key, summary)
+        self.files[part.name] = (
+            replace(count, gates=of_gates(result.summaries))
+            if self._is_for_a_copy and not count.is_rewritten
+            else count
+        )
         self.resumed += scanned.resumed
         for key, tally in result.tallies.items():
             self.rows_by_file[key][part.name] = tally.rows

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import NDArray
 
 from datacheck.columns import compute as pc
 from datacheck.columns.arrays import from_numpy, text_scalar, to_numpy
+from datacheck.lazy import cached_property
 
 _GOLDEN = 0x9E3779B97F4A7C15
 _HALF = np.uint64(32)

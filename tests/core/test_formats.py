@@ -8,9 +8,11 @@ import struct
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow.dataset import dataset
 
 import datacheck
 
@@ -237,3 +239,27 @@ def test_a_partition_gives_its_column_to_any_format():
     assert [
         each.column for each in datacheck.validate("data", {"columns": {"day": {"max": 6}}}).violations
     ] == ["day"]
+
+
+@pytest.mark.parametrize("kind", ["lazy frame", "reader", "pyarrow dataset"])
+def test_what_comes_in_pieces_is_scanned_in_pieces(kind):
+    data = {
+        "lazy frame": lambda: pl.LazyFrame(TABLE),
+        "reader": lambda: TABLE.to_reader(70),
+        "pyarrow dataset": lambda: dataset(TABLE.to_batches(70)),
+    }[kind]()
+    aside = datacheck.validate(data, SCHEMA, out="out").quarantine().collect()
+    assert aside.select("_file", "_row").rows() == [(None, row) for row in BAD_ROWS]
+
+
+def test_a_stream_is_never_held_whole():
+    held = []
+
+    def batches():
+        for _ in range(200):
+            held.append(pa.total_allocated_bytes())
+            yield pa.record_batch({"ids": pa.repeat(1, 10_000)})
+
+    reader = pa.RecordBatchReader.from_batches(pa.schema({"ids": pa.int64()}), batches())
+    assert datacheck.validate(reader, SCHEMA, threads=2).to_dict()["rows"]["total"] == 2_000_000
+    assert max(held) - held[0] < 20 * 80_000

@@ -26,7 +26,7 @@ def test_a_run_says_what_it_removes_from_the_clean_copy():
         write(f"data/{name}.parquet", {"x": [1]})
     assert findings() == findings() == []
     Path("data/b.parquet").unlink()
-    assert findings() == [("skipped_file", "warning", "b.parquet")]
+    assert findings() == [("removed_file", "warning", "b.parquet")]
     assert not Path("clean/b.parquet").exists() and findings() == []
 
 

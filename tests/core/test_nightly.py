@@ -67,3 +67,15 @@ def test_input_is_ready_once_all_that_is_selected_is_marked(days):
     Path("data/day=2026-01-02/_SUCCESS").touch()
     assert run().ok
     assert run("data/day=2026-01-02/h=10/a.parquet", None).ok
+
+
+def test_history_does_not_dilute_new_files_even_on_a_retry():
+    def run(**more):
+        return datacheck.validate("data", SCHEMA, out="out", resume=True, max_bad="1%", **more).ok
+
+    write("data/monday.parquet", [1] * 999 + [9])
+    assert run(budget_new_files=True)
+    write("data/tuesday.parquet", [9])
+    assert [run(), run(budget_new_files=True), run(budget_new_files=True)] == [True, False, False]
+    write("data/tuesday.parquet", [1, 2])
+    assert run(budget_new_files=True)

@@ -86,7 +86,8 @@ def test_a_delta_table_through_its_life(mapping):
         assert_judged_as("t", DeltaTable("t").scan())
     first = DeltaTable("t", 0)
     assert_judged_as("t", first.scan(), table_version=0)
-    assert_judged_as(first, first.scan())
+    tables = assert_judged_as(first, first.scan()).to_dict()["run"]["tables"]
+    assert [(each["format"], each["version"]) for each in tables] == [("delta", 0)]
     assert_judged_as(DeltaTable("t"), first.scan(), table_version=0)
 
 

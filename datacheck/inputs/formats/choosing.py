@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from datacheck.errors import UsageError
 from datacheck.inputs.formats.arrays import Npy, RawIds
@@ -31,11 +31,9 @@ class Formats:
         if self.dtype is not None and self.dtype not in _ID_TYPES:
             raise UsageError(f"--dtype is one of {', '.join(_ID_TYPES)}, not {self.dtype!r}.")
 
-    @classmethod
-    def declared_by(cls, schema: Declaration | None, dtype: str | None, table_version: int | None) -> Formats:
+    def named_by(self, schema: Declaration | None) -> Formats:
         """A column without a name is the only declared one, or else the one that a language model reads."""
-        names = schema.names if schema else ()
-        return cls(names[0] if len(names) == 1 else TOKEN_COLUMN, dtype, table_version)
+        return replace(self, column=schema.names[0]) if schema and len(schema.names) == 1 else self
 
     def of(self, file: Location, has_sibling: Callable[[str], bool]) -> Format | None:
         """None if its name is that of none of these formats."""

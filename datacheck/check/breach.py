@@ -1,0 +1,109 @@
+"""One column's broken rule in one batch, as the report counts it and as the quarantine lists it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.check.rejects import VIOLATION
+from datacheck.check.result import EXAMPLES, Offender, Tally
+from datacheck.columns.arrays import from_numpy, text_scalar
+from datacheck.columns.column import Columns, Indices
+from datacheck.columns.texts import elements_around
+from datacheck.inputs.part import Batch
+from datacheck.lazy import cached_property
+from datacheck.plan.plan import Plan
+from datacheck.rules import Rule
+from datacheck.rules.base import NO_POSITION, Marks
+from datacheck.rules.keys import RepeatedKey
+
+
+@dataclass
+class Breach:
+    """The rows of a batch that break one column's rules for one reason, each with its first offence."""
+
+    marks: list[Marks]
+    columns: Columns
+
+    @property
+    def rule(self) -> Rule:
+        return self.marks[0].rule
+
+    @cached_property
+    def _firsts(self) -> tuple[Indices, Indices, Indices]:
+        """Rows, their positions, and their places among all the marks' rows."""
+        rows = np.concatenate([marks.rows for marks in self.marks])
+        positions = np.concatenate([marks.rule.positions(marks, self.columns) for marks in self.marks])
+        places = np.arange(len(rows))
+        if len(self.marks) > 1:
+            places = np.lexsort((positions, rows))
+            places = places[np.append(True, np.diff(rows[places]) != 0)]
+        return rows[places], positions[places], places
+
+    @property
+    def rows(self) -> Indices:
+        return self._firsts[0]
+
+    def entries(self, which: slice) -> pa.StructArray:
+        """An entry of `_violations` for some of its rows."""
+        _, positions, places = (array[which] for array in self._firsts)
+        marks = self.marks
+        if len(marks) == 1:
+            marks = [Marks(self.rule, marks[0].rows[which], marks[0].items[which], 0)]
+        texts = pa.concat_arrays([each.rule.texts(each, self.columns) for each in marks])
+        if len(marks) > 1:
+            texts = texts.take(from_numpy(places))
+        names = (pa.repeat(text_scalar(name), len(places)) for name in (self.rule.column, self.rule.reason))
+        fields = [*names, from_numpy(positions, positions == NO_POSITION), texts]
+        return pa.StructArray.from_arrays(fields, fields=list(VIOLATION))
+
+    def tally(self, plan: Plan, file: str | None, batch: Batch) -> Tally:
+        rule = self.rule
+        of_rows = all(marks.rule.depth == 0 for marks in self.marks)
+        values = len(self.rows) if of_rows else sum(marks.count for marks in self.marks)
+        of_column = (other for other in plan.declared if other.column == rule.column)
+        declared = " and ".join(
+            dict.fromkeys(plan.declared[other] for other in of_column if _key(other) == _key(rule))
+        )
+        tally = Tally(rule.column, rule.reason, rule.severity, declared, len(self.rows), values)
+        if isinstance(rule, RepeatedKey):
+            tally.declared, tally.hint = rule.words, rule.hint
+        entries, rows = self.entries(slice(EXAMPLES)), self.rows[:EXAMPLES]
+        for row, number, entry in zip(
+            rows.tolist(), batch.numbers(rows).tolist(), entries.to_pylist(), strict=True
+        ):
+            column = None if rule.reason == "check" else self.columns.get(rule.column)
+            nearby = elements_around(column, row, entry["position"] or 0) if column else ((), 0)
+            tally.examples.append(Offender(file, number, entry["position"], entry["value"], *nearby))
+        for marks in self.marks:
+            tally.evidence.add(marks.rule.evidence(marks, self.columns))
+        return tally
+
+
+def _key(rule: Rule) -> tuple[str, str, str]:
+    return rule.column, rule.reason, rule.severity
+
+
+def breaches_of(found: Sequence[Marks], columns: Columns) -> list[Breach]:
+    by_key: dict[tuple[str, str, str], list[Marks]] = {}
+    for marks in found:
+        by_key.setdefault(_key(marks.rule), []).append(marks)
+    return [Breach(by_key[key], columns) for key in sorted(by_key)]
+
+
+def violation_lists(errors: Sequence[Breach], rows: Indices) -> pa.ListArray:
+    """`_violations` for a run of the condemned rows."""
+    ends = rows[0], rows[-1] + 1
+    shares = [(breach, slice(*breach.rows.searchsorted(ends))) for breach in errors]
+    owners = np.concatenate([breach.rows[which] for breach, which in shares])
+    entries = pa.concat_arrays(
+        [breach.entries(which) for breach, which in shares if which.start < which.stop]
+    )
+    if len(errors) > 1:
+        order = np.argsort(owners, kind="stable")
+        owners, entries = owners[order], entries.take(from_numpy(order))
+    offsets = np.append(np.searchsorted(owners, rows), len(owners)).astype(np.int32)
+    return pa.ListArray.from_arrays(from_numpy(offsets), entries)
