@@ -8,6 +8,7 @@ suites:
   memory    peak memory on 2 threads as the data grows tenfold
   clean     the clean copy beside Polars filtering and rewriting; a resumed run
   profile   --profile beside plain decoding
+  tokens    the rules of a causal language model, beside Polars and NumPy
 
 method:
   Data is seeded. Three distinct files of each kind are copied up to size, and read into the page cache
@@ -40,7 +41,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from benchmarks import machine, tables
-from benchmarks.suites import Case, clean, memory, ordinary, profile, scaling, scan
+from benchmarks.suites import Case, clean, memory, ordinary, profile, scaling, scan, tokens
 from benchmarks.timing import PEERS, RunFailed, Settings
 
 SUITES = {
@@ -50,6 +51,7 @@ SUITES = {
     "memory": memory,
     "clean": clean,
     "profile": profile,
+    "tokens": tokens,
 }
 
 

@@ -26,11 +26,11 @@ BAD_ROWS_PER_GROUP = 35
 CODECS = ("uncompressed", "snappy", "zstd")
 KINDS = WORKLOADS | ORDINARY
 
-Dirt = Literal["clean", "one", "some", "all", "single", "each", "percent", "rows"]
+Dirt = Literal["clean", "one", "some", "first", "all", "single", "each", "percent", "rows"]
 """Where the bad rows are.
 
-A few of them in no row group, in one, in those of every twentieth file, or in all. Or a single bad row, one
-in each row group, one row in a hundred, or nothing but bad rows.
+A few of them in no row group, in one, in those of every twentieth file, in each file's first, or in all.
+Or a single bad row, one in each row group, one row in a hundred, or nothing but bad rows.
 """
 
 
@@ -100,6 +100,8 @@ class Dataset:
             return [in_every_group[self.dirty]] * self.groups
         if self.dirty == "all" or (self.dirty == "some" and number % 20 == 0):
             return [few] * self.groups
+        if self.dirty == "first":
+            return [few] + [0] * (self.groups - 1)
         if self.dirty in ("one", "single") and number == self.files // 2:
             return [few if self.dirty == "one" else 1] + [0] * (self.groups - 1)
         return [0] * self.groups

@@ -16,7 +16,11 @@ def cases(settings: Settings) -> Iterator[Case]:
     twenty_files = partial(Dataset, criteo(), 20, settings.shrunk(500_000), groups=1, pages=settings.pages)
     yield Case("some-files-uncompressed", [twenty_files(dirty="some")], partial(measure_copy, 5))
     for codec in ("uncompressed", "snappy"):
-        yield Case(f"all-files-{codec}", [twenty_files(codec=codec, dirty="all")], partial(measure_copy, 0.7))
+        yield Case(f"all-files-{codec}", [twenty_files(codec=codec, dirty="all")], partial(measure_copy, 1))
+    ten_groups = Dataset(
+        criteo(), 10, settings.shrunk(100_000), groups=10, dirty="first", pages=settings.pages
+    )
+    yield Case("one-group-a-file", [ten_groups], partial(measure_copy, 3))
     yield Case("resume-scan", [Dataset.of("criteo", settings.scale, pages=settings.pages)], measure_resume)
     yield Case("resume-copy", [twenty_files(dirty="some")], partial(measure_resume, clean=True))
 
@@ -32,7 +36,7 @@ def measure_copy(target: float, settings: Settings, dataset: Dataset) -> dict[st
         "In process": at_least(peer.in_process / ours.in_process, target),
         "Whole process": at_least(peer.whole_process / ours.whole_process, target),
     }
-    return {"Clean copy of criteo, with bad rows in 5% of the files or in all": row}
+    return {"Clean copy of criteo, with bad rows in some files, in all, or in one row group of ten": row}
 
 
 def measure_resume(settings: Settings, dataset: Dataset, *, clean: bool = False) -> dict[str, Row]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +19,9 @@ from datacheck.plan.plan import Plan
 from datacheck.rules import Rule
 from datacheck.rules.base import NO_POSITION, Marks
 from datacheck.rules.keys import RepeatedKey
+
+# Only a huge row has more offenders in one batch. Its first then stands for all, which spares their memory.
+_MOST_EVIDENCE = 1 << 23
 
 
 @dataclass
@@ -79,7 +82,8 @@ class Breach:
             nearby = elements_around(column, row, entry["position"] or 0) if column else ((), 0)
             tally.examples.append(Offender(file, number, entry["position"], entry["value"], *nearby))
         for marks in self.marks:
-            tally.evidence.add(marks.rule.evidence(marks, self.columns))
+            looked_at = marks if marks.count <= _MOST_EVIDENCE else replace(marks, count=len(marks.items))
+            tally.evidence.add(marks.rule.evidence(looked_at, self.columns))
         return tally
 
 

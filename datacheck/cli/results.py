@@ -43,7 +43,7 @@ def show(
     from datacheck.report.styled import Styled
 
     report, wanted = Report.load(out), Filter(column or (), rule or (), file or ())
-    rows = matching_rows(report, wanted)
+    rows = matching_rows(report, wanted, in_excerpts=not (as_json or whole))
     with printing(is_the_result=True):
         if as_json:
             _print_array(islice(rows, limit or None))

@@ -14,6 +14,20 @@ def ancestors(column: Column, items: Indices, depth: int, up_to: int = 0) -> Ind
     return items
 
 
+def first_in_rows(column: Column, items: Indices, depth: int) -> tuple[Indices, Indices]:
+    """The rows that hold any of these ascending items, and the first item in each."""
+    if len(items) <= column.rows:
+        rows = ancestors(column, items, depth)
+        is_first = np.append(True, rows[1:] != rows[:-1])
+        return rows[is_first], items[is_first]
+    starts = column.offsets[0]
+    for offsets in column.offsets[1:depth]:
+        starts = offsets[starts]
+    places = np.searchsorted(items, starts)
+    rows = np.flatnonzero(places[1:] > places[:-1])
+    return rows, items[places[rows]]
+
+
 def sum_lists(numbers: Array, offsets: Array) -> Indices:
     """The sum of each list, in int64."""
     sums = np.zeros(len(offsets) - 1, np.int64)

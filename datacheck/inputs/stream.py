@@ -14,8 +14,8 @@ from datacheck.columns.column import NO_ITEMS, Indices
 from datacheck.columns.shape import Shape
 from datacheck.inputs.part import Batch, Part
 from datacheck.memory import Memory
-from datacheck.parquet.decoder import rows_in_a_batch
 
+_MOST_BATCH_ROWS = 1 << 20  # More than of Parquet, as a row may be two bytes, and each batch costs time.
 _SMALL_ROWS, _SMALL_BYTES = 1 << 16, 1 << 20  # batches below both are joined, as each costs time to judge
 
 
@@ -56,7 +56,8 @@ class StreamPart(Part):
 
     def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
         first, piece = self._unread.pop(group)
-        step = rows_in_a_batch(len(piece), piece.get_total_buffer_size(), self._memory)
+        by_bytes = len(piece) * self._memory.batch_bytes // max(piece.get_total_buffer_size(), 1)
+        step = max(1, min(by_bytes, _MOST_BATCH_ROWS))
         for start in range(0, len(piece), step):
             rows, picked = piece[start : start + step], None
             numbers = range(first + start, first + start + len(rows))

@@ -27,7 +27,7 @@ _NOMINEES = pa.schema({"key": pa.large_binary(), "row": pa.int64()})
 
 
 @dataclass(frozen=True)
-class Reading:
+class KeyColumns:
     """The columns of a key in one part."""
 
     part: Part
@@ -51,7 +51,7 @@ class Spilled(NamedTuple):
     spill: Spill
 
 
-def spill_hashes(reading: Reading, target: Location, copies: int, piece_bytes: int) -> tuple[Spill, float]:
+def spill_hashes(reading: KeyColumns, target: Location, copies: int, piece_bytes: int) -> tuple[Spill, float]:
     """Also the average bytes of a key. More `copies` of one hash in a piece would tell nothing new."""
     key_bytes = [0.0]
 
@@ -129,7 +129,7 @@ class Nominations:
         return nominated
 
 
-def spill_nominees(reading: Reading, nominations: Nominations, target: Location, buckets: int) -> Spill:
+def spill_nominees(reading: KeyColumns, nominations: Nominations, target: Location, buckets: int) -> Spill:
     def nominate(batches: Iterator[tuple[Batch, list[Column]]]) -> None:
         for batch, columns in batches:
             hashes, is_whole = hashes_of(columns), whole_keys(columns)

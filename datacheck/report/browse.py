@@ -22,6 +22,7 @@ from datacheck.storage import Location
 StoredRow = dict[str, Any]  # a quarantined row, or one entry of its `_violations`
 
 _BATCH_ROWS, _CONVERTED_ROWS = 2048, 32
+_LONG_LIST = 10_000
 
 
 @dataclass(frozen=True)
@@ -38,8 +39,11 @@ class Filter:
         )
 
 
-def matching_rows(report: Report, wanted: Filter) -> Iterator[StoredRow]:
-    """Rows as JSON can hold them. A faulty filter is refused at once, before any row."""
+def matching_rows(report: Report, wanted: Filter, *, in_excerpts: bool = False) -> Iterator[StoredRow]:
+    """Rows as JSON can hold them. A faulty filter is refused at once, before any row.
+
+    With `in_excerpts`, a long list is converted only where it is looked at.
+    """
     document = report._contents
     violations = document.violations
     _refuse_unknown("column", wanted.columns, [*(v.column for v in violations), *document.columns])
@@ -48,7 +52,7 @@ def matching_rows(report: Report, wanted: Filter) -> Iterator[StoredRow]:
     files = [file for path, file in report._quarantine_files().items() if not wanted.files or path in paths]
     if not any(wanted.admits(each) and each.severity == "error" for each in violations):
         files = []
-    return (row for file in files for row in _rows_of(file, wanted))
+    return (row for file in files for row in _rows_of(file, wanted, in_excerpts))
 
 
 def _refuse_unknown(kind: str, asked: Sequence[str], known: Sequence[str]) -> None:
@@ -71,16 +75,17 @@ def _paths(patterns: Sequence[str], paths: Sequence[str]) -> set[str]:
     return found
 
 
-def _rows_of(file: Location, wanted: Filter) -> Iterator[StoredRow]:
+def _rows_of(file: Location, wanted: Filter, in_excerpts: bool) -> Iterator[StoredRow]:
     with opened(file) as parquet:
         for group in range(parquet.num_row_groups):
             # The reasons are a small part of a wide row, so they are read first.
             reasons = parquet.read_row_group(group, [VIOLATIONS])[VIOLATIONS].combine_chunks()
             is_match = _matches(reasons, wanted)
             for batch in parquet.iter_batches(_BATCH_ROWS, [group]) if is_match.true_count else ():
-                rows, is_match = batch.filter(is_match[: len(batch)]), is_match[len(batch) :]
+                here, is_match = is_match[: len(batch)], is_match[len(batch) :]
+                rows = batch.filter(here) if here.false_count else batch
                 for start in range(0, len(rows), _CONVERTED_ROWS):
-                    yield from _as_dicts(rows.slice(start, _CONVERTED_ROWS))
+                    yield from _as_dicts(rows.slice(start, _CONVERTED_ROWS), in_excerpts)
 
 
 def _matches(reasons: pa.ListArray, wanted: Filter) -> pa.BooleanArray:
@@ -93,6 +98,30 @@ def _matches(reasons: pa.ListArray, wanted: Filter) -> pa.BooleanArray:
     return pc.is_in(pa.arange(0, len(reasons)), owners.filter(admitted))
 
 
-def _as_dicts(rows: pa.RecordBatch) -> Iterator[StoredRow]:
-    names = distinct_names(rows.schema)
-    return (dict(zip(names, row, strict=True)) for row in zip(*map(plain_values, rows.columns), strict=True))
+def _as_dicts(rows: pa.RecordBatch, in_excerpts: bool) -> Iterator[StoredRow]:
+    names, convert = distinct_names(rows.schema), _lazy_values if in_excerpts else plain_values
+    return (dict(zip(names, row, strict=True)) for row in zip(*map(convert, rows.columns), strict=True))
+
+
+def _lazy_values(column: pa.Array) -> list[Any]:
+    if not isinstance(column, pa.ListArray | pa.LargeListArray) or len(column.flatten()) < _LONG_LIST:
+        return plain_values(column)
+    return [_LongList(cell.values) if cell.is_valid else None for cell in column]
+
+
+class _LongList(list[Any]):
+    """It only looks like a list, and converts the elements that are asked for."""
+
+    def __init__(self, elements: pa.Array) -> None:
+        self._elements = elements
+
+    def __len__(self) -> int:
+        return len(self._elements)
+
+    def __getitem__(self, which: Any) -> Any:
+        if isinstance(which, slice):
+            return _lazy_values(self._elements[which])
+        return self[which : which + 1 or None][0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self[:])

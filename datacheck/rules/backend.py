@@ -5,11 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal, Protocol
 
-import numpy as np
-
 from datacheck.columns.column import Array, Columns, Indices
 from datacheck.columns.counting import Bins, count_bins
-from datacheck.columns.lists import ancestors
+from datacheck.columns.lists import first_in_rows
 from datacheck.errors import UsageError
 from datacheck.rules.base import Marks, Rule
 
@@ -35,9 +33,10 @@ class CpuBackend:
         found = []
         for rule in rules:
             if len(items := rule.offenders(columns)):
-                rows = ancestors(columns[rule.column], items, rule.depth) if rule.depth else items
-                is_first_of_row = np.append(True, rows[1:] != rows[:-1])
-                found.append(Marks(rule, rows[is_first_of_row], items[is_first_of_row], len(items)))
+                firsts = (
+                    first_in_rows(columns[rule.column], items, rule.depth) if rule.depth else (items, items)
+                )
+                found.append(Marks(rule, *firsts, len(items)))
         return found
 
     def count_bins(self, values: Array, bins: Bins) -> tuple[Indices, Array]:

@@ -20,6 +20,7 @@ from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.contract import Contract
 from datacheck.plan.declaring import HOW_TO_GET_A_SCHEMA, make_contract, over_merlin, with_tokenizer
+from datacheck.rules.keys import RepeatedKey, declared_keys
 from datacheck.run.token_sample import Openers, sampled
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import disagreements
@@ -76,6 +77,10 @@ def _unused_schema(folder: Location) -> Location | None:
     with suppress(UsageError):
         return merlin.find_schema(folder)
     return None
+
+
+def keys_of(contract: Contract) -> list[RepeatedKey]:
+    return list(declared_keys(contract.schema, partial(contract.severity, contract.schema)))
 
 
 def _facts(

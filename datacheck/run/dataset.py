@@ -26,11 +26,10 @@ from datacheck.report.contents import FileRows, ReadTable, ScreenShares
 from datacheck.report.report import Report
 from datacheck.run import budget as budgets
 from datacheck.run.accepted import AcceptedFiles
+from datacheck.run.contracts import keys_of
 from datacheck.run.engine import Engine, Job
 from datacheck.run.files import scan_part
 from datacheck.run.gates import GateSums, missing_partitions, place_of
-from datacheck.run.key_tasks import KeyedPart
-from datacheck.run.keys import KeySearch, keys_of, scratch_folder
 from datacheck.run.local import FileWorkers
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
@@ -141,6 +140,9 @@ class _DatasetRun:
         dataset, options, contract = self._dataset, self._options, self._verdict.contracts[0]
         if not (keys := keys_of(contract)):
             return
+        from datacheck.run.key_tasks import KeyedPart
+        from datacheck.run.keys import KeySearch, scratch_folder
+
         order = list(dict.fromkeys(root.given for root in dataset.roots))
         files = sorted(dataset.parts, key=lambda file: file.root)
         parts = [

@@ -33,10 +33,9 @@ from datacheck.plan.plan import make_plan
 from datacheck.report.report import Report, ValidationFailed
 from datacheck.rules.keys import RepeatedKey
 from datacheck.run.budget import WHOLE
+from datacheck.run.contracts import keys_of
 from datacheck.run.engine import choose_backend
 from datacheck.run.gates import GateSums
-from datacheck.run.key_tasks import KeyedPart
-from datacheck.run.keys import KeySearch, keys_of, scratch_folder
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
 from datacheck.run.suspects import SuspectColumns
@@ -126,6 +125,9 @@ class _FrameRun:
         keys = [key for key in keys_of(self._contract) if not (self._splitting and key.is_across_data)]
         if not keys:
             return [[] for _ in self._parts]
+
+        from datacheck.run.key_tasks import KeyedPart
+        from datacheck.run.keys import KeySearch, scratch_folder
 
         def map_here(work: Callable[[Any, Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
             return self.threads.in_order(lambda item: (item, work(self, item)), items)

@@ -24,7 +24,7 @@ from datacheck.inputs.part import Part
 from datacheck.keys import steps
 from datacheck.keys.encoding import kind_of
 from datacheck.keys.spill import Spill
-from datacheck.keys.steps import BUCKETS, Nominations, Reading, Spilled
+from datacheck.keys.steps import BUCKETS, KeyColumns, Nominations, Spilled
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable
 from datacheck.rules.binding import missing_column
@@ -106,7 +106,7 @@ def hash_part(engine: _HasThreads, task: HashTask) -> Hashed:
                 return Hashed(findings=findings if part.rows else ())
             copies, piece_bytes = 1 if task.key.is_across_data else 2, 2 * task.memory.batch_bytes
             spill, key_bytes = steps.spill_hashes(
-                Reading(part, shapes, engine.threads), task.file, copies, piece_bytes
+                KeyColumns(part, shapes, engine.threads), task.file, copies, piece_bytes
             )
     except (Unreadable, FileNotFoundError) as error:
         return Hashed(findings=(unreadable(error),))
@@ -156,7 +156,7 @@ def nominate(engine: _HasThreads, item: NominationTask) -> Spill | None:
         return None
     try:
         with task.part.opened(task.memory) as part:
-            reading = Reading(part, _key_shapes(part, task.key)[0], engine.threads)
+            reading = KeyColumns(part, _key_shapes(part, task.key)[0], engine.threads)
             return steps.spill_nominees(reading, nominations, item.file, item.buckets)
     except (Unreadable, FileNotFoundError) as error:
         raise RetryableError(f"{task.part.name} could be read once, but not again: {error}.") from None

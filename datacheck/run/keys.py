@@ -24,8 +24,7 @@ from datacheck.inputs.discovery import DataFile, for_each_file
 from datacheck.keys.steps import BUCKETS, Nominations, Spilled
 from datacheck.memory import Memory
 from datacheck.parquet.row_sizes import runs_within
-from datacheck.plan.contract import Contract
-from datacheck.rules.keys import RepeatedKey, declared_keys
+from datacheck.rules.keys import RepeatedKey
 from datacheck.run.key_tasks import (
     BucketShare,
     Hashed,
@@ -135,10 +134,6 @@ class KeyResults(NamedTuple):
     rules: list[list[RepeatedKey]]  # for each part, those that it breaks, with its rows in them
     findings: list[Finding]
     saved: set[str]  # the names of the saved files that are still of use
-
-
-def keys_of(contract: Contract) -> list[RepeatedKey]:
-    return list(declared_keys(contract.schema, partial(contract.severity, contract.schema)))
 
 
 @contextmanager

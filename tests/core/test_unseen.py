@@ -143,8 +143,11 @@ def test_a_job_that_has_not_ended(data):
 def test_a_table_is_refused_unless_its_files_are_named(log, within):
     part = write(f"lake/table/{within}/a.parquet", {"x": [1]})
     text(f"lake/table/{log}", "{}")
+    refusal = (
+        r"lake/table is .* which files and rows are live|deltalake"  # which is absent, or finds no table
+    )
     for folder in "lake/table", "lake", part.parent:
-        with pytest.raises(datacheck.UsageError, match=r"lake/table is .* which files and rows are live"):
+        with pytest.raises(datacheck.UsageError, match=refusal):
             validate(folder)
     assert validate(part).ok and validate("lake/table/*/*.parquet").ok
 

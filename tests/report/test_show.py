@@ -52,7 +52,7 @@ def test_filters(two_days, capsys, options, expected):
 )
 def test_a_misspelt_filter_gets_the_nearest_name(two_days, capsys, option, typed, meant):
     status, out, error = command(capsys, "show", "out", "--json", option, typed)
-    assert (status, out) == (2, "")
+    assert (status, json.loads(out)["status"]) == (2, "error")
     assert f"Did you mean {meant!r}?" in error
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from datacheck.columns.column import Array
 from datacheck.inputs.stream import Stream
@@ -26,7 +27,8 @@ class Format(ABC):
 
 def read_numbers(source: Source, offset: int, count: int, dtype: np.dtype[Any]) -> Array:
     """In this machine's byte order."""
-    content = np.empty(count * dtype.itemsize, np.uint8)
+    # Arrow's pool reuses its memory, where NumPy would have the kernel clear fresh pages for each piece.
+    content = np.frombuffer(pa.allocate_buffer(count * dtype.itemsize), np.uint8)
     if source.read_into(offset, content.data) < len(content):
         raise Unreadable(f"it ends before byte {offset + len(content):,}, so it is cut short")
     return content.view(dtype).astype(dtype.newbyteorder("="), copy=False)

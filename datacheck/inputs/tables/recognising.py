@@ -8,7 +8,6 @@ from contextlib import suppress
 from typing import Any
 
 from datacheck.errors import UsageError
-from datacheck.inputs.tables import delta, iceberg
 from datacheck.inputs.tables.snapshot import Snapshot
 from datacheck.storage import Location
 from datacheck.storage.partitions import up_through_partitions
@@ -30,16 +29,27 @@ def snapshot_of_object(data: Any, version: int | None, filesystem: Any) -> Snaps
     """None unless it is a table object of either library."""
     libraries = {kind.__module__.partition(".")[0]: kind.__name__ for kind in type(data).__mro__}
     if libraries.get("deltalake") == "DeltaTable":
+        from datacheck.inputs.tables import delta
+
         return delta.of_object(data, version, filesystem)
-    return iceberg.of_object(data, version, filesystem) if libraries.get("pyiceberg") == "Table" else None
+    if libraries.get("pyiceberg") == "Table":
+        from datacheck.inputs.tables import iceberg
+
+        return iceberg.of_object(data, version, filesystem)
+    return None
 
 
 def snapshot_at(given: Location, paths: Collection[str], version: int | None) -> Snapshot | None:
     """None unless it is a table. `paths` are those of the files in it, if it is a folder."""
     if any(path.startswith("_delta_log/") for path in paths):
+        from datacheck.inputs.tables import delta
+
         return delta.at_path(given, version)
-    is_iceberg = "metadata/version-hint.text" in paths if paths else given.name.endswith(".metadata.json")
-    return iceberg.at_path(given, version) if is_iceberg else None
+    if "metadata/version-hint.text" in paths or (not paths and given.name.endswith(".metadata.json")):
+        from datacheck.inputs.tables import iceberg
+
+        return iceberg.at_path(given, version)
+    return None
 
 
 def is_table_log(folder_name: str) -> bool:
