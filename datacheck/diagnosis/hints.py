@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from datacheck.check.result import Tally
-from datacheck.diagnosis import room, tokens
+from datacheck.diagnosis import room, tokens, within_rows
 from datacheck.diagnosis.context import Context
 from datacheck.findings import ENOUGH_ROWS, Cause, Reason
 from datacheck.rules.evidence import Sign
@@ -302,6 +302,7 @@ _GUESSES: dict[Reason, dict[Cause | None, Callable[[Tally, Context], str | None]
         "cast_nan": _cast_nan,
         "log_of_zero": _log_of_zero,
         "undeclared_padding": _undeclared_padding,
+        None: within_rows.advice,
     },
     "not_finite": {"log_of_zero": _log_of_zero},
     "not_integer": {"missing_ids": _missing_ids},
@@ -311,4 +312,5 @@ _GUESSES: dict[Reason, dict[Cause | None, Callable[[Tally, Context], str | None]
     "offsets_end": {"really_lengths": _really_lengths, "other_convention": _other_convention},
     "empty_bag": {"other_convention": _other_convention},
     **tokens.GUESSES,
+    **within_rows.GUESSES,
 }

@@ -15,10 +15,12 @@ from datacheck.columns.column import Columns
 from datacheck.columns.shape import Shape, stored_type, type_name
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
+from datacheck.plan.undeclared import undeclared_columns
 from datacheck.rules import FAMILIES, Condition, Rule
 from datacheck.rules.binding import Binding, missing_column
 from datacheck.rules.conditions import bind_checks
 from datacheck.rules.keyed import KeyedStore
+from datacheck.rules.resting import RestingRule
 from datacheck.schema.declaration import Declaration, matches
 from datacheck.schema.lint import lint_column, stored_integers, stored_type_against_trainer
 from datacheck.schema.spec import ColumnSpec
@@ -83,6 +85,7 @@ def make_plan(contract: Contract, shapes: Iterable[Shape], unstored: Collection[
     plan.findings += [finding for declaration in deferred for finding in declaration.findings]
     plan.tokens = token_columns([*contract.declarations, *deferred], plan.shapes)
     for declaration in (*contract.declarations, *deferred):
+        earlier = len(plan.findings)
         for name in _declared_columns(plan, declaration):
             _bind_column(plan, declaration, name)
         severity = partial(contract.severity, declaration, reason="check")
@@ -91,17 +94,36 @@ def make_plan(contract: Contract, shapes: Iterable[Shape], unstored: Collection[
                 plan.findings.append(bound)
             else:
                 plan.declared[bound] = bound.words
+        # Each declaration speaks for itself, so a schema cannot excuse what the trainer needs.
+        plan.findings[earlier:] = [
+            finding for finding in plan.findings[earlier:] if not _is_of_optional(plan, declaration, finding)
+        ]
 
     for name, shape in plan.shapes.items():
         if name in plan.types and name not in unstored and pa.types.is_integer(shape.type):
             plan.findings += stored_integers(contract.schema, contract.trainer, name, type_name(shape.type))
 
     repeated = {name for name, times in Counter(shape.name for shape in shapes).items() if times > 1}
-    for name in repeated & {*plan.columns, *(name for rule in plan.rules for name in rule.reads)}:
+    used = {*plan.columns, *(name for rule in plan.rules for name in rule.reads)}
+    plan.findings += undeclared_columns([*contract.declarations, *deferred], plan.shapes, {*used, *unstored})
+    for name in repeated & used:
         message = "Several columns have this name, so it is unclear which one a trainer reads."
         plan.findings.append(Finding.error("wrong_type", message, column=name))
-    plan.declared = _without_overlap(plan.declared)
+    declared = _without_overlap(plan.declared)
+    plan.declared = {
+        rule.among(declared) if isinstance(rule, RestingRule) else rule: words for rule, words in declared.items()
+    }
     return plan
+
+
+def _is_of_optional(plan: Plan, declaration: Declaration, finding: Finding) -> bool:
+    """Whether it misses an optional column or pattern, or a field of an optional column that is absent."""
+    if finding.code != "missing_column" or finding.column is None:
+        return False
+    steps = finding.column.split(".")
+    names = (".".join(steps[:count]) for count in range(1, len(steps) + 1))
+    absent = (declaration.keys_of(name) or {} for name in names if name not in plan.shapes)
+    return any(ColumnSpec(optional=keys.get("optional")).optional for keys in absent)
 
 
 def _declared_columns(plan: Plan, declaration: Declaration) -> list[str]:

@@ -81,6 +81,8 @@ def _common_type(types: set[pl.DataType]) -> pl.DataType | None:
         return pl.Datetime("us", "UTC")  # INT96 times have a zone only in some quarantine files
     if len({type.is_nested() for type in types - {pl.Null()}}) > 1:
         return None
+    if pl.UInt64() in types and any(type.is_signed_integer() for type in types):
+        types = types - {pl.UInt64()} | {pl.Int128()}  # Older Polars would unite them as floats.
     frames = [pl.DataFrame(schema={"column": type}) for type in sorted(types, key=str)]
     try:
         return pl.concat(frames, how="vertical_relaxed").dtypes[0]
@@ -113,7 +115,7 @@ def _widened(values: pl.Series, type: pl.DataType) -> pl.Series:
     """Unlike a cast, `concat` also gives a struct the fields that it lacks."""
     if values.dtype == type:
         return values
-    if isinstance(type, pl.Datetime):
+    if isinstance(type, pl.Datetime | pl.Int128):
         return values.cast(type)
     frames = [pl.DataFrame(schema={"column": type}), values.to_frame("column")]
     return pl.concat(frames, how="vertical_relaxed").to_series()

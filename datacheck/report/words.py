@@ -90,10 +90,13 @@ def consequences(report: Contents) -> Iterator[str]:
 
 
 def offence(rule: str, value: str | None, most: int) -> str:
-    """An example's value. For the rules on lengths it is a length, which must not be taken for an element."""
+    """An example's value. For the rules on lengths it is a length, which must not be taken for an element.
+
+    A check shows several values, and so gets more room.
+    """
     if value is None:
         return "null" if rule in SHOWN_AS_NULL else ""
-    text = printable(value, most) or '""'
+    text = printable(value, 3 * most if rule == "check" else most) or '""'
     return f"length {text}" if rule in SHOWN_AS_LENGTH else text
 
 

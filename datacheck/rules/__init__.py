@@ -4,7 +4,7 @@ A family's `bind` turns what is declared of one column into rules. The screen an
 the rules that they know, and every other rule runs on the CPU.
 """
 
-from datacheck.rules import decimals, dtypes, encoding, lengths, nulls, offsets, padding, values
+from datacheck.rules import decimals, dtypes, elements, encoding, lengths, nulls, offsets, padding, times, values
 from datacheck.rules.base import PairRule, Rule
 from datacheck.rules.conditions import Condition
 from datacheck.rules.lengths import Length, SameLength, SumsToLength
@@ -16,6 +16,7 @@ from datacheck.rules.values import Finite, KnownString, Whole, Within
 
 FAMILIES = (
     *(nulls.bind, dtypes.bind, values.bind, decimals.bind, lengths.bind, padding.bind, offsets.bind),
+    *(times.bind, elements.bind),
     encoding.bind,
     *(starts.bind, masks.bind, labels.bind, positions.bind),
 )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -10,11 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.arrow import to_arrow
-from datacheck.columns.column import Columns, Indices
+from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.shape import Shape, stored_type
-from datacheck.findings import Finding, Severity
+from datacheck.findings import Finding, Reason, Severity
 from datacheck.rules.base import Marks, Rule
 from datacheck.rules.binding import missing_column
+from datacheck.rules.evidence import Evidence, count_signs
+from datacheck.rules.padding import declared_padding, is_padding
+from datacheck.rules.resting import BAD_VALUES, RestingRule
 from datacheck.rules.sql import SqlEvaluator
 from datacheck.schema.conditions import parse_condition
 from datacheck.schema.declaration import Declaration, ForeignCheck
@@ -39,6 +42,37 @@ class Condition(Rule):
         return pa.nulls(len(marks.rows), pa.string())
 
 
+@dataclass(frozen=True)
+class SqlCheck(Condition, RestingRule):
+    """It shows the values that it read."""
+
+    evaluator: SqlEvaluator = field(compare=False)
+
+    @property
+    def reasons_beneath(self) -> Collection[Reason]:
+        if not self.evaluator.looks_into_lists:
+            return ()
+        return (*BAD_VALUES, "null_value", "null_element", "too_short", "length_mismatch")
+
+    def offenders(self, columns: Columns) -> Indices:
+        rows = self.failing_rows(columns)
+        judged: Indices = rows[self.judges(rows, columns)]
+        return judged
+
+    def positions(self, marks: Marks, columns: Columns) -> Indices:
+        if not self.evaluator.looks_into_lists:
+            return super().positions(marks, columns)
+        return self.evaluator.failure(columns, marks.rows).positions()
+
+    def texts(self, marks: Marks, columns: Columns) -> pa.Array:
+        return self.evaluator.failure(columns, marks.rows).texts()
+
+    def evidence(self, marks: Marks, columns: Columns) -> Evidence:
+        if not self.evaluator.looks_into_lists:
+            return Evidence()
+        return Evidence(signs=count_signs(self.evaluator.failure(columns, marks.rows).signs()))
+
+
 def bind_checks(
     declaration: Declaration, shapes: Mapping[str, Shape], severity: Callable[[str], Severity]
 ) -> Iterator[Condition | Finding]:
@@ -55,19 +89,22 @@ def bind_checks(
             )
             continue
         read = [shapes[column] for column in columns]
+        if foreign := declaration.foreign_checks.get(name):
+            failing_rows = partial(_failing_foreign_check, foreign, read)
+            yield Condition(name, "check", severity(name), 0, words, columns, failing_rows)
+            continue
         try:
-            failing_rows = _evaluator(declaration, name, read)
+            evaluator = SqlEvaluator(name, words, read, _paddings(declaration, read))
         except ValueError as error:
             types = ", ".join(f"{shape.name} ({stored_type(shape)})" for shape in read)
             yield Finding.error("wrong_type", f"The check does not fit {types}: {error}", column=name)
         else:
-            yield Condition(name, "check", severity(name), 0, words, columns, failing_rows)
+            yield SqlCheck(name, "check", severity(name), 0, words, columns, evaluator.failing_rows, evaluator)
 
 
-def _evaluator(declaration: Declaration, name: str, shapes: Sequence[Shape]) -> Callable[[Columns], Indices]:
-    if foreign := declaration.foreign_checks.get(name):
-        return partial(_failing_foreign_check, foreign, shapes)
-    return SqlEvaluator(name, declaration.checks[name], shapes).failing_rows
+def _paddings(declaration: Declaration, shapes: Sequence[Shape]) -> dict[str, Callable[[Column], Array]]:
+    ids = {s.name: declared_padding(filter(None, [declaration.column(s.name)]), s) for s in shapes}
+    return {name: partial(is_padding, padding=id) for name, id in ids.items() if id is not None}
 
 
 def _failing_foreign_check(check: ForeignCheck, shapes: Sequence[Shape], columns: Columns) -> Indices:

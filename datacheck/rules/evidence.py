@@ -28,6 +28,15 @@ class Sign(StrEnum):
     PREVIOUS_ID = "previous_id"
     NOTHING_ATTENDED = "nothing_attended"
     RUNS_ON = "runs_on"  # the position counts on where it should restart
+    REVERSED = "reversed"  # its list is sorted the other way
+    BESIDE_ITS_TWIN = "beside_its_twin"
+    UNEVEN_LISTS = "uneven_lists"  # a check pairs the elements of lists that differ in length
+    ON_THE_BOUND = "on_the_bound"  # the element equals what it must be below or above
+    TOO_FEW = "too_few"  # of what a check counts
+    IN_ITS_LIST = "in_its_list"  # a value is the element that it must differ from
+    ZERO_NORM = "zero_norm"
+    NEAR_1970 = "near_1970"
+    NO_TIME = "no_time"  # the text spells none
 
 
 @dataclass

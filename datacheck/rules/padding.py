@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,11 +13,15 @@ from datacheck.columns import compute as pc
 from datacheck.columns import numbers
 from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors, elements_of, sum_lists
-from datacheck.columns.shape import is_text, number_type
+from datacheck.columns.shape import Shape, is_text, number_type
 from datacheck.columns.texts import numbers_as_text
 from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding
 from datacheck.rules.lengths import Length
+from datacheck.rules.sql.vectors import of_values
+from datacheck.schema.spec import ColumnSpec
+
+Padding = int | float | str
 
 
 @dataclass(frozen=True)
@@ -71,8 +76,22 @@ class PaddingSide(Rule):
 def is_padding(column: Column, padding: float | str) -> Array:
     if isinstance(padding, str):
         return np.asarray(pc.equal(column.values, pa.scalar(padding, column.values.type)).fill_null(False))
-    equal = column.values == padding
+    is_number = isinstance(column.values, np.ndarray)
+    equal = (column.values if is_number else of_values(column.values, column.values.type).values) == padding
     return equal if column.valid[-1] is None else equal & column.valid[-1]
+
+
+def declared_padding(specs: Iterable[ColumnSpec], shape: Shape) -> Padding | None:
+    """As a list column's type holds it. None if there is none, or if the type cannot hold it."""
+    id = next((spec.padding.id for spec in specs if spec.padding), None)
+    if id is None or not shape.depth:
+        return None
+    if is_text(shape.type):
+        return str(id)
+    if pa.types.is_temporal(shape.type) or pa.types.is_decimal(shape.type):
+        return id if isinstance(id, int) and id == 0 else None
+    dtype = number_type(shape.type)
+    return None if dtype is None else next(iter(numbers.values_in(dtype, [id])), None)
 
 
 def bind(column: Binding) -> None:

@@ -15,6 +15,10 @@ from datacheck import limits
 from datacheck.errors import did_you_mean
 from datacheck.schema import literals
 
+QUANTIFIERS = ("ALL", "ANY")
+# These pass over declared padding, and a check with one abstains where a rule that it rests on is broken.
+LOOKING_INTO_LISTS = ("ARRAY_FIRST", "ARRAY_LAST", "ARRAY_GET", "ARRAY_COUNT", "ARRAY_NORM", *QUANTIFIERS)
+
 # The fewest and the most arguments.
 FUNCTIONS = {
     **dict.fromkeys(
@@ -23,7 +27,8 @@ FUNCTIONS = {
     **dict.fromkeys(("ARRAY_LENGTH", "ARRAY_SUM", "ARRAY_LOWER", "ARRAY_UPPER"), (1, 1)),
     **dict.fromkeys(("ARRAY_CONTAINS", "STARTS_WITH", "ENDS_WITH", "POW", "MOD", "NULLIF"), (2, 2)),
     **dict.fromkeys(("COALESCE", "LEAST", "GREATEST"), (1, 99)),
-    "REGEXP_LIKE": (2, 2),
+    **dict.fromkeys(("ARRAY_FIRST", "ARRAY_LAST", "ARRAY_NORM", *QUANTIFIERS), (1, 1)),
+    **dict.fromkeys(("ARRAY_GET", "ARRAY_COUNT", "REGEXP_LIKE"), (2, 2)),
     "ROUND": (1, 2),
 }
 CASTS = {"INT": "int", "INTEGER": "int", "BIGINT": "int", "DOUBLE": "float", "FLOAT": "float"}
@@ -156,7 +161,7 @@ class _Parser:
     def predicate(self) -> Node:
         left = self.sum()
         if operator := self.accept(*COMPARISONS):
-            return Node(operator, (left, self.sum()))
+            return Node(operator, (left, self.right_side(operator)))
         if self.accept("IS"):
             negated = self.accept("NOT")
             tree = Node("IS", (left,), _CONSTANTS[self.expect(*_CONSTANTS)])
@@ -173,6 +178,12 @@ class _Parser:
                 tree = Node("LIKE", (left,), self.text())
                 return Node("NOT", (tree,)) if negated else tree
         return left
+
+    def right_side(self, operator: str) -> Node:
+        right = self.sum()
+        if right.operator in QUANTIFIERS and right.operands[0].operator == "column":  # PostgreSQL's form
+            raise ValueError(f"write the comparison inside, as in {right.operator}(a {operator} b)")
+        return right
 
     def sum(self) -> Node:
         return self.chain(("+", "-"), lambda: self.chain(("*", "/", "%"), self.atom))
@@ -227,6 +238,8 @@ class _Parser:
         fewest, most = FUNCTIONS[function]
         if not fewest <= len(arguments) <= most:
             raise ValueError(f"{function} does not take {len(arguments)} arguments")
+        if function == "ARRAY_GET" and arguments[1].operator == "literal" and arguments[1].value == 0:
+            raise ValueError("ARRAY_GET counts from 1")
         if function == "ROUND":
             return Node(function, arguments[:1], _digits(arguments[1]) if arguments[1:] else 0)
         if function == "REGEXP_LIKE" and arguments[1].operator == "literal":

@@ -9,6 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from datetime import date, time
 from typing import Any
 
 import yaml
@@ -185,6 +186,8 @@ class _Dumper(yaml.SafeDumper):
 
 
 _Dumper.add_representer(str, _Dumper.represent_str)
+for _kind in date, time:  # and their subclasses, such as pandas' Timestamp
+    _Dumper.add_multi_representer(_kind, lambda dumper, value: dumper.represent_str(value.isoformat()))
 
 
 def to_yaml(document: Any, *, inline: bool = False) -> str:

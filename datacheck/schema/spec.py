@@ -13,13 +13,16 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
     ValidationError,
     field_validator,
     model_validator,
 )
 
 from datacheck.errors import SchemaError, did_you_mean
-from datacheck.schema.values import Count, Dtype, File, Integer, MaxBad, Member, Number, Share
+from datacheck.schema.periods import Period, is_time, period
+from datacheck.schema.values import Bound, Count, Dtype, File, Integer, MaxBad, Member, Number, Share
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Spec")
@@ -185,13 +188,17 @@ class ColumnSpec(Spec):
     dtype: OneOrMore[Dtype] | None = key("The stored value type, or the accepted ones.", single=True)
     expected_dtype: OneOrMore[Dtype] | None = key("As `dtype`, but another type only warns.", single=True)
     cast_to: Dtype | None = key("The type that the trainer narrows to.")
-    min: Number | None = None
-    max: Number | None = None
+    min: Bound | None = key("A number, a date or a time. Inclusive.")
+    max: Bound | None = key("Likewise. A date includes all of its day.")
+    optional: bool | None = key("Whether the column may be absent.")
     nullable: bool | None = None
     nullable_elements: bool | None = None
     finite: bool | None = key("Whether floats must be finite; true unless given.")
     length: OneOrMore[CountRange] | None = key("Stored elements; a list has an entry a level.", single=True)
     padding: PaddingSpec | None = None
+    sorted: Literal["ascending", "descending"] | None = key("The order within each list. Ties are fine.")
+    unique_elements: bool | None = key("Whether no list may hold an element twice.")
+    disjoint_from: str | None = key("A scalar or list column with which no row may share a value.")
     same_length_as: str | None = None
     lengths: LengthsSpec | None = key("This column is, or sums to, the length of another.")
     offsets: OffsetsSpec | None = key("This column holds offsets into another.")
@@ -207,6 +214,24 @@ class ColumnSpec(Spec):
     drift: DriftSpec | None = key("Applies only with --baseline.")
     repair: RepairSpec | None = key("Applies only with --clean or split.")
     warn: OneOrMore[str] | None = key("Rules and findings that are only reported.", single=True)
+
+    _period: Period | None = PrivateAttr(None)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _times_apart(cls, given: Any, validated: ModelWrapValidatorHandler[ColumnSpec]) -> ColumnSpec:
+        """Bounds that are times become the `period`, so that `min` and `max` are always numbers."""
+        if not isinstance(given, dict) or not (is_time(given.get("min")) or is_time(given.get("max"))):
+            return validated(given)
+        spec = validated(given | {"min": None, "max": None})
+        if spec.repair and spec.repair.out_of_range is not None:
+            raise ValueError("a date or a time that is out of range cannot be repaired")
+        spec._period = period(given.get("min"), given.get("max"))
+        return spec
+
+    @property
+    def period(self) -> Period | None:
+        return self._period
 
     @field_validator("vocabulary", mode="before", json_schema_input_type=VocabularySpec | str | None)
     @classmethod
@@ -227,6 +252,14 @@ class ColumnSpec(Spec):
     def token_columns(self) -> list[str]:
         """The columns for each of whose tokens this one has an element."""
         names = self.mask_of, *(each.column for each in (self.labels_of, self.positions_of) if each)
+        return [name for name in names if name]
+
+    @property
+    def other_columns(self) -> list[str]:
+        """All that its keys refer to."""
+        names = [self.encodes, self.disjoint_from, self.same_length_as, *self.token_columns]
+        names += [each.of for each in (self.lengths, self.offsets) if each]
+        names += [self.positions_of.restarts] if self.positions_of else []
         return [name for name in names if name]
 
 

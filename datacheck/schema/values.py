@@ -117,6 +117,7 @@ def _file(value: Any) -> Any:
 
 
 Number = Annotated[int | float, PlainValidator(number, json_schema_input_type=float)]
+Bound = Annotated[int | float, PlainValidator(number, json_schema_input_type=float | str)]
 Integer = Annotated[int, PlainValidator(integer, json_schema_input_type=int)]
 Count = Annotated[int, PlainValidator(count, json_schema_input_type=int)]
 Member = Annotated[int | str, PlainValidator(_member, json_schema_input_type=int | str)]

@@ -16,8 +16,10 @@ from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
 from datacheck.inputs.live.splits import SplitNames, one_list_on_host
 from datacheck.plan.plan import Plan
 from datacheck.rules.backend import Backend, CpuBackend
+from datacheck.rules.elements import ElementRule
 from datacheck.rules.lengths import SumsToTokens
 from datacheck.rules.offsets import are_sound
+from datacheck.rules.times import InPeriod
 from datacheck.rules.tokens.rows import TokenRule
 
 
@@ -57,9 +59,8 @@ class ArrayScreen:
         for rule in () if plan.keyed else plan.rules:
             if not isinstance(rule, rules.Condition):
                 homes = [reading.features[name].home for name in rule.reads]
-                home = (
-                    HOST if isinstance(rule, TokenRule | SumsToTokens) else max(homes)
-                )  # No kernel knows these.
+                has_no_kernel = isinstance(rule, TokenRule | SumsToTokens | ElementRule | InPeriod)
+                home = HOST if has_no_kernel else max(homes)
                 _add(work.setdefault(home, _Work(gpu)), rule, reading)
         host = work.pop(HOST)
         for index, own in work.items():

@@ -91,6 +91,8 @@ class BatchSurvey:
         has_unnamed = any(is_unnamed(name) for _, names in self.readers for name in names)
         advice = " The batch has arrays without names: give them theirs with `names`."
         for finding in findings:
+            if finding.code == "undeclared_column" and finding.column in self.weights:
+                continue  # They come with their ids.
             is_meant = has_unnamed and finding.code == "missing_column"
             yield replace(finding, message=finding.message + advice) if is_meant else finding
 

@@ -5,29 +5,29 @@ Neither starts a thread here, so a check also runs in a forked loader worker.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.column import Array, Column, Columns, Indices
-from datacheck.columns.shape import Shape, number_type
+from datacheck.columns.shape import Shape
 from datacheck.errors import SchemaError
-from datacheck.rules.sql import casts, comparing, lists, numbers, texts
-from datacheck.rules.sql.vectors import MOMENTS, Sort, Vector, both, constant, integers, of_column
-from datacheck.schema.conditions import COMPARISONS, parse_condition
+from datacheck.rules.sql import casts, comparing, elements, lists, numbers, texts
+from datacheck.rules.sql.showing import Failure
+from datacheck.rules.sql.vectors import MOMENTS, Sort, Vector, both, constant, integers, of_column, sample_row
+from datacheck.schema.conditions import COMPARISONS, LOOKING_INTO_LISTS, QUANTIFIERS, Node, parse_condition
 
 _FUNCTIONS: dict[str, Callable[..., Vector]] = {
-    **{sign: partial(lists.elementwise, partial(numbers.calculate, sign)) for sign in (*"+-*/%", "POW")},
     **{word: partial(comparing.connect, word) for word in ("AND", "OR")},
     **{name: partial(comparing.extreme, name) for name in ("LEAST", "GREATEST")},
     **{name: partial(texts.changed, name) for name in ("LOWER", "UPPER", "TRIM")},
     **{name: partial(texts.matches, name) for name in ("STARTS_WITH", "ENDS_WITH", "REGEXP_LIKE")},
     **{name: partial(lists.bound, name) for name in ("ARRAY_LOWER", "ARRAY_UPPER")},
-    "MOD": partial(lists.elementwise, partial(numbers.calculate, "%")),
+    **{name: partial(elements.edge, name) for name in ("ARRAY_FIRST", "ARRAY_LAST")},
     "NOT": comparing.negation,
     "CASE": comparing.case,
     "COALESCE": comparing.coalesce,
@@ -42,22 +42,42 @@ _FUNCTIONS: dict[str, Callable[..., Vector]] = {
     "ARRAY_LENGTH": lists.length,
     "ARRAY_SUM": lists.total,
     "ARRAY_CONTAINS": lists.contains,
+    "ARRAY_GET": elements.get,
+    "ARRAY_COUNT": elements.count,
+    "ARRAY_NORM": elements.norm,
 }
 _FAILURES = ValueError, TypeError, OverflowError, pa.ArrowNotImplementedError
 
-# A constant, or an operator with its number of operands and its node's value.
-Step = Vector | tuple[str, int, Any]
+
+
+class _Step(NamedTuple):
+    node: Node
+    constant: Vector | None = None  # its value, if it reads no column. Then it has no operands.
+    is_elementwise: bool = False  # within ALL or ANY
 
 
 class SqlEvaluator:
-    """One condition, compiled for the types of its columns. Raises ValueError if it does not fit them."""
+    """One condition, compiled for the types of its columns. Raises ValueError if it does not fit them.
 
-    def __init__(self, name: str, sql: str, shapes: Sequence[Shape]) -> None:
-        self._name, self._shapes = name, shapes
+    `paddings` tell, for the columns that have any, which of a column's values are padding.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        sql: str,
+        shapes: Sequence[Shape],
+        paddings: Mapping[str, Callable[[Column], Array]] | None = None,
+    ) -> None:
+        self._name, self._shapes, self._tree = name, shapes, parse_condition(sql)
+        self.looks_into_lists = any(node.operator in LOOKING_INTO_LISTS for node in self._tree.bottom_up())
+        self._paddings = paddings if paddings and self.looks_into_lists else {}
+        # A file stores a column without a single value as null, so it is unknown whether it holds lists.
+        self._has_untyped = any(pa.types.is_null(shape.type) for shape in shapes)
         try:
             with np.errstate(all="ignore"):
-                self._steps = _compiled(sql)
-            result, _ = self._run({shape.name: _sample_row(shape) for shape in shapes})
+                self._steps = _compiled(self._tree)
+            result, _ = self._run(self._read({shape.name: sample_row(shape) for shape in shapes}))
         except _FAILURES as error:
             raise ValueError(str(error).splitlines()[0]) from None
         if result.sort not in (Sort.BOOL, Sort.NULL):
@@ -65,50 +85,73 @@ class SqlEvaluator:
 
     def failing_rows(self, columns: Columns) -> Indices:
         try:
-            holds, unconverted = self._run(columns)
+            holds, losses = self._run(self._read(columns))
         except _FAILURES as error:
             problem = str(error).splitlines()[0]
             raise SchemaError(f"checks.{self._name} cannot be evaluated: {problem}") from None
         fails = both(~holds.values, holds.valid)
-        for lost in unconverted:
+        for lost in (*losses.unconverted, *losses.uneven):
             fails = fails | (lost & ~holds.known())
         return np.flatnonzero(fails)  # type: ignore[arg-type]
 
-    def _run(self, columns: Columns) -> tuple[Vector, list[Array]]:
+    def failure(self, columns: Columns, rows: Indices) -> Failure:
+        """Works the check out again for some failing rows, and keeps the value of every part."""
+        values: dict[Node, Vector] = {}
+        _, losses = self._run({name: each.take(rows) for name, each in self._read(columns).items()}, values)
+        uneven = reduce(np.logical_or, losses.uneven, np.zeros(len(rows), bool))
+        return Failure(self._tree, values, len(rows), uneven)
+
+    def _read(self, columns: Columns) -> dict[str, Vector]:
+        padding = {name: is_padding(columns[name]) for name, is_padding in self._paddings.items()}
+        return {s.name: of_column(columns[s.name], s.type, padding.get(s.name)) for s in self._shapes}
+
+    def _run(
+        self, read: Mapping[str, Vector], values: dict[Node, Vector] | None = None
+    ) -> tuple[Vector, lists.Losses]:
         """A stack of operands takes the place of recursion, so a check may be of any length."""
-        read = {shape.name: of_column(columns[shape.name], shape.type) for shape in self._shapes}
-        evaluation, stack = _Evaluation(), list[Vector]()
+        evaluation, stack = _Evaluation(self._has_untyped), list[Vector]()
         with np.errstate(all="ignore"):
-            for step in self._steps:
-                if isinstance(step, Vector):
-                    stack.append(step)
-                elif step[0] == "column":
-                    stack.append(read[step[2]])
+            for node, known, is_elementwise in self._steps:
+                if known is not None:
+                    stack.append(known)
+                elif node.operator == "column":
+                    stack.append(read[node.value])
                 else:
-                    operator, count, value = step
-                    stack[-count:] = [evaluation.apply(operator, stack[-count:], value)]
-        return stack[0], evaluation.unconverted
+                    apply = evaluation.apply_to_elements if is_elementwise else evaluation.apply
+                    count = len(node.operands)
+                    stack[-count:] = [apply(node.operator, stack[-count:], node.value)]
+                if values is not None:
+                    values[node] = stack[-1]
+        return stack[0], evaluation.losses
 
 
-def _compiled(sql: str) -> list[Step]:
+def _compiled(tree: Node) -> list[_Step]:
     """Operands come before their operator. What reads no column is worked out once, here."""
-    steps: list[Step] = []
-    for node in parse_condition(sql).bottom_up():
+    nodes, quantified = tree.bottom_up(), set[Node]()
+    for node in reversed(nodes):
+        if node in quantified or node.operator in QUANTIFIERS:
+            quantified.update(node.operands)
+    steps: list[_Step] = []
+    for node in nodes:
         start = len(steps) - len(node.operands)
-        constants = [step for step in steps[start:] if isinstance(step, Vector)]
+        constants = [step.constant for step in steps[start:] if step.constant is not None]
         if node.operator == "column" or len(constants) < len(node.operands):
-            steps.append((node.operator, len(node.operands), node.value))
+            takes_lists = node.operator.startswith("ARRAY_") or node.operator in QUANTIFIERS
+            steps.append(_Step(node, is_elementwise=node in quantified and not takes_lists))
         else:
             result = _Evaluation().apply(node.operator, constants, node.value)
-            steps[start:] = [replace(result, is_constant=True)]
+            steps[start:] = [_Step(node, replace(result, is_constant=True))]
     return steps
 
 
 class _Evaluation:
     """The operators, over one batch."""
 
-    def __init__(self) -> None:
-        self.unconverted: list[Array] = []  # for each cast, where it made a null of a value
+    def __init__(self, has_untyped: bool = False) -> None:
+        self.losses, self._has_untyped = lists.Losses(), has_untyped
+
+    def apply_to_elements(self, operator: str, operands: Sequence[Vector], value: Any) -> Vector:
+        return lists.elementwise(lambda *each: self.apply(operator, each, value), *operands, losses=self.losses)
 
     def apply(self, operator: str, operands: Sequence[Vector], value: Any) -> Vector:
         match operator:
@@ -117,7 +160,16 @@ class _Evaluation:
             case "INTERVAL":
                 return Vector(Sort.INTERVAL, integers([value[0]]), scale=value[1])
             case "NEGATIVE":
-                return lists.elementwise(lambda x, _: numbers.negative(x), operands[0], constant(0))
+                return lists.elementwise(numbers.negative, operands[0])
+            case "+" | "-" | "*" | "/" | "%" | "MOD" | "POW":
+                sign = "%" if operator == "MOD" else operator
+                return lists.elementwise(partial(numbers.calculate, sign), *self._times_read(operands))
+            case "ALL" | "ANY" if operands[0].sort is not Sort.LIST:
+                if not self._has_untyped:
+                    raise ValueError(f"{operator} takes a condition on the elements of a list")
+                return constant(None).spread(len(operands[0]))
+            case "ALL" | "ANY":
+                return elements.quantify(operator, operands[0])
             case "IS" if value is None:
                 return Vector(Sort.BOOL, ~operands[0].known())
             case "IS":
@@ -143,7 +195,7 @@ class _Evaluation:
         if result.valid is not None and (lost := value.known() & ~result.valid).any():
             if value.is_constant:
                 raise ValueError(f"{value.values.tolist()[0]!r:.60} is no {target}")
-            self.unconverted.append(lost)
+            self.losses.unconverted.append(lost)
         return result
 
     def _compare(self, sign: str, left: Vector, right: Vector) -> Vector:
@@ -157,6 +209,12 @@ class _Evaluation:
             return same if sign == "=" else comparing.negation(same)
         return comparing.compare(sign, left, right)
 
+    def _times_read(self, operands: Sequence[Vector]) -> Sequence[Vector]:
+        """Text beside a time or an interval is a time, as in `day + INTERVAL '1 day'` of a partition."""
+        if not any(each.sort in (*MOMENTS, Sort.INTERVAL) for each in operands):
+            return operands
+        return [self._cast(each, "timestamp") if each.sort is Sort.TEXT else each for each in operands]
+
     def _as_number(self, value: Vector) -> Vector:
         if value.sort is not Sort.TEXT:
             return value
@@ -168,9 +226,3 @@ class _Evaluation:
         sign, word = ("!=", "AND") if is_negated else ("=", "OR")
         tests = (self._compare(sign, value, choice) for choice in choices)
         return reduce(partial(comparing.connect, word), tests)
-
-
-def _sample_row(shape: Shape) -> Column:
-    dtype = number_type(shape.type)
-    values = pa.nulls(1, shape.type) if dtype is None else np.ones(1, dtype)
-    return Column((np.arange(2),) * shape.depth, (None,) * shape.depth + (np.zeros(1, bool),), values)

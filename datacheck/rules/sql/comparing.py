@@ -26,7 +26,7 @@ _TESTS = {
 }
 
 
-def _of_one_family(what: str, values: Sequence[Vector]) -> list[Vector]:
+def of_one_family(what: str, values: Sequence[Vector]) -> list[Vector]:
     sorts = {each.sort for each in values} - {Sort.NULL}
     if Sort.OPAQUE in sorts or not (len(sorts) <= 1 or sorts <= NUMBERS or sorts <= MOMENTS):
         raise misfit(what, *{each.sort: each for each in values}.values())
@@ -39,7 +39,7 @@ def _of_one_family(what: str, values: Sequence[Vector]) -> list[Vector]:
 
 
 def compare(sign: str, left: Vector, right: Vector) -> Vector:
-    left, right = _of_one_family(sign, [left, right])
+    left, right = of_one_family(sign, [left, right])
     (test, kernel), valid = _TESTS[sign], both(left.valid, right.valid)
     if left.sort is Sort.LIST:
         raise misfit(sign, left, right)
@@ -126,7 +126,7 @@ def connect(word: str, left: Vector, right: Vector) -> Vector:
 
 
 def choose(what: str, takes_first: Array, first: Vector, second: Vector) -> Vector:
-    first, second = _of_one_family(what, [first, second])
+    first, second = of_one_family(what, [first, second])
     rows = rows_of([first, second, Vector(Sort.BOOL, takes_first)])
     takes_first = np.broadcast_to(takes_first, rows)
     has_nulls = first.valid is not None or second.valid is not None

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +18,14 @@ from datacheck.rules.sql.numbers import as_number, extent, holding
 from datacheck.rules.sql.vectors import Sort, Vector, both, misfit, null_as, rows_of
 
 
-def _opened(lists: Vector, what: str) -> tuple[Array, Vector]:
+def opened(lists: Vector, what: str) -> tuple[Array, Vector]:
     lists = null_as(lists, Sort.LIST)
     if lists.elements is None:
         raise misfit(what, lists)
     return lists.values, lists.elements
 
 
-def _reduced(function: np.ufunc, values: Array, offsets: Array, dtype: np.dtype[np.generic] | type) -> Array:
+def reduced(function: np.ufunc, values: Array, offsets: Array, dtype: np.dtype[np.generic] | type) -> Array:
     """Zero for an empty list."""
     is_filled = offsets[1:] > offsets[:-1]
     result = np.zeros(len(is_filled), dtype)
@@ -31,83 +33,116 @@ def _reduced(function: np.ufunc, values: Array, offsets: Array, dtype: np.dtype[
     return result
 
 
-def _any(flags: Array, offsets: Array) -> Array:
-    return _reduced(np.logical_or, flags, offsets, bool)
+def any_in(flags: Array, offsets: Array) -> Array:
+    """Whether each list has a flag set."""
+    found = np.zeros(len(offsets) - 1, bool)
+    if np.count_nonzero(flags) * 4 > len(found):
+        return reduced(np.logical_or, flags, offsets, bool)
+    found[np.searchsorted(offsets, flags.nonzero()[0].astype(offsets.dtype), side="right") - 1] = True
+    return found
 
 
-def _side_by_side(left: Vector, right: Vector) -> tuple[Array, list[Vector], Array]:
-    """Offsets, the elements of both sides, and where two lists differ in length. A scalar is repeated."""
-    rows = rows_of([left, right])
-    sides = [left.spread(rows), right.spread(rows)]
-    lengths = [np.diff(each.values) for each in sides if each.sort is Sort.LIST]
-    differs = lengths[0] != lengths[-1]
-    counts = np.where(differs, 0, lengths[0])
-    elements = []
-    for given, each in zip((left, right), sides, strict=True):
+class _Paired(NamedTuple):
+    offsets: Array
+    elements: list[Vector]  # of each operand
+    differs: Array  # for each row, whether its lists differ in length. Then it has no elements here.
+    padding: Array | None  # for each element, whether it is padding in any of the lists
+
+
+def _side_by_side(*operands: Vector) -> _Paired:
+    """A scalar is repeated."""
+    rows = rows_of(operands)
+    sides = [each if each.is_constant and each.elements is None else each.spread(rows) for each in operands]
+    offsets, *others = (each.values for each in sides if each.sort is Sort.LIST)
+    lengths, differs = np.diff(offsets), np.zeros(rows, bool)
+    for other in others:
+        differs |= np.diff(other) != lengths
+    if any_differs := differs.any():
+        lengths = np.where(differs, 0, lengths)
+        offsets = np.append(0, np.cumsum(lengths))
+    elements, padding = [], None
+    for each in sides:
         if each.elements is None:
-            is_one = len(given) == 1 and len(lengths) == 1 and given.is_constant
-            elements.append(given if is_one else each.take(np.repeat(np.arange(rows), counts)))
-        elif differs.any():
-            elements.append(each.elements.take(runs_of(each.values[:-1], counts)[0]))
-        else:
-            elements.append(each.elements)
-    return np.append(0, np.cumsum(counts)), elements, differs
+            elements.append(each if each.is_constant and len(each) == 1 else each.repeated(lengths))
+            continue
+        kept = runs_of(each.values[:-1], lengths)[0] if any_differs else None
+        elements.append(each.elements if kept is None else each.elements.take(kept))
+        if each.padding is not None:
+            own = each.padding if kept is None else each.padding[kept]
+            padding = own if padding is None else padding | own
+    return _Paired(offsets, elements, differs, padding)
 
 
-def elementwise(function: Callable[[Vector, Vector], Vector], left: Vector, right: Vector) -> Vector:
-    """Apply a function of two values at any depth of lists."""
-    if Sort.LIST not in (left.sort, right.sort):
-        return function(left, right)
-    offsets, elements, differs = _side_by_side(left, right)
-    valid = both(*(each.valid if each.sort is Sort.LIST else None for each in (left, right)))
-    if np.any(both(differs, valid)):
-        raise ValueError("it pairs the elements of two lists that differ in length")
-    return Vector(Sort.LIST, offsets, valid, elements=elementwise(function, *elements))
+@dataclass
+class Losses:
+    """Where values became null because they could not be worked out. Each entry has a bool for each row."""
+
+    unconverted: list[Array] = field(default_factory=list)  # by a cast
+    uneven: list[Array] = field(default_factory=list)  # as lists that are paired differ in length
+
+
+def elementwise(function: Callable[..., Vector], *operands: Vector, losses: Losses | None = None) -> Vector:
+    """Apply a function of values at any depth of lists. Without `losses`, uneven lists are an error."""
+    if all(each.sort is not Sort.LIST for each in operands):
+        return function(*operands)
+    offsets, elements, differs, padding = _side_by_side(*operands)
+    valid = reduce(both, (each.valid for each in operands if each.sort is Sort.LIST))
+    uneven = differs if valid is None else differs & valid
+    if uneven.any():
+        if losses is None:
+            raise ValueError("it pairs the elements of two lists that differ in length")
+        losses.uneven.append(uneven)
+        valid = both(valid, ~uneven)
+    earlier = [(masks, len(masks)) for masks in (losses.unconverted, losses.uneven)] if losses else []
+    result = elementwise(function, *elements, losses=losses)
+    for masks, count in earlier:  # What was lost among the elements is a loss of their list.
+        masks[count:] = [any_in(mask if padding is None else mask & ~padding, offsets) for mask in masks[count:]]
+    return Vector(Sort.LIST, offsets, valid, elements=result.spread(int(offsets[-1])), padding=padding)
 
 
 def equal(left: Vector, right: Vector) -> Vector:
     """Of whole lists. Within them, a null equals a null."""
     if not left.sort is right.sort is Sort.LIST:
         return compare("=", left, right)
-    offsets, (a, b), differs = _side_by_side(left, right)
+    offsets, (a, b), differs, _ = _side_by_side(left, right)
     is_same = is_true(equal(a, b)) | (~a.known() & ~b.known())
-    return Vector(Sort.BOOL, ~differs & ~_any(~is_same, offsets), both(left.valid, right.valid))
+    return Vector(Sort.BOOL, ~differs & ~any_in(~is_same, offsets), both(left.valid, right.valid))
 
 
 def length(lists: Vector) -> Vector:
-    return Vector(Sort.EXACT, np.diff(_opened(lists, "ARRAY_LENGTH")[0]), lists.valid)
+    return Vector(Sort.EXACT, np.diff(opened(lists, "ARRAY_LENGTH")[0]), lists.valid)
 
 
 def contains(lists: Vector, item: Vector) -> Vector:
-    _opened(lists, "ARRAY_CONTAINS")
+    opened(lists, "ARRAY_CONTAINS")
     if item.sort is Sort.LIST:
         raise misfit("ARRAY_CONTAINS", lists, item)
-    offsets, (elements, sought), _ = _side_by_side(null_as(lists, Sort.LIST), item)
+    offsets, (elements, sought), *_ = _side_by_side(null_as(lists, Sort.LIST), item)
     found = is_true(compare("=", elements, sought))
     if sought.valid is not None:
         found = found | (~elements.known() & ~sought.known())
-    return Vector(Sort.BOOL, _any(found, offsets), lists.valid)
+    return Vector(Sort.BOOL, any_in(found, offsets), lists.valid)
 
 
 def total(lists: Vector) -> Vector:
     """Of each innermost list."""
-    offsets, elements = _opened(lists, "ARRAY_SUM")
+    offsets, elements = opened(lists, "ARRAY_SUM")
     if elements.sort is Sort.LIST:
         return replace(lists, elements=total(elements))
     elements = elements if elements.sort is Sort.INTERVAL else as_number(elements, "ARRAY_SUM")
     values = elements.values if elements.valid is None else np.where(elements.valid, elements.values, 0)
     if elements.sort is Sort.FLOAT:
-        sums = _reduced(np.add, values, offsets, np.float64).astype(values.dtype)
+        sums = reduced(np.add, values, offsets, np.float64).astype(values.dtype)
     else:
         longest = int(np.diff(offsets).max(initial=1))
         dtype = holding(*(bound * longest for bound in extent(values)))
-        sums = _reduced(np.add, values.astype(object) if dtype is object else values, offsets, dtype)
+        sums = reduced(np.add, values.astype(object) if dtype is object else values, offsets, dtype)
     return Vector(elements.sort, sums, lists.valid, elements.scale)
 
 
 def bound(name: str, lists: Vector) -> Vector:
     """ARRAY_LOWER or ARRAY_UPPER of each innermost list. A null is passed over, and a NaN wins."""
-    offsets, elements = _opened(lists, name)
+    offsets, elements = opened(lists, name)
     if elements.sort is Sort.LIST:
         return replace(lists, elements=bound(name, elements))
     if elements.sort is Sort.OPAQUE:
@@ -117,10 +152,10 @@ def bound(name: str, lists: Vector) -> Vector:
         offsets, elements = np.searchsorted(kept, offsets), elements.take(kept)
     function, valid = np.minimum if name == "ARRAY_LOWER" else np.maximum, offsets[1:] > offsets[:-1]
     if elements.sort is not Sort.TEXT:
-        best = _reduced(function, elements.values, offsets, elements.values.dtype)
+        best = reduced(function, elements.values, offsets, elements.values.dtype)
         return Vector(elements.sort, best, valid, elements.scale)
     if not len(elements):
         return null_as(Vector(Sort.NULL, valid, valid), Sort.TEXT)
     order = to_numpy(pc.sort_indices(elements.values)).astype(np.int64)
     ranks = np.argsort(order)
-    return replace(elements.take(order[_reduced(function, ranks, offsets, np.int64)]), valid=valid)
+    return replace(elements.take(order[reduced(function, ranks, offsets, np.int64)]), valid=valid)

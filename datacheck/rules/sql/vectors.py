@@ -12,7 +12,7 @@ import pyarrow as pa
 from datacheck.columns.arrays import from_numpy, text_scalar, to_numpy
 from datacheck.columns.column import Array, Column
 from datacheck.columns.lists import elements_of
-from datacheck.columns.shape import is_text
+from datacheck.columns.shape import Shape, is_text, number_type
 
 DAY_SECONDS = 86_400
 UNIT_DIGITS = {"s": 0, "ms": 3, "us": 6, "ns": 9}
@@ -53,6 +53,7 @@ class Vector:
     scale: int = 0
     elements: Vector | None = None
     is_constant: bool = False
+    padding: Array | None = None  # of a list: for each element, whether it is declared padding
 
     def __len__(self) -> int:
         return len(self.values) - (self.sort is Sort.LIST)
@@ -65,9 +66,17 @@ class Vector:
         valid = None if self.valid is None else self.known()[at]
         if self.elements is not None:
             inner, offsets = elements_of(self.values, at)
-            return Vector(Sort.LIST, offsets, valid, elements=self.elements.take(inner))
+            padding = None if self.padding is None else self.padding[inner]
+            return Vector(Sort.LIST, offsets, valid, elements=self.elements.take(inner), padding=padding)
         values = self.values.take(from_numpy(at) if self.sort is Sort.TEXT else at)
         return replace(self, values=values, valid=valid)
+
+    def repeated(self, times: Array) -> Vector:
+        """Each value so many times."""
+        if self.sort in (Sort.TEXT, Sort.LIST):
+            return self.take(np.arange(len(self)).repeat(times))
+        valid = None if self.valid is None else self.known().repeat(times)
+        return replace(self, values=self.values.repeat(times), valid=valid)
 
     def spread(self, rows: int) -> Vector:
         return self if len(self) == rows else self.take(np.zeros(rows, np.int64))
@@ -117,16 +126,24 @@ def null_as(vector: Vector, sort: Sort) -> Vector:
     return replace(vector, sort=sort, values=values)
 
 
-def of_column(column: Column, type: pa.DataType) -> Vector:
-    vector = _of_values(column.values, type)
+def sample_row(shape: Shape) -> Column:
+    """One null value, on which to try whether something fits the type."""
+    dtype = number_type(shape.type)
+    values = pa.nulls(1, shape.type) if dtype is None else np.ones(1, dtype)
+    return Column((np.arange(2),) * shape.depth, (None,) * shape.depth + (np.zeros(1, bool),), values)
+
+
+def of_column(column: Column, type: pa.DataType, padding: Array | None = None) -> Vector:
+    """`padding` has a bool for each value."""
+    vector = of_values(column.values, type)
     if vector.sort is not Sort.NULL:
         vector.valid = column.valid[-1]
     for offsets, valid in zip(column.offsets[::-1], column.valid[-2::-1], strict=True):
-        vector = Vector(Sort.LIST, offsets, valid, elements=vector)
+        vector, padding = Vector(Sort.LIST, offsets, valid, elements=vector, padding=padding), None
     return vector
 
 
-def _of_values(values: Array, type: pa.DataType) -> Vector:
+def of_values(values: Array, type: pa.DataType) -> Vector:
     if pa.types.is_null(type):
         return Vector(Sort.NULL, np.zeros(len(values), bool), np.zeros(len(values), bool))
     if pa.types.is_boolean(type):

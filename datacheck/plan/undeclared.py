@@ -1,0 +1,43 @@
+"""`undeclared`: the stored columns that nothing declares or reads."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+
+from datacheck.columns.shape import Shape
+from datacheck.errors import did_you_mean
+from datacheck.findings import Finding, Severity
+from datacheck.schema.conditions import parse_condition
+from datacheck.schema.declaration import Declaration
+
+
+def undeclared_columns(
+    declarations: Sequence[Declaration], shapes: Mapping[str, Shape], used: Collection[str]
+) -> Iterator[Finding]:
+    """The schema is the first declaration. Of a struct that is declared in part, the other fields are named."""
+    schema = declarations[0]
+    if schema.spec.undeclared not in ("warn", "error"):
+        return
+    known = {*used, *(name for each in declarations for name in _named_by(each, shapes))}
+    whole = {(shape.field, *shape.path) for name, shape in shapes.items() if name in known}
+    in_part = {place[:steps] for place in whole for steps in range(len(place))} - whole
+    in_part = {place for place in in_part if not any(place[:steps] in whole for steps in range(len(place)))}
+    absent = [name for name in schema.names if name not in shapes]
+    for name, shape in shapes.items():
+        place = (shape.field, *shape.path)
+        if place not in whole and place not in in_part and (not shape.path or place[:-1] in in_part):
+            advice = did_you_mean(name, absent) or " Declare it, if only as {nullable: true}, or drop it."
+            severity: Severity = "error" if schema.spec.undeclared == "error" else "warning"
+            yield Finding("undeclared_column", severity, None, name, f"Nothing declares it.{advice}")
+
+
+def _named_by(declaration: Declaration, shapes: Collection[str]) -> Iterator[str]:
+    yield from (*(declaration.spec.unique or ()), *(declaration.spec.disjoint or ()))
+    yield from declaration.spec.partitions or ()
+    for sql in declaration.checks.values():
+        yield from parse_condition(sql).columns()
+    for capacity in declaration.capacities:
+        yield from capacity.columns
+    for name in shapes:
+        if spec := declaration.column(name):
+            yield from spec.other_columns

@@ -1,0 +1,142 @@
+"""The functions that look into lists. They pass over the elements that a list marks as `padding`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from datacheck.columns.column import Array, Indices
+from datacheck.rules.sql.comparing import compare, is_true
+from datacheck.rules.sql.lists import any_in, elementwise, opened, reduced
+from datacheck.rules.sql.numbers import as_number, floats
+from datacheck.rules.sql.vectors import Sort, Vector, both, misfit, null_as
+
+_NORM_BLOCK = 1 << 16  # elements whose squares stay in the cache
+
+
+def _real(lists: Vector) -> Array | None:
+    return None if lists.padding is None else ~lists.padding
+
+
+def _picked(elements: Vector, at: Indices, is_there: Array) -> Vector:
+    if not len(elements):  # There is nothing to stand beneath the nulls.
+        nothing = Vector(Sort.NULL, is_there, is_there)
+        if elements.sort is Sort.LIST:
+            return replace(null_as(nothing, Sort.LIST), elements=elements.elements)
+        return null_as(nothing, elements.sort)
+    if is_there.all():
+        return elements.take(at)
+    picked = elements.take(np.where(is_there, at, 0))
+    return replace(picked, valid=both(picked.valid, is_there))
+
+
+def edge(name: str, lists: Vector) -> Vector:
+    """ARRAY_FIRST or ARRAY_LAST. Null for an empty list."""
+    offsets, elements = opened(lists, name)
+    real = None if lists.padding is None else np.flatnonzero(~lists.padding)
+    if real is not None:
+        offsets = np.searchsorted(real, offsets)
+    at = offsets[:-1] if name == "ARRAY_FIRST" else offsets[1:] - 1
+    if real is not None and len(real):
+        at = real.take(at, mode="clip")
+    return _picked(elements, at, both(offsets[1:] > offsets[:-1], lists.valid))
+
+
+def get(lists: Vector, place: Vector) -> Vector:
+    """From 1, or from the end if negative. Null outside the list, and where padding stands."""
+    offsets, elements = opened(lists, "ARRAY_GET")
+    place = null_as(place, Sort.EXACT)
+    if place.sort is not Sort.EXACT or place.scale:
+        raise misfit("ARRAY_GET", lists, place)
+    lengths = np.diff(offsets)
+    is_there = (place.values != 0) & (place.values <= lengths) & (place.values >= -lengths)
+    is_there = both(both(is_there, place.valid), lists.valid)
+    steps = np.where(is_there, place.values, 1).astype(np.int64, copy=False)
+    at = offsets[:-1] + steps - 1
+    if (from_the_end := steps < 0).any():
+        at = np.where(from_the_end, offsets[1:] + steps, at)
+    if lists.padding is not None and len(elements):
+        is_there &= ~lists.padding.take(at, mode="clip")
+    return _picked(elements, at, is_there)
+
+
+def count(lists: Vector, item: Vector) -> Vector:
+    """At any depth. A check that spells out the padding means to count it."""
+    opened(lists, "ARRAY_COUNT")
+    if item.sort is Sort.LIST:
+        raise misfit("ARRAY_COUNT", lists, item)
+    same = elementwise(lambda a, b: compare("=", a, b), null_as(lists, Sort.LIST), item)
+    offsets, found, real = _flattened(same)
+    is_counted = is_true(found) if item.is_constant else both(is_true(found), real)
+    counts = np.diff(np.searchsorted(np.flatnonzero(is_counted), offsets))
+    return Vector(Sort.EXACT, counts, both(lists.valid, item.valid))
+
+
+def norm(lists: Vector) -> Vector:
+    """The Euclidean length of each innermost list, in 64-bit floats. A null is passed over."""
+    offsets, elements = opened(lists, "ARRAY_NORM")
+    if elements.sort is Sort.LIST:
+        return replace(lists, elements=norm(elements))
+    numbers = as_number(elements, "ARRAY_NORM")
+    values = floats(numbers) if numbers.scale or numbers.values.dtype == object else numbers.values
+    if (is_kept := both(elements.valid, _real(lists))) is not None:
+        values = np.where(is_kept, values, 0)
+    sums = np.zeros(len(offsets) - 1)
+    starts = np.searchsorted(offsets, np.arange(0, offsets[-1], _NORM_BLOCK, dtype=offsets.dtype)).tolist()
+    for first, stop in zip(starts, [*starts[1:], len(sums)], strict=False):
+        bounds = offsets[first : stop + 1]
+        squares = values[bounds[0] : bounds[-1]].astype(np.float64)
+        squares *= squares
+        sums[first:stop] = reduced(np.add, squares, bounds - bounds[0], np.float64)
+    return Vector(Sort.FLOAT, np.sqrt(sums), lists.valid)
+
+
+def quantify(word: str, lists: Vector) -> Vector:
+    """ALL or ANY, at any depth. As in SQL, it is null where no element decides it and one is null."""
+    offsets, elements = opened(lists, word)
+    if elements.sort is Sort.LIST:
+        elements = quantify(word, elements)
+    if elements.sort not in (Sort.BOOL, Sort.NULL):
+        raise ValueError(f"{word} takes a condition on the elements, such as {word}(x > 0)")
+    deciding = ~elements.values if word == "ALL" else elements.values
+    is_decided = any_in(both(both(deciding, elements.valid), _real(lists)), offsets)
+    valid = lists.valid
+    if elements.valid is not None:
+        valid = both(valid, is_decided | ~any_in(both(~elements.known(), _real(lists)), offsets))
+    return Vector(Sort.BOOL, ~is_decided if word == "ALL" else is_decided, valid)
+
+
+def first_false(lists: Vector) -> tuple[Indices, list[Indices]]:
+    """The rows with a false element, and for each level of lists the index that leads to the first."""
+    levels = [lists]
+    while (inner := levels[-1].elements) is not None and inner.sort is Sort.LIST:
+        levels.append(inner)
+    offsets, elements, real = _flattened(lists)
+    false = np.flatnonzero(both(both(~elements.values, elements.valid), real))  # type: ignore[arg-type]
+    firsts = np.searchsorted(false, offsets)
+    rows = np.flatnonzero(firsts[1:] > firsts[:-1])
+    items, path = false[firsts[rows]], []
+    for level in reversed(levels):
+        parents = np.searchsorted(level.values, items, side="right") - 1
+        path.append(items - level.values[parents])
+        items = parents
+    return rows, path[::-1]
+
+
+def along(value: Vector, rows: Indices, path: list[Indices]) -> tuple[Vector, int]:
+    """What these rows hold at the end of their paths, and how many levels lead there."""
+    at, levels = rows, 0
+    while value.elements is not None and levels < len(path):
+        at, value, levels = value.values[at] + path[levels], value.elements, levels + 1
+    return (value if value.is_constant else value.take(at)), levels
+
+
+def _flattened(lists: Vector) -> tuple[Array, Vector, Array | None]:
+    """The offsets that split the innermost elements among the rows, those, and which are no padding."""
+    offsets, real, elements = lists.values, _real(lists), lists.elements
+    assert elements is not None
+    while elements.elements is not None:
+        outer = None if real is None else real.repeat(np.diff(elements.values))
+        offsets, real, elements = elements.values[offsets], both(outer, _real(elements)), elements.elements
+    return offsets, elements, real

@@ -1,0 +1,143 @@
+"""What a failed check read, as in `edges[3]=9, num_nodes=5`, and the signs of why it failed."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.columns import compute as pc
+from datacheck.columns.arrays import from_numpy, text_scalar
+from datacheck.columns.column import Array, Column, Indices
+from datacheck.columns.lists import runs_of
+from datacheck.columns.texts import numbers_as_text, values_as_text
+from datacheck.rules.base import NO_POSITION
+from datacheck.rules.evidence import Sign
+from datacheck.rules.sql.casts import cast
+from datacheck.rules.sql.comparing import compare, is_true
+from datacheck.rules.sql.elements import along, first_false
+from datacheck.rules.sql.vectors import NUMBERS, Sort, Vector, constant
+from datacheck.schema.conditions import QUANTIFIERS, Node
+
+_MOST_TERMS, _MOST_ELEMENTS, _MOST_LETTERS = 8, 6, 40
+
+
+class Failure:
+    """Some rows that fail one check, with the value that each part of the check has in them."""
+
+    def __init__(self, tree: Node, values: Mapping[Node, Vector], rows: int, uneven: Array) -> None:
+        self._tree, self._values, self._rows, self._uneven = tree, values, rows, uneven
+        # For each ALL, the rows where it is false and the way to the first false element.
+        self._false = {
+            node: first_false(values[node.operands[0]])
+            for node in tree.bottom_up()
+            if node.operator == "ALL" and values[node.operands[0]].sort is Sort.LIST
+        }
+
+    def positions(self) -> Indices:
+        """In the outermost list, by the first ALL that is false."""
+        positions = np.full(self._rows, NO_POSITION)
+        for rows, path in reversed(self._false.values()):
+            positions[rows] = path[0]
+        return positions
+
+    def texts(self) -> pa.Array:
+        terms: dict[str, pa.Array] = {}
+        for label, node, scope in _terms(self._tree):
+            if label in terms or len(terms) < _MOST_TERMS:
+                value = self._values[node]
+                texts = terms[label] if label in terms else _joined(label, "=", _as_text(value))
+                if scope in self._false and value.sort is Sort.LIST:
+                    texts = _with_elements(texts, label, value, *self._false[scope])
+                terms[label] = texts
+        return pc.binary_join_element_wise(*terms.values(), text_scalar(", "))
+
+    def signs(self) -> dict[Sign, Array]:
+        """A bool for each row."""
+        signs, tree = {Sign.UNEVEN_LISTS: self._uneven}, self._tree
+        first = tree.operands[0] if tree.operands else tree
+        sides = [self._values[node] for node in tree.operands]
+        if tree in self._false and first.operator in ("<", ">"):
+            rows, path = self._false[tree]
+            left, right = (along(self._values[node], rows, path)[0] for node in first.operands)
+            if {left.sort, right.sort} <= {Sort.EXACT}:
+                signs[Sign.ON_THE_BOUND] = np.isin(np.arange(self._rows), rows[is_true(compare("=", left, right))])
+        if first.operator == "ARRAY_COUNT" and tree.operator == "=" and sides[1].sort in NUMBERS:
+            signs[Sign.TOO_FEW] = is_true(compare("<", *sides))
+        is_against_column = {node.operator for node in tree.operands} - {"column"}
+        if tree.operator == "!=" and is_against_column in ({"ARRAY_LAST"}, {"ARRAY_FIRST"}, {"ARRAY_GET"}):
+            signs[Sign.IN_ITS_LIST] = np.ones(self._rows, bool)
+        for node, value in self._values.items():
+            if node.operator == "ARRAY_NORM" and value.sort is Sort.FLOAT:
+                signs[Sign.ZERO_NORM] = is_true(compare("=", value, constant(0)))
+        return signs
+
+
+def _terms(tree: Node) -> Iterator[tuple[str, Node, Node | None]]:
+    """The columns, or the list functions of them, each with the ALL or ANY that walks its elements."""
+    waiting: list[tuple[Node, Node | None]] = [(tree, None)]
+    while waiting:
+        node, scope = waiting.pop()
+        operands, is_of_lists = node.operands, node.operator.startswith("ARRAY_")
+        if node.operator == "column":
+            yield node.value, node, scope
+        elif is_of_lists and operands[0].operator == "column" and node.operator != "ARRAY_CONTAINS":
+            yield f"{node.operator}({', '.join(map(_spelled, operands))})", node, scope
+            operands = operands[1:]
+        scope = node if node.operator in QUANTIFIERS else None if is_of_lists else scope
+        waiting += [(operand, scope) for operand in reversed(operands)]
+
+
+def _spelled(node: Node) -> str:
+    if node.operator == "NEGATIVE" and node.operands[0].operator == "literal":
+        return f"-{node.operands[0].value}"
+    return node.value if node.operator == "column" else repr(node.value) if node.operator == "literal" else "…"
+
+
+def _with_elements(texts: pa.Array, label: str, lists: Vector, rows: Indices, path: list[Indices]) -> pa.Array:
+    """In these rows, the element at the end of the path takes the place of its list."""
+    if not len(rows):
+        return texts
+    elements, levels = along(lists, rows, path)
+    indices = [piece for steps in path[:levels] for piece in ("[", numbers_as_text(steps), "]")]
+    is_replaced = np.zeros(len(texts), bool)
+    is_replaced[rows] = True
+    return pc.replace_with_mask(texts, from_numpy(is_replaced), _joined(label, *indices, "=", _as_text(elements)))
+
+
+def _joined(*pieces: str | pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise(*(text_scalar(p) if isinstance(p, str) else p for p in (*pieces, "")))
+
+
+def _as_text(value: Vector) -> pa.Array:
+    texts = _lists_as_text(value) if value.sort is Sort.LIST else _values_as_text(value)
+    return pc.if_else(from_numpy(value.known()), texts, text_scalar("null"))
+
+
+def _values_as_text(value: Vector) -> pa.Array:
+    if value.sort in (Sort.NULL, Sort.OPAQUE):
+        return pa.repeat(text_scalar("{…}"), len(value))
+    if value.sort is Sort.FLOAT:
+        return numbers_as_text(value.values.astype(np.promote_types(value.values.dtype, np.float32)))
+    if value.sort is Sort.TEXT:
+        texts = values_as_text(Column((), (None,), value.values), np.arange(len(value)))
+        return _joined("'", _shortened(texts), "'")
+    if value.sort in (Sort.CLOCK, Sort.INTERVAL):
+        return _joined(_values_as_text(replace(value, sort=Sort.EXACT)), " s")
+    return cast(value, "text").values.cast(pa.string())
+
+
+def _shortened(texts: pa.Array) -> pa.Array:
+    start = pc.utf8_slice_codeunits(texts, 0, _MOST_LETTERS)
+    return pc.if_else(pc.equal(start, texts), texts, _joined(start, "…"))
+
+
+def _lists_as_text(lists: Vector) -> pa.Array:
+    assert lists.elements is not None
+    lengths = np.diff(lists.values)
+    items, bounds = runs_of(lists.values[:-1], np.minimum(lengths, _MOST_ELEMENTS))
+    shown = pa.LargeListArray.from_arrays(from_numpy(bounds), _as_text(lists.elements.take(items)))
+    ends = pc.if_else(from_numpy(lengths > _MOST_ELEMENTS), text_scalar(", …]"), text_scalar("]"))
+    return _joined("[", pc.binary_join(shown, text_scalar(", ")), ends)
