@@ -65,14 +65,15 @@ def declaration_of(schema: Any, filesystem: Any = None, *, row_wise: bool = Fals
     return declaration if extends_auto(declaration) else declaration.checked()
 
 
-def infer_schema(data: Any, *, filesystem: Any = None) -> Schema:
+def infer_schema(data: Any, *, dtype: str | None = None, filesystem: Any = None) -> Schema:
     """A first schema that this data passes. `data` is anything that `validate` takes.
 
     Sizes and lengths taken from data are lower bounds. `to_yaml` gives the draft with its comments.
+    `dtype` is the type of the ids in a raw `.bin` file.
     """
     from datacheck.drafting import draft_schema
 
-    draft = draft_schema(data, filesystem=filesystem)
+    draft = draft_schema(data, dtype=dtype, filesystem=filesystem)
     schema = Schema(parse_document(draft, "the drafted schema"))
     schema._draft = draft
     return schema

@@ -1,4 +1,4 @@
-"""A small data set of click histories, with the faults that end training jobs planted in it."""
+"""A small data set of click histories, with faults planted in it that end training jobs or silently spoil them."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ from datacheck.storage import locate
 
 USERS, ITEMS, LONGEST = 20_000, 50_000, 50
 ROWS_A_DAY = 20_000
+NEGATIVES = 4
 
 SCHEMA = f"""\
 # Written by `datacheck demo`.
@@ -25,6 +26,8 @@ columns:
   dwell:   {{same_length_as: history, min: 0}}
   target:  {{vocabulary: items}}
   price:   {{}}  # any finite number
+  negatives: {{vocabulary: items, disjoint_from: target}}
+  times:   {{same_length_as: history, sorted: ascending}}
 max_bad: 0.1%
 """
 
@@ -56,7 +59,7 @@ def _day(day: int) -> pa.Table:
     history[random.integers(len(history), size=4)] = ITEMS
     if day == 2:
         price[random.integers(ROWS_A_DAY, size=5)] = -np.inf
-    return pa.table(
+    table = pa.table(
         {
             "user": ids(USERS, ROWS_A_DAY),
             "history": pa.ListArray.from_arrays(offsets, history),
@@ -67,3 +70,15 @@ def _day(day: int) -> pa.Table:
             "price": price,
         }
     )
+    # In these two, every value is in range even where it is wrong.
+    target = table["target"].to_numpy()
+    negatives = (target[:, None] + random.integers(1, ITEMS, (ROWS_A_DAY, NEGATIVES))) % ITEMS
+    times = np.cumsum(random.integers(1, 60, offsets[-1]))
+    if day == 3:
+        rows = random.choice(ROWS_A_DAY, 4, replace=False)
+        negatives[rows, 1] = target[rows]
+    if day == 1:
+        for row in random.choice(np.flatnonzero(lengths > 2), 3, replace=False):
+            times[offsets[row] : offsets[row + 1]] = times[offsets[row] : offsets[row + 1]][::-1]
+    table = table.append_column("negatives", pa.FixedSizeListArray.from_arrays(negatives.ravel(), NEGATIVES))
+    return table.append_column("times", pa.ListArray.from_arrays(offsets, times))

@@ -8,14 +8,19 @@ from typing import Any
 from datacheck.drafting.draft import write_draft
 from datacheck.drafting.survey import survey_files, survey_table
 from datacheck.inputs.discovery import discover
+from datacheck.inputs.formats.choosing import Formats
 from datacheck.inputs.frames import as_frame
 from datacheck.progress import Progress
 
 
 def draft_schema(
-    data: Any, *, filesystem: Any = None, progress: Callable[[Progress], None] | None = None
+    data: Any,
+    *,
+    dtype: str | None = None,
+    filesystem: Any = None,
+    progress: Callable[[Progress], None] | None = None,
 ) -> str:
     """Commented YAML that this same data passes. `data` is anything that `validate` takes."""
     if (frame := as_frame(data)) is not None:
         return write_draft(survey_table(frame.to_arrow()))
-    return write_draft(survey_files(discover(data, filesystem), progress))
+    return write_draft(survey_files(discover(data, filesystem, Formats(dtype=dtype)), progress))

@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from datacheck.drafting.guess import Guess, guess_columns
+from datacheck.drafting.suggestions import for_all
 from datacheck.drafting.survey import Survey
 from datacheck.errors import UsageError
 from datacheck.report.words import counted
@@ -40,6 +41,10 @@ def write_draft(survey: Survey) -> str:
     if survey.stale:
         lines += [f"# {printable(f'{finding.file}: {finding.message}')}" for finding in survey.stale[:5]]
         lines.append("warn: [stale_metadata]  # remove this once those files are written anew")
+    declared = {guess.name for guess in guesses if guess.lines is not None}
+    if suggested := list(for_all(survey.rows, survey.key if declared.issuperset(survey.key) else [])):
+        lines.append("# Gates and keys to consider:")
+        lines += [_commented(f"# {key}: {_inline(value)}", comment) for key, value, comment in suggested]
     return "\n".join(lines) + "\n"
 
 
@@ -53,6 +58,8 @@ def _column(guess: Guess) -> Iterator[str]:
     yield _commented(f"  {name}:{'' if guess.lines else ' {}'}", guess.remark)
     for key, value, comment in guess.lines:
         yield _commented(f"    {key}: {_inline(value)}", comment)
+    for key, value, comment in guess.suggestions:
+        yield _commented(f"    # {key}: {_inline(value)}", comment)
 
 
 def _commented(line: str, comment: str) -> str:

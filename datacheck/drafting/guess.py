@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 
@@ -13,6 +12,7 @@ from datacheck.columns.shape import type_name
 from datacheck.drafting.observed import Observed
 from datacheck.drafting.padding import USUAL_IDS
 from datacheck.drafting.relations import Relation
+from datacheck.drafting.suggestions import Line, for_column
 from datacheck.drafting.survey import Survey
 from datacheck.schema.lint import exact_integers
 from datacheck.schema.names import exact_key
@@ -25,14 +25,13 @@ _MOST_TABLE_ROWS = 2**31
 _FAR_FROM_ZERO = 10**8  # encoded ids start near 0; seconds since 1970 do not
 _USES_OF_A_CATEGORY = 5  # on average, for a set of strings to count as closed
 
-Line = tuple[str, Any, str]  # a key, its value, and a comment
-
 
 @dataclass
 class Guess:
     name: str
     remark: str = ""
     lines: list[Line] | None = field(default_factory=list)  # None if it cannot be declared
+    suggestions: list[Line] = field(default_factory=list)
 
 
 def guess_columns(survey: Survey) -> list[Guess]:
@@ -41,12 +40,21 @@ def guess_columns(survey: Survey) -> list[Guess]:
     stored = {name: seen for name, seen in usable.items() if not seen.is_partition}
     relations = _chosen_relations(survey, stored)
     partners = _parallel_lists(stored)
-    return [
+    guesses = [
         _guess(seen, relations.get(name), partners.get(name))
         if name in usable
         else Guess(name, obstacles[name], None)
         for name, seen in survey.columns.items()
     ]
+    # Offsets are in order, and lengths are no ids, as their own keys say already.
+    free = stored.keys() - relations.keys()
+    for guess in guesses:
+        if guess.name in free and guess.lines is not None:
+            padding = next((value["id"] for key, value, _ in guess.lines if key == "padding"), None)
+            keys = survey.within_rows.keys_for(guess.name, padding, free)
+            guess.lines += [(key, value, "it holds in every row") for key, value in keys.items()]
+            guess.suggestions = list(for_column(stored[guess.name], survey.rows))
+    return guesses
 
 
 def _obstacle(seen: Observed, survey: Survey) -> str:

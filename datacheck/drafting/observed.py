@@ -56,6 +56,7 @@ class Observed:
     untyped_depths: set[int] = field(default_factory=set)  # where a file stores it as lists of the null type
 
     has_nulls: bool = False
+    null_rows: int = 0
     has_null_elements: bool = False
     levels: list[Level] = field(default_factory=list)
     values: int = 0
@@ -88,6 +89,7 @@ class Observed:
 
     def add(self, column: Column, first_row: int) -> None:
         self.has_nulls |= column.valid[0] is not None
+        self.null_rows += 0 if column.valid[0] is None else int(np.count_nonzero(~column.valid[0]))
         self.has_null_elements |= any(valid is not None for valid in column.valid[1:])
         self.levels += [Level() for _ in range(column.depth - len(self.levels))]
         for level, offsets, valid in zip(self.levels, column.offsets, column.valid, strict=False):

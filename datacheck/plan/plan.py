@@ -111,7 +111,8 @@ def make_plan(contract: Contract, shapes: Iterable[Shape], unstored: Collection[
         plan.findings.append(Finding.error("wrong_type", message, column=name))
     declared = _without_overlap(plan.declared)
     plan.declared = {
-        rule.among(declared) if isinstance(rule, RestingRule) else rule: words for rule, words in declared.items()
+        rule.among(declared) if isinstance(rule, RestingRule) else rule: words
+        for rule, words in declared.items()
     }
     return plan
 

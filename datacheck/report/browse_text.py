@@ -86,7 +86,10 @@ def _violation(violation: StoredRow, row: StoredRow, whole: bool) -> Styled:
     title = Styled(
         f"  {printable(name, 60)}", "" if position is None else f"[{position}]", (f"  {rule}", "red")
     )
-    value, cell = offence(rule, violation["value"], 2000 if whole else 80), None if rule == "check" else _cell(row, name)
+    value, cell = (
+        offence(rule, violation["value"], 2000 if whole else 80),
+        None if rule == "check" else _cell(row, name),
+    )
     if not isinstance(cell, list):
         return Styled(title, (value and f"  {value}", "bold red"))
     if position is None or position >= len(cell):

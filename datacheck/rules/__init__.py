@@ -4,7 +4,18 @@ A family's `bind` turns what is declared of one column into rules. The screen an
 the rules that they know, and every other rule runs on the CPU.
 """
 
-from datacheck.rules import decimals, dtypes, elements, encoding, lengths, nulls, offsets, padding, times, values
+from datacheck.rules import (
+    decimals,
+    dtypes,
+    elements,
+    encoding,
+    lengths,
+    nulls,
+    offsets,
+    padding,
+    times,
+    values,
+)
 from datacheck.rules.base import PairRule, Rule
 from datacheck.rules.conditions import Condition
 from datacheck.rules.lengths import Length, SameLength, SumsToLength

@@ -99,7 +99,9 @@ def bind_checks(
             types = ", ".join(f"{shape.name} ({stored_type(shape)})" for shape in read)
             yield Finding.error("wrong_type", f"The check does not fit {types}: {error}", column=name)
         else:
-            yield SqlCheck(name, "check", severity(name), 0, words, columns, evaluator.failing_rows, evaluator)
+            yield SqlCheck(
+                name, "check", severity(name), 0, words, columns, evaluator.failing_rows, evaluator
+            )
 
 
 def _paddings(declaration: Declaration, shapes: Sequence[Shape]) -> dict[str, Callable[[Column], Array]]:

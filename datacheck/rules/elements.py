@@ -147,7 +147,9 @@ class UniqueElements(ElementRule):
         return twins.repeats(own.offsets, *_codes(own.values))
 
     def _signs(self, own: _Elements, places: Indices, lists: Indices) -> dict[Sign, Array]:
-        return {Sign.BESIDE_ITS_TWIN: compare("=", own.values.take(places), own.values.take(places - 1)).values}
+        return {
+            Sign.BESIDE_ITS_TWIN: compare("=", own.values.take(places), own.values.take(places - 1)).values
+        }
 
 
 @dataclass(frozen=True)
@@ -192,7 +194,9 @@ def bind(column: Binding) -> None:
     keys = {"type": shape.type, "padding": declared_padding(column.specs_of(shape.name), shape)}
     if spec.sorted:
         is_descending = spec.sorted == "descending"
-        column.add(Sorted, "unsorted", shape.depth, f"{spec.sorted} order", is_descending=is_descending, **keys)
+        column.add(
+            Sorted, "unsorted", shape.depth, f"{spec.sorted} order", is_descending=is_descending, **keys
+        )
     if spec.unique_elements:
         column.add(UniqueElements, "repeated_element", shape.depth, "no element twice", **keys)
     if spec.disjoint_from:
@@ -203,7 +207,9 @@ def _bind_disjoint(column: Binding, name: str, own: Vector, keys: dict[str, obje
     if name == column.shape.name:
         raise SchemaError(f"{column.source}: columns.{name}.disjoint_from: it must name another column.")
     if (other := column.shapes.get(name)) is None:
-        column.findings.append(missing_column(name, column.shapes, f", which {column.shape.name!r} refers to,"))
+        column.findings.append(
+            missing_column(name, column.shapes, f", which {column.shape.name!r} refers to,")
+        )
         return
     if pa.types.is_null(other.type):
         return

@@ -60,10 +60,14 @@ def bind(column: Binding) -> None:
     )
     holds_moments = pa.types.is_date(type) or pa.types.is_timestamp(type) or is_spelled
     if not (pa.types.is_time(type) if period.is_clock else holds_moments):
-        column.wrong_type(f"its `min` or `max` needs {'times of day' if period.is_clock else 'dates or times'}")
+        column.wrong_type(
+            f"its `min` or `max` needs {'times of day' if period.is_clock else 'dates or times'}"
+        )
         return
     first, last = period.min.first if period.min else None, period.max.last if period.max else None
-    column.add(InPeriod, "out_of_range", column.shape.depth, _in_words(period), type=type, first=first, last=last)
+    column.add(
+        InPeriod, "out_of_range", column.shape.depth, _in_words(period), type=type, first=first, last=last
+    )
 
 
 def _in_words(period: Period) -> str:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
-from datetime import date, time
+from datetime import date, datetime, time
 from typing import Any
 
 import yaml
@@ -184,10 +184,14 @@ class _Dumper(yaml.SafeDumper):
         is_text_to_us = isinstance(plain_scalar(data), str)
         return self.represent_scalar("tag:yaml.org,2002:str", data, style=None if is_text_to_us else '"')
 
+    def represent_time(self, data: date | time) -> yaml.ScalarNode:
+        return self.represent_str(data.isoformat())
+
 
 _Dumper.add_representer(str, _Dumper.represent_str)
-for _kind in date, time:  # and their subclasses, such as pandas' Timestamp
-    _Dumper.add_multi_representer(_kind, lambda dumper, value: dumper.represent_str(value.isoformat()))
+for _kind in date, datetime, time:
+    _Dumper.add_representer(_kind, _Dumper.represent_time)
+_Dumper.add_multi_representer(datetime, _Dumper.represent_time)  # such as pandas' Timestamp
 
 
 def to_yaml(document: Any, *, inline: bool = False) -> str:

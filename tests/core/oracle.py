@@ -35,6 +35,44 @@ def _of_cell(name, columns, row, rounded):
     yield from _of_item(cell, keys, 0, None, rounded)
     yield from _between_columns(cell, keys, row, columns)
     yield from token_oracle.of_cell(name, row, columns)
+    if not _has_bad_value(cell, keys, rounded):
+        yield from _within_lists(cell, keys, None)
+        other = keys.get("disjoint_from")
+        if other and not _has_bad_value(row[other], columns.get(other), rounded):
+            taken = [value for _, value in _judged(row[other], columns.get(other, {}))]
+            yield from (("shared_element", at) for at, value in _judged(cell, keys) if value in taken)
+
+
+def _has_bad_value(cell, keys, rounded):
+    if isinstance(cell, list):
+        return any(_has_bad_value(inner, keys, rounded) for inner in cell)
+    return cell is not None and keys is not None and any(_of_value(cell, keys, rounded))
+
+
+def _judged(cell, keys, position=None):
+    """The values that are no null, NaN or padding, each with its position in the outermost list."""
+    if isinstance(cell, list):
+        for index, inner in enumerate(cell):
+            yield from _judged(inner, keys, index if position is None else position)
+    elif cell is not None and cell == cell and cell != keys.get("padding", {}).get("id"):
+        yield position, cell
+
+
+def _within_lists(cell, keys, position):
+    if not isinstance(cell, list):
+        return
+    if any(isinstance(inner, list) for inner in cell):
+        for index, inner in enumerate(cell):
+            yield from _within_lists(inner, keys, index if position is None else position)
+        return
+    before = []
+    for at, value in _judged(cell, keys, position):
+        is_step = before and keys.get("sorted") and value != before[-1]
+        if is_step and (value < before[-1]) == (keys["sorted"] == "ascending"):
+            yield "unsorted", at
+        if keys.get("unique_elements") and value in before:
+            yield "repeated_element", at
+        before.append(value)
 
 
 def _of_item(item, keys, depth, position, rounded):

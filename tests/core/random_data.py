@@ -191,3 +191,49 @@ def random_token_case(seed):
         for name in columns
     }
     return pa.table(arrays), columns
+
+
+def random_list_case(seed):
+    """A table and its columns' declarations, for the rules within a row."""
+    rng = random.Random(seed)
+    count, rate = rng.choice([1, 7, 60]), rng.choice([0.0, 0.03, 0.2])
+    kind = rng.choice(["int8", "int64", "uint64", "float64", "string"])
+    order, is_nested = rng.choice(["ascending", "descending"]), rng.random() < 0.25
+    spelled = {"string": "{:02}".format, "float64": float}.get(kind, int)
+
+    def value(sound):
+        faults = [None, spelled(0), spelled(99), *map(spelled, rng.sample(range(1, 20), 6))]
+        return rng.choice(faults) if rng.random() < rate else spelled(sound)
+
+    def items(choices):
+        chosen = sorted(rng.sample(choices, rng.randrange(5)), reverse=order == "descending")
+        return None if rng.random() < rate / 2 else [value(each) for each in chosen]
+
+    def history():
+        return [items(range(1, 10)) for _ in range(rng.randrange(3))] if is_nested else items(range(1, 10))
+
+    def maybe():
+        ids = {"values": [spelled(id) for id in range(20)]} if kind == "string" else {"size": 20}
+        keys = {"vocabulary": ids, "nullable": True, "nullable_elements": True}
+        return {key: given for key, given in keys.items() if rng.random() < 0.5}
+
+    def padding():
+        return rng.choice([{}, {"padding": {"id": "00" if kind == "string" else 0}}])
+
+    type = pa.type_for_alias(kind)
+    lists = pa.list_(type)
+    other_lists = pa.list_(pa.int64()) if "int" in kind else lists
+    table = pa.table(
+        {
+            "history": pa.array([history() for _ in range(count)], pa.list_(lists) if is_nested else lists),
+            "negatives": pa.array([items(range(10, 19)) for _ in range(count)], other_lists),
+            "target": pa.array([value(19) for _ in range(count)], type),
+        }
+    )
+    rules = {"sorted": order, "unique_elements": True, "disjoint_from": "target"}
+    columns = {
+        "history": maybe() | rules | ({} if is_nested else padding()),
+        "negatives": maybe() | padding() | {"disjoint_from": "history"},
+        "target": maybe() | {"disjoint_from": "negatives"},
+    }
+    return table, columns

@@ -17,7 +17,7 @@ from datacheck.rules.offsets import are_sound, offsets_rules
 from datacheck.run.engine import choose_backend
 from tests.core import oracle
 from tests.core.helpers import ID_BELOW_10, as_dict, codes, counts, quarantined, reasons, without_run, write
-from tests.core.random_data import random_case, random_token_case, random_trainer_case
+from tests.core.random_data import random_case, random_list_case, random_token_case, random_trainer_case
 from tests.frames import FRAMES, as_table, each_frame
 
 
@@ -36,7 +36,12 @@ def of_tokens(seed):
     return table, {"columns": columns}, oracle.violations(table.to_pylist(), columns)
 
 
-each_declaration = pytest.mark.parametrize("case", [by_a_schema, by_a_trainer, of_tokens])
+def within_rows(seed):
+    table, columns = random_list_case(seed)
+    return table, {"columns": columns}, oracle.violations(table.to_pylist(), columns)
+
+
+each_declaration = pytest.mark.parametrize("case", [by_a_schema, by_a_trainer, of_tokens, within_rows])
 
 
 def as_pandas(table):
@@ -61,7 +66,7 @@ def assert_reports(report, expected, seed):
 
 
 def test_the_random_cases_break_every_rule_and_are_often_sound():
-    found = [case(seed)[2] for case in (by_a_schema, of_tokens) for seed in range(150)]
+    found = [case(seed)[2] for case in (by_a_schema, of_tokens, within_rows) for seed in range(150)]
     assert {rule for expected in found for *_, rule in expected} == set(get_args(Reason)) - {
         "check",
         "repeated_start",

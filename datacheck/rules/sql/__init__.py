@@ -49,7 +49,6 @@ _FUNCTIONS: dict[str, Callable[..., Vector]] = {
 _FAILURES = ValueError, TypeError, OverflowError, pa.ArrowNotImplementedError
 
 
-
 class _Step(NamedTuple):
     node: Node
     constant: Vector | None = None  # its value, if it reads no column. Then it has no operands.
@@ -151,7 +150,9 @@ class _Evaluation:
         self.losses, self._has_untyped = lists.Losses(), has_untyped
 
     def apply_to_elements(self, operator: str, operands: Sequence[Vector], value: Any) -> Vector:
-        return lists.elementwise(lambda *each: self.apply(operator, each, value), *operands, losses=self.losses)
+        return lists.elementwise(
+            lambda *each: self.apply(operator, each, value), *operands, losses=self.losses
+        )
 
     def apply(self, operator: str, operands: Sequence[Vector], value: Any) -> Vector:
         match operator:

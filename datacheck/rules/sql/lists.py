@@ -96,7 +96,9 @@ def elementwise(function: Callable[..., Vector], *operands: Vector, losses: Loss
     earlier = [(masks, len(masks)) for masks in (losses.unconverted, losses.uneven)] if losses else []
     result = elementwise(function, *elements, losses=losses)
     for masks, count in earlier:  # What was lost among the elements is a loss of their list.
-        masks[count:] = [any_in(mask if padding is None else mask & ~padding, offsets) for mask in masks[count:]]
+        masks[count:] = [
+            any_in(mask if padding is None else mask & ~padding, offsets) for mask in masks[count:]
+        ]
     return Vector(Sort.LIST, offsets, valid, elements=result.spread(int(offsets[-1])), padding=padding)
 
 

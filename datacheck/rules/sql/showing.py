@@ -63,7 +63,9 @@ class Failure:
             rows, path = self._false[tree]
             left, right = (along(self._values[node], rows, path)[0] for node in first.operands)
             if {left.sort, right.sort} <= {Sort.EXACT}:
-                signs[Sign.ON_THE_BOUND] = np.isin(np.arange(self._rows), rows[is_true(compare("=", left, right))])
+                signs[Sign.ON_THE_BOUND] = np.isin(
+                    np.arange(self._rows), rows[is_true(compare("=", left, right))]
+                )
         if first.operator == "ARRAY_COUNT" and tree.operator == "=" and sides[1].sort in NUMBERS:
             signs[Sign.TOO_FEW] = is_true(compare("<", *sides))
         is_against_column = {node.operator for node in tree.operands} - {"column"}
@@ -93,10 +95,14 @@ def _terms(tree: Node) -> Iterator[tuple[str, Node, Node | None]]:
 def _spelled(node: Node) -> str:
     if node.operator == "NEGATIVE" and node.operands[0].operator == "literal":
         return f"-{node.operands[0].value}"
-    return node.value if node.operator == "column" else repr(node.value) if node.operator == "literal" else "…"
+    return (
+        node.value if node.operator == "column" else repr(node.value) if node.operator == "literal" else "…"
+    )
 
 
-def _with_elements(texts: pa.Array, label: str, lists: Vector, rows: Indices, path: list[Indices]) -> pa.Array:
+def _with_elements(
+    texts: pa.Array, label: str, lists: Vector, rows: Indices, path: list[Indices]
+) -> pa.Array:
     """In these rows, the element at the end of the path takes the place of its list."""
     if not len(rows):
         return texts
@@ -104,7 +110,9 @@ def _with_elements(texts: pa.Array, label: str, lists: Vector, rows: Indices, pa
     indices = [piece for steps in path[:levels] for piece in ("[", numbers_as_text(steps), "]")]
     is_replaced = np.zeros(len(texts), bool)
     is_replaced[rows] = True
-    return pc.replace_with_mask(texts, from_numpy(is_replaced), _joined(label, *indices, "=", _as_text(elements)))
+    return pc.replace_with_mask(
+        texts, from_numpy(is_replaced), _joined(label, *indices, "=", _as_text(elements))
+    )
 
 
 def _joined(*pieces: str | pa.Array) -> pa.Array:
