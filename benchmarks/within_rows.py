@@ -75,7 +75,7 @@ def least_seconds(count_bad_rows):
 
 
 def by_datacheck(table, schema):
-    return datacheck.validate(table, schema, threads=1, device="cpu").rows.bad
+    return datacheck.validate(table, schema, threads=1, device="cpu").to_dict()["rows"]["bad"]
 
 
 def by_polars(frame, is_bad):

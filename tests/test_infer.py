@@ -192,7 +192,7 @@ def test_real_data_passes_its_draft(tmp_path, pattern):
 
 def test_unreadable_and_empty_data_are_errors(tmp_path):
     (tmp_path / "data").mkdir()
-    with pytest.raises(datacheck.UsageError, match=r"no Parquet files or other data in .*data"):
+    with pytest.raises(datacheck.UsageError, match=r"no data files in .*data"):
         draft_schema([tmp_path / "data"])
     write(tmp_path, a=pa.array([], pa.int64()))
     with pytest.raises(datacheck.UsageError, match=r"no rows in .*data"):

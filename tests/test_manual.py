@@ -16,7 +16,7 @@ from tests.support import ROOT
 
 SELF_CONTAINED = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("running", "clean-copy", "reports", "profile", "baseline", "tokens")),
+    *(f"docs/{name}.md" for name in ("running", "clean-copy", "reports", "profile", "baseline", "tokens", "mending")),
 ]
 
 

@@ -1,4 +1,4 @@
-"""A small data set of click histories, with faults planted in it that end training jobs or silently spoil them."""
+"""A small data set of click histories, with planted faults that end training jobs or silently spoil them."""
 
 from __future__ import annotations
 

@@ -14,11 +14,11 @@ _USUAL_PADDING = (0, -1, -100)
 # What it likely means if every offender shows a sign. Under None stands the advice for other cases.
 _ADVICE: dict[Reason, dict[Sign | None, str]] = {
     "unsorted": {
-        Sign.REVERSED: "Every bad list is sorted the other way. Reverse it, and the lists that run beside it.",
+        Sign.REVERSED: "Every bad list is sorted the other way. Reverse it, and the lists beside it.",
         None: "Likely the order was lost in grouping or joining. Sort within each list afterwards.",
     },
     "repeated_element": {
-        Sign.BESIDE_ITS_TWIN: "Every repeat follows its twin: likely an event logged twice, or a join that doubled it.",
+        Sign.BESIDE_ITS_TWIN: "Every repeat follows its twin: likely it was logged twice, or joined twice.",
         None: "If the elements are sampled, draw them without replacement.",
     },
     "shared_element": {
@@ -31,7 +31,7 @@ _ADVICE: dict[Reason, dict[Sign | None, str]] = {
         "Declare `same_length_as` to have that told apart.",
         Sign.ON_THE_BOUND: "In every bad row the first bad element equals its bound: likely off by one.",
         Sign.TOO_FEW: "Every bad row has too few: likely truncation cut some off.",
-        Sign.IN_ITS_LIST: "If this is a target, it likely leaked into its own history. Cut the history before it.",
+        Sign.IN_ITS_LIST: "If this is a target, it likely leaked into its history. Cut that short of it.",
         Sign.ZERO_NORM: "Every bad vector is all zeros: likely a lookup that failed, or a filled null.",
     },
     "out_of_range": {

@@ -1,4 +1,4 @@
-"""Gates and keys that the data passes, but that only its owner can vouch for. They are drafted as comments."""
+"""Gates and keys that the data passes, but only its owner can vouch for. They become comments."""
 
 from __future__ import annotations
 

@@ -95,7 +95,7 @@ def survey_files(dataset: Dataset, progress: Callable[[Progress], None] | None) 
     if not survey.rows:
         given = ", ".join(str(root.given) for root in dataset.roots)
         raise UsageError(
-            f"There are no {'rows' if dataset.parts else 'Parquet files or other data'} in {given} to draft from."
+            f"There are no {'rows' if dataset.parts else 'data files'} in {given} to draft from."
         )
     survey.stale = list(check_side_files(dataset, footprints))
     return survey

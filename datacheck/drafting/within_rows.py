@@ -105,7 +105,7 @@ def _kind(shape: Shape) -> str | None:
 
 @dataclass
 class WithinRows:
-    """The candidates that no row has contradicted yet. Each is tried with every padding that is in question."""
+    """The candidates that no row has contradicted yet. Each is tried with every likely padding."""
 
     candidates: list[Candidate] = field(default_factory=list)
     _has_begun: bool = False

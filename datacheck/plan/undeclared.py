@@ -14,7 +14,7 @@ from datacheck.schema.declaration import Declaration
 def undeclared_columns(
     declarations: Sequence[Declaration], shapes: Mapping[str, Shape], used: Collection[str]
 ) -> Iterator[Finding]:
-    """The schema is the first declaration. Of a struct that is declared in part, the other fields are named."""
+    """The schema is the first declaration. A struct that is declared in part has its other fields named."""
     schema = declarations[0]
     if schema.spec.undeclared not in ("warn", "error"):
         return

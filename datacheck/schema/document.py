@@ -184,7 +184,7 @@ class _Dumper(yaml.SafeDumper):
         is_text_to_us = isinstance(plain_scalar(data), str)
         return self.represent_scalar("tag:yaml.org,2002:str", data, style=None if is_text_to_us else '"')
 
-    def represent_time(self, data: date | time) -> yaml.ScalarNode:
+    def represent_time(self, data: Any) -> yaml.ScalarNode:
         return self.represent_str(data.isoformat())
 
 

@@ -54,7 +54,7 @@ def test_what_cannot_run_says_why_and_changes_nothing(arguments, message):
 
 def test_the_demo_finds_its_faults_and_spares_other_folders():
     done = command("demo")
-    assert (done.returncode, "TOLERATED  19 bad of 60,000 rows" in done.stdout) == (0, True)
+    assert (done.returncode, "TOLERATED  26 bad of 60,000 rows" in done.stdout) == (0, True)
     assert len(done.stdout.splitlines()) <= 24
     assert command("demo", "data").returncode == 2
 

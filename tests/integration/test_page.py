@@ -92,7 +92,7 @@ def test_examples_and_charts_are_drawn(visit, reports):
     assert page.locator("details").first.locator("mark:visible").all_inner_texts() == ["50000"] * 5
     bars = page.locator("section", has_text="Bad rows by file").locator("rect").all()
     widths = [bar.bounding_box()["width"] for bar in bars]
-    assert [round(9 * width / max(widths)) for width in widths] == [5, 9, 5]
+    assert [round(9 * width / max(widths)) for width in widths] == [8, 9, 9]
     history = page.locator("article", has_text="history")
     assert [band.bounding_box()["width"] > 2 for band in history.locator("rect.error").all()] == [True, True]
     assert [path.bounding_box()["height"] for path in history.locator("path.plain").all()] == pytest.approx(

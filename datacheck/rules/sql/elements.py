@@ -50,7 +50,7 @@ def get(lists: Vector, place: Vector) -> Vector:
     if place.sort is not Sort.EXACT or place.scale:
         raise misfit("ARRAY_GET", lists, place)
     lengths = np.diff(offsets)
-    is_there = (place.values != 0) & (place.values <= lengths) & (place.values >= -lengths)
+    is_there: Array = (place.values != 0) & (place.values <= lengths) & (place.values >= -lengths)
     is_there = both(both(is_there, place.valid), lists.valid)
     steps = np.where(is_there, place.values, 1).astype(np.int64, copy=False)
     at = offsets[:-1] + steps - 1
@@ -68,8 +68,9 @@ def count(lists: Vector, item: Vector) -> Vector:
         raise misfit("ARRAY_COUNT", lists, item)
     same = elementwise(lambda a, b: compare("=", a, b), null_as(lists, Sort.LIST), item)
     offsets, found, real = _flattened(same)
-    is_counted = is_true(found) if item.is_constant else both(is_true(found), real)
-    counts = np.diff(np.searchsorted(np.flatnonzero(is_counted), offsets))
+    is_counted: Array = is_true(found) if item.is_constant else both(is_true(found), real)
+    counted_before: Array = np.searchsorted(np.flatnonzero(is_counted), offsets)
+    counts = np.diff(counted_before)
     return Vector(Sort.EXACT, counts, both(lists.valid, item.valid))
 
 
@@ -113,8 +114,9 @@ def first_false(lists: Vector) -> tuple[Indices, list[Indices]]:
     while (inner := levels[-1].elements) is not None and inner.sort is Sort.LIST:
         levels.append(inner)
     offsets, elements, real = _flattened(lists)
-    false = np.flatnonzero(both(both(~elements.values, elements.valid), real))  # type: ignore[arg-type]
-    firsts = np.searchsorted(false, offsets)
+    is_false: Array = both(both(~elements.values, elements.valid), real)
+    false = np.flatnonzero(is_false)
+    firsts: Array = np.searchsorted(false, offsets)
     rows = np.flatnonzero(firsts[1:] > firsts[:-1])
     items, path = false[firsts[rows]], []
     for level in reversed(levels):
