@@ -1,7 +1,8 @@
 """Each rule within a row beside its Polars expression: python -m benchmarks.within_rows [ROWS]
 
 Both get the same table in memory, on one thread, and must find the same rows. Times are the least CPU time of
-five. Ours is all of `datacheck.validate`. Polars gets the quickest of the ways to write the rule.
+five. Ours is all of `datacheck.validate`, which also explains the bad rows. Polars only finds them, by the
+quickest of the ways to write the rule.
 """
 
 import os
@@ -17,11 +18,11 @@ import pyarrow as pa
 
 import datacheck
 
-IDS, BAD_ROWS = 1_000_000, 10
+IDS = 1_000_000
 
 
-def make_table(rows):
-    """Lists of 2 to 60 ascending even ids. In a few rows, the last id is odd and all is wrong."""
+def make_table(rows, bad_rows):
+    """Lists of 2 to 60 ascending even ids. A bad row begins and ends with 1, and breaks every rule."""
     rng = np.random.default_rng(0)
     lengths = rng.integers(2, 61, rows)
     offsets = np.append(0, np.cumsum(lengths)).astype(np.int32)
@@ -30,7 +31,7 @@ def make_table(rows):
     target, limit = 2 * rng.integers(1, IDS // 2, rows) + 1, np.full(rows, IDS)
     negatives = 2 * rng.integers(1, IDS // 2, (rows, 8)) + 1
     vectors = rng.normal(size=(rows, 32)).astype(np.float32)
-    bad = rng.choice(np.flatnonzero(lengths > 3), BAD_ROWS, replace=False)
+    bad = rng.choice(np.flatnonzero(lengths > 3), bad_rows, replace=False)
     ids[offsets[bad]] = ids[offsets[bad + 1] - 1] = target[bad] = negatives[bad, 0] = limit[bad] = 1
     vectors[bad] *= 100
     return pa.table(
@@ -65,11 +66,11 @@ def cases():
     yield "ANY(x = 2)", [~x.list.contains(2), ~x.list.eval(element == 2).list.any()]
 
 
-def least_seconds(count_bad_rows):
+def least_seconds(count_bad_rows, expected):
     times = []
     for _ in range(5):
         started = time.process_time()
-        assert count_bad_rows() == BAD_ROWS
+        assert count_bad_rows() == expected
         times.append(time.process_time() - started)
     return min(times)
 
@@ -83,14 +84,17 @@ def by_polars(frame, is_bad):
 
 
 def main(rows=200_000):
-    table = make_table(rows)
-    frame = pl.from_arrow(table)
-    print("| Rule | datacheck, ms | Polars, ms | Speed |\n|---|---|---|---|")
+    tables = {bad_rows: make_table(rows, bad_rows) for bad_rows in (0, 10)}
+    print("| Rule | Sound: ours, Polars | 10 bad rows: ours, Polars |\n|---|---|---|")
     for declared, expressions in cases():
         keys = {"checks": {"c": declared}} if isinstance(declared, str) else {"columns": {"x": declared}}
-        ours = least_seconds(partial(by_datacheck, table, datacheck.Schema(keys)))
-        theirs = min(least_seconds(partial(by_polars, frame, each)) for each in expressions)
-        print(f"| `{declared}` | {1e3 * ours:.1f} | {1e3 * theirs:.1f} | {theirs / ours:.1f}x |")
+        cells = []
+        for bad_rows, table in tables.items():
+            frame = pl.from_arrow(table)
+            ours = least_seconds(partial(by_datacheck, table, datacheck.Schema(keys)), bad_rows)
+            theirs = min(least_seconds(partial(by_polars, frame, each), bad_rows) for each in expressions)
+            cells.append(f"{1e3 * ours:.1f}, {1e3 * theirs:.1f} ms: {theirs / ours:.1f}x")
+        print(f"| `{declared}` | {' | '.join(cells)} |")
 
 
 if __name__ == "__main__":

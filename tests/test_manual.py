@@ -16,7 +16,10 @@ from tests.support import ROOT
 
 SELF_CONTAINED = [
     "README.md",
-    *(f"docs/{name}.md" for name in ("running", "clean-copy", "reports", "profile", "baseline", "tokens", "mending")),
+    *(
+        f"docs/{name}.md"
+        for name in ("running", "clean-copy", "reports", "profile", "baseline", "tokens", "mending")
+    ),
 ]
 
 

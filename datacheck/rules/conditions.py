@@ -60,7 +60,7 @@ class SqlCheck(Condition, RestingRule):
         return judged
 
     def positions(self, marks: Marks, columns: Columns) -> Indices:
-        if not self.evaluator.looks_into_lists:
+        if not self.evaluator.has_positions:
             return super().positions(marks, columns)
         return self.evaluator.failure(columns, marks.rows).positions()
 

@@ -12,7 +12,7 @@ import pyarrow as pa
 from datacheck.columns import compute as pc
 from datacheck.columns.arrays import to_numpy
 from datacheck.columns.column import Array, Column, Columns, Indices
-from datacheck.columns.lists import ancestors
+from datacheck.columns.lists import ancestors, elements_of
 from datacheck.columns.shape import stored_type
 from datacheck.errors import SchemaError
 from datacheck.rules import twins
@@ -106,7 +106,7 @@ class ElementRule(RestingRule):
         column, items = columns[self.column], self.all_marked(marks, columns)
         own = self._own(column)
         places = items if own.items is None else np.searchsorted(own.items, items)
-        lists = np.searchsorted(own.offsets, places, side="right") - 1
+        lists = np.searchsorted(own.offsets, places.astype(own.offsets.dtype), side="right") - 1
         is_number = isinstance(column.values, np.ndarray)
         numbers = column.values[items] if is_number else np.empty(0)
         span = span_of(numbers) if np.isfinite(numbers).all() else None
@@ -123,9 +123,11 @@ class Sorted(ElementRule):
         return _steps(own, ">" if self.is_descending else "<")
 
     def _signs(self, own: _Elements, places: Indices, lists: Indices) -> dict[Sign, Array]:
-        rightly = _steps(own, "<" if self.is_descending else ">")
-        has_right_step = np.isin(lists, np.searchsorted(own.offsets, rightly, side="right") - 1)
-        return {Sign.REVERSED: ~has_right_step}
+        broken = np.unique(lists)
+        items, offsets = elements_of(own.offsets, broken)
+        rightly = _steps(_Elements(offsets, own.values.take(items), None), "<" if self.is_descending else ">")
+        has_right_step = np.diff(np.searchsorted(rightly, offsets)) > 0
+        return {Sign.REVERSED: ~has_right_step[np.searchsorted(broken, lists)]}
 
 
 def _steps(own: _Elements, sign: str) -> Indices:

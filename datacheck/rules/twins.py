@@ -1,7 +1,7 @@
 """Finding equal integers within each list, or in two lists of one row.
 
-A small hash table names the suspects, a few thousand elements at a time so that it stays in the cache.
-Only sorting the suspects condemns one, so the result is exact.
+Hashes name the suspects, a few thousand elements at a time so that they stay in the cache.
+Only comparing the suspects themselves condemns one, so the result is exact.
 """
 
 from __future__ import annotations
@@ -13,21 +13,19 @@ import numpy as np
 
 from datacheck.columns.column import NO_ITEMS, Array, Indices
 
-_BLOCK, _SLOTS = 1 << 13, 1 << 19
-_SPREAD = 324_029  # odd, and _SLOTS over the golden ratio, which keeps the lists far apart in the table
+_BLOCK, _SLOTS = 1 << 14, 1 << 20
+_SPREAD = 2_654_435_761  # 2**32 over the golden ratio, which keeps the lists' hashes far apart
 
 
 def repeats(offsets: Array, values: Array) -> Indices:
     """The elements that equal an earlier one of their list."""
-    last_in_slot, found = np.empty(_SLOTS, np.int32), [NO_ITEMS]
+    found = [NO_ITEMS]
     for first, stop in _blocks(offsets):
-        slots = _slots(offsets, values, first, stop)
-        places = np.arange(len(slots), dtype=np.int32)
-        last_in_slot[slots] = places
-        winners = last_in_slot.take(slots)
-        is_suspect = winners != places
-        is_suspect[winners[is_suspect]] = True
-        found.append(is_suspect.nonzero()[0] + int(offsets[first]))
+        hashes = _hashes(offsets, values, first, stop, np.uint32)
+        ordered = np.sort(hashes)
+        if len(twice := ordered[1:][ordered[1:] == ordered[:-1]]):
+            is_suspect = twice.take(np.searchsorted(twice, hashes), mode="clip") == hashes
+            found.append(is_suspect.nonzero()[0] + int(offsets[first]))
     suspects = np.concatenate(found)
     order, is_new = _grouped(_lists_of(offsets, suspects), values[suspects])
     return np.sort(suspects[order[~is_new]])
@@ -44,7 +42,8 @@ def shared(offsets: Array, values: Array, other_offsets: Array, other_values: Ar
         return met
 
     for first, stop in _blocks(offsets.astype(np.int64) + other_offsets):
-        own, other = _slots(offsets, values, first, stop), _slots(other_offsets, other_values, first, stop)
+        own = _hashes(offsets, values, first, stop, np.int64) & (_SLOTS - 1)
+        other = _hashes(other_offsets, other_values, first, stop, np.int64) & (_SLOTS - 1)
         met = meeting(own, other)
         ours.append(met + int(offsets[first]))
         theirs.append(meeting(other, own[met]) + int(other_offsets[first]))
@@ -65,13 +64,12 @@ def _blocks(offsets: Array) -> Iterator[tuple[int, int]]:
     return pairwise(dict.fromkeys([*starts.tolist(), len(offsets) - 1]))
 
 
-def _slots(offsets: Array, values: Array, first: int, stop: int) -> Indices:
-    """Equal values of one list get the same slot."""
+def _hashes(offsets: Array, values: Array, first: int, stop: int, dtype: type[np.integer]) -> Array:
+    """Equal values of one list get the same."""
     bounds = offsets[first : stop + 1]
-    slots: Indices = np.arange(0, (stop - first) * _SPREAD, _SPREAD).repeat(bounds[1:] - bounds[:-1])
-    slots += values[bounds[0] : bounds[-1]].astype(np.int64, copy=False)
-    slots &= _SLOTS - 1
-    return slots
+    hashes = (np.arange(stop - first, dtype=dtype) * _SPREAD).repeat(bounds[1:] - bounds[:-1])
+    hashes += values[bounds[0] : bounds[-1]].astype(dtype, copy=False)
+    return hashes
 
 
 def _lists_of(offsets: Array, items: Indices) -> Indices:

@@ -121,7 +121,7 @@ def test_checks_that_do_not_fit():
     assert datacheck.validate(table, {"checks": {"c": "ALL(nothing < n)"}}).ok
 
 
-@pytest.mark.parametrize("spread", [1, 2**19, 2**40])
+@pytest.mark.parametrize("spread", [1, 2**20, 2**40])
 def test_twins_are_exact_over_many_blocks_whatever_collides(spread):
     rng = np.random.default_rng(0)
     lengths = rng.integers(0, 30, 2000)

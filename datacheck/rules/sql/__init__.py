@@ -69,7 +69,9 @@ class SqlEvaluator:
         paddings: Mapping[str, Callable[[Column], Array]] | None = None,
     ) -> None:
         self._name, self._shapes, self._tree = name, shapes, parse_condition(sql)
-        self.looks_into_lists = any(node.operator in LOOKING_INTO_LISTS for node in self._tree.bottom_up())
+        operators = {node.operator for node in self._tree.bottom_up()}
+        self.looks_into_lists = not operators.isdisjoint(LOOKING_INTO_LISTS)
+        self.has_positions = "ALL" in operators
         self._paddings = paddings if paddings and self.looks_into_lists else {}
         # A file stores a column without a single value as null, so it is unknown whether it holds lists.
         self._has_untyped = any(pa.types.is_null(shape.type) for shape in shapes)
