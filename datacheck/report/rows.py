@@ -7,7 +7,8 @@ pyarrow reads them, as it read the input. Polars' own reader refuses some of wha
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from typing import Any
 
 import polars as pl
 import pyarrow as pa
@@ -81,13 +82,23 @@ def _common_type(types: set[pl.DataType]) -> pl.DataType | None:
         return pl.Datetime("us", "UTC")  # INT96 times have a zone only in some quarantine files
     if len({type.is_nested() for type in types - {pl.Null()}}) > 1:
         return None
-    if pl.UInt64() in types and any(type.is_signed_integer() for type in types):
-        types = types - {pl.UInt64()} | {pl.Int128()}  # Older Polars would unite them as floats.
+    types = {_beside_signed(type, types) for type in types}
     frames = [pl.DataFrame(schema={"column": type}) for type in sorted(types, key=str)]
     try:
         return pl.concat(frames, how="vertical_relaxed").dtypes[0]
     except pl.exceptions.PolarsError:
         return None
+
+
+def _beside_signed(type: Any, all_types: Collection[Any]) -> Any:
+    """UInt64 becomes Int128 wherever another file has signed integers. Older Polars would make floats."""
+    if isinstance(type, pl.List):
+        return pl.List(_beside_signed(type.inner, [each.inner for each in all_types if each == pl.List]))
+    if isinstance(type, pl.Struct):
+        fields = [field for each in all_types if each == pl.Struct for field in each.fields]
+        namesakes = {name: [field.dtype for field in fields if field.name == name] for name, _ in type}
+        return pl.Struct({name: _beside_signed(inner, namesakes[name]) for name, inner in type})
+    return pl.Int128() if type == pl.UInt64 and any(each.is_signed_integer() for each in all_types) else type
 
 
 def _read(file: Location, names: Sequence[str], wanted: Mapping[str, pl.DataType]) -> Iterator[pl.DataFrame]:
@@ -115,7 +126,7 @@ def _widened(values: pl.Series, type: pl.DataType) -> pl.Series:
     """Unlike a cast, `concat` also gives a struct the fields that it lacks."""
     if values.dtype == type:
         return values
-    if isinstance(type, pl.Datetime | pl.Int128):
+    if isinstance(type, pl.Datetime):
         return values.cast(type)
     frames = [pl.DataFrame(schema={"column": type}), values.to_frame("column")]
     return pl.concat(frames, how="vertical_relaxed").to_series()

@@ -3,12 +3,14 @@ import shutil
 from decimal import Decimal
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 import pyarrow as pa
 import pytest
 from pyarrow import fs
 
 import datacheck
+from tests.core.helpers import write
 from tests.report.runs import IDS, ODD_TEXT, run
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -129,3 +131,11 @@ def test_lost_rows_are_an_error_and_not_an_empty_frame(damage):
     damage(Path("out/quarantine/a.parquet"))
     with pytest.raises(datacheck.UsageError, match=r"quarantine/a\.parquet"):
         report.quarantine()
+
+
+@pytest.mark.parametrize("wrap", [lambda x: x, lambda x: [x], lambda x: {"a": x}])
+def test_signed_and_unsigned_integers_unite_without_rounding(wrap, here):
+    for name, number in ("a", np.int64(-(2**63) + 1)), ("b", np.uint64(2**64 - 1)):
+        write(f"data/{name}.parquet", {"x": [-1], "key": [wrap(number)]})
+    rows = datacheck.validate("data", {"columns": {"x": {"min": 0}}}, out="out").quarantine().collect()
+    assert rows["key"].to_list() == [wrap(-(2**63) + 1), wrap(2**64 - 1)]
