@@ -13,7 +13,7 @@ from datacheck.limits import MIB
 
 BATCH_BYTES = 16 * MIB  # of decoded rows
 _BATCHES_A_THREAD = 12  # a thread also holds a batch's marks, its bad rows, and the pages that it came from
-_COPIES_OF_A_ROW = 4  # at most, while one huge row is decoded, judged and written
+_COPIES_OF_A_ROW = 5  # while one huge row is decoded, judged and written
 _LEAST_MIB = 16
 _USABLE_SHARE = 0.8  # of a limit, which must also hold Python and the vocabularies
 
@@ -51,7 +51,7 @@ class Memory:
         """Raise if a row of so many decoded bytes cannot fit."""
         if (needed := _COPIES_OF_A_ROW * size) > self.total:
             raise UsageError(
-                f"Row {row:,} of {file} decodes to about {size / MIB:,.0f} MiB. Checking it takes up to "
+                f"Row {row:,} of {file} decodes to about {size / MIB:,.0f} MiB. Checking it takes about "
                 f"{math.ceil(needed / MIB):,} MiB, and {self.total // MIB:,} may be used. "
                 "Raise --memory on a machine that has that much, or split the row where it is written."
             )

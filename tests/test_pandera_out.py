@@ -54,6 +54,14 @@ def random_frame(rng):
     return pl.DataFrame([row(rng.randint(1, 4)) for _ in range(400)], infer_schema_length=None)
 
 
+OF_ORDER_AND_KEYS = {
+    "unsorted",
+    "repeated_element",
+    "shared_element",
+    "wrong_id",
+    "duplicate_key",
+    "leaked_key",
+}
 OF_TOKENS = {
     "label_mismatch",
     "no_targets",
@@ -84,7 +92,7 @@ def test_flags_the_same_rows_for_the_same_reasons(seed):
     frame, schema = random_frame(random.Random(seed)), datacheck.Schema(SCHEMA)
     good, bad, _ = datacheck.split(frame, schema)
     ours = {(row, each["rule"]) for row, all in bad.select("_row", "_violations").rows() for each in all}
-    assert {rule for _, rule in ours} == set(get_args(Reason)) - OF_TOKENS
+    assert {rule for _, rule in ours} == set(get_args(Reason)) - OF_TOKENS - OF_ORDER_AND_KEYS
 
     cases = failures(schema.to_pandera(), frame.lazy() if seed else frame).select("index", "check").rows()
     assert {(row, check.replace("small", "check").split(": ")[-1]) for row, check in cases} == ours

@@ -45,6 +45,10 @@ _REASONS_OF_KEY = {
     "same_length_as": ("length_mismatch",),
     "lengths": ("length_mismatch", "negative_length"),
     "offsets": ("offsets_start", "offsets_order", "offsets_end", "empty_bag"),
+    "sorted": ("unsorted",),
+    "unique_elements": ("repeated_element",),
+    "disjoint_from": ("shared_element",),
+    "encodes": ("wrong_id",),
     "mask_of": ("length_mismatch", "mask_mismatch"),
     "labels_of": ("length_mismatch", "label_mismatch", "loss_on_padding", "no_targets"),
     "positions_of": ("length_mismatch", "position_order"),
@@ -116,7 +120,15 @@ def to_pandera(declaration: Declaration) -> Any:
         of_frame.append(_check(f"other {severity}s", severity, frames.verdicts(is_left)))
     # pandera's own `nullable` would take NaN for a null.
     return DatacheckSchema(
-        {name: pandera.Column(checks=checks, nullable=True) for name, checks in columns.items()}, of_frame
+        {
+            name: pandera.Column(
+                checks=checks,
+                nullable=True,
+                required=not ((spec := declaration.column(name)) and spec.optional),
+            )
+            for name, checks in columns.items()
+        },
+        of_frame,
     )
 
 

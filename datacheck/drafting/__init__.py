@@ -6,10 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from datacheck.drafting.draft import write_draft
-from datacheck.drafting.survey import survey_files, survey_table
+from datacheck.drafting.survey import survey_files, survey_frames
 from datacheck.inputs.discovery import discover
 from datacheck.inputs.formats.choosing import Formats
-from datacheck.inputs.frames import as_frame
+from datacheck.inputs.frames import TablePart, as_frame
+from datacheck.inputs.objects import as_streams
+from datacheck.inputs.stream import StreamPart
+from datacheck.memory import Memory
 from datacheck.progress import Progress
 
 
@@ -21,6 +24,8 @@ def draft_schema(
     progress: Callable[[Progress], None] | None = None,
 ) -> str:
     """Commented YAML that this same data passes. `data` is anything that `validate` takes."""
+    if (streams := as_streams(data)) is not None:
+        return write_draft(survey_frames(StreamPart(each.stream(), Memory()) for each in streams))
     if (frame := as_frame(data)) is not None:
-        return write_draft(survey_table(frame.to_arrow()))
+        return write_draft(survey_frames([TablePart(frame.to_arrow())]))
     return write_draft(survey_files(discover(data, filesystem, Formats(dtype=dtype)), progress))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -18,7 +18,6 @@ from datacheck.drafting.within_rows import WithinRows
 from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import Dataset
-from datacheck.inputs.frames import TablePart
 from datacheck.inputs.opening import open_part
 from datacheck.inputs.parquet import ParquetPart
 from datacheck.inputs.part import Part
@@ -65,11 +64,12 @@ class Survey:
             seen.meet(shape, is_stored=name not in part.unstored, is_repeated=uses[name] > 1)
 
 
-def survey_table(table: pa.Table) -> Survey:
-    if not len(table):
-        raise UsageError("The frame has no rows to draft from.")
+def survey_frames(parts: Iterable[Part]) -> Survey:
     survey = Survey("the frame", is_frame=True)
-    survey.read(TablePart(table))
+    for part in parts:
+        survey.read(part)
+    if not survey.rows:
+        raise UsageError("The frame has no rows to draft from.")
     return survey
 
 

@@ -111,7 +111,7 @@ class Totals:
             )
             for (contract, layout), files in self._layouts.items()
             for name in declared[contract] - dict(layout).keys() - reported
-            if any(each.column(name) for each in contract.declarations)  # pandera has optional columns too
+            if any((spec := each.column(name)) and not spec.optional for each in contract.declarations)
         ]
 
     def _drift(self) -> Iterator[Finding]:

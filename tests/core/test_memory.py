@@ -52,7 +52,7 @@ def test_a_row_that_cannot_fit_is_refused_by_its_number(tmp_path):
     schema = {"columns": {"x": {"vocabulary": {"size": 7}}}}
     with pytest.raises(datacheck.UsageError, match=r"Row 3 of .*x\.parquet decodes to about 8 MiB.*--memory"):
         datacheck.validate(tmp_path, schema, memory=16, screen=False)
-    assert datacheck.validate(tmp_path, schema, memory=40, screen=False).ok
+    assert datacheck.validate(tmp_path, schema, memory=48, screen=False).ok
 
 
 @pytest.mark.parametrize(

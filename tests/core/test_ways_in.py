@@ -70,6 +70,7 @@ def test_the_random_cases_break_every_rule_and_are_often_sound():
     assert {rule for expected in found for *_, rule in expected} == set(get_args(Reason)) - {
         "check",
         "repeated_start",
+        *("wrong_id", "duplicate_key", "leaked_key"),  # These have oracles of their own.
     }
     assert 5 < sum(not by_a_trainer(seed)[2] for seed in range(20)) < 15
 
