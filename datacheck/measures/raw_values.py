@@ -1,15 +1,16 @@
-"""What Categorify's ids stood for."""
+"""What the ids of a mapping or of Categorify stood for."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.errors import SchemaError
-from datacheck.schema.categorify import Categories, parts_of, read_unique_file
+from datacheck.schema.categorify import Categories, parts_of, read_unique_file, value_columns
 from datacheck.schema.vocabulary import Vocabulary
 from datacheck.storage import Location, open_source
 
@@ -18,6 +19,10 @@ _LONGEST = 200
 
 def raw_values(ids: Collection[int], categories: Categories, vocabulary: Vocabulary | None) -> dict[int, str]:
     """For those of the ids that the category file explains. The data is none the worse for a damaged one."""
+    if vocabulary and (mapping := vocabulary.mapping):
+        members = [id for id in ids if id in vocabulary]
+        places = zip(members, mapping.places_of_ids(np.array(members, np.int64)), strict=True)
+        return {id: mapping.text_at(place)[:_LONGEST] for id, place in places if mapping.ids[place] == id}
     if categories.file is None:
         return {}
     try:
@@ -37,7 +42,7 @@ def _read_rows(file: Location, rows: set[int]) -> Iterator[tuple[int, str]]:
     for part in parts_of(file):
         with open_source(part) as source:
             reader = pq.ParquetFile(source.for_pyarrow(), buffer_size=1 << 20, pre_buffer=False)
-            for batch in reader.iter_batches(columns=_value_columns(reader.schema_arrow), use_threads=False):
+            for batch in reader.iter_batches(columns=value_columns(reader.schema_arrow), use_threads=False):
                 for row in rows:
                     if 0 <= row - start < len(batch):
                         values = [column[row - start].as_py() for column in batch.columns]
@@ -46,13 +51,6 @@ def _read_rows(file: Location, rows: set[int]) -> Iterator[tuple[int, str]]:
                 start += len(batch)
                 if start > max(rows, default=0):
                     return
-
-
-def _value_columns(schema: pa.Schema) -> list[str]:
-    """One, or one for each input of a combined encoding. The frequencies are named after them."""
-    index = (schema.pandas_metadata or {}).get("index_columns", [])
-    names = [name for name in schema.names if name not in index]
-    return names[:-1] if names[-1] in ("_".join([*names[:-1], end]) for end in ("size", "count")) else names
 
 
 def _text(value: Any) -> str:

@@ -16,7 +16,7 @@ PADDING_ID, NULL_ID, FIRST_UNSEEN_ID = 0, 1, 2  # from NVTabular 23.06
 
 @dataclass(frozen=True)
 class Categories:
-    """How Categorify encoded a column."""
+    """How Categorify encoded a column. A `mapping` has only the reserved ids."""
 
     file: Location | None  # its unique.*.parquet, if that is at hand
     first: int  # the id of that file's first row
@@ -62,6 +62,13 @@ def parts_of(location: Location) -> list[Location]:
     """A Parquet file, or the parts of a folder that stands for one, in order."""
     names = [name for name in location.files() if name.endswith(".parquet")] if location.is_folder() else []
     return [location / name for name in sorted(names, key=lambda name: (len(name), name))] or [location]
+
+
+def value_columns(schema: pa.Schema) -> list[str]:
+    """One, or one for each input of a combined encoding. The frequencies are named after them."""
+    index = (schema.pandas_metadata or {}).get("index_columns", [])
+    names = [name for name in schema.names if name not in index]
+    return names[:-1] if names[-1] in ("_".join([*names[:-1], end]) for end in ("size", "count")) else names
 
 
 def read_unique_file(location: Location) -> UniqueFile:

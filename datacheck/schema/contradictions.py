@@ -12,12 +12,13 @@ from datacheck.schema.spec import ColumnSpec, PartitionSpec, VocabularySpec
 
 Problems = Iterator[tuple[str, str]]
 
-VOCABULARY_KINDS = ("size", "values", "file", "categorify")
+VOCABULARY_KINDS = ("size", "values", "file", "categorify", "mapping")
 _LONGEST_ROW = 2**31 - 1
 _BELONGS_TO = {
-    "first": "size",
-    "column": "file",
-    **dict.fromkeys(("start_index", "num_buckets", "freq_threshold"), "categorify"),
+    "first": ("size", "mapping"),
+    "column": ("file",),
+    **dict.fromkeys(("raw", "id", "reserved"), ("mapping",)),
+    **dict.fromkeys(("start_index", "num_buckets", "freq_threshold"), ("categorify",)),
 }
 
 
@@ -29,9 +30,14 @@ def in_vocabulary(spec: VocabularySpec) -> Problems:
             f"give exactly one of {', '.join(VOCABULARY_KINDS)}"
             + (f", not {' and '.join(kinds)}." if kinds else "."),
         )
-    for option, kind in _BELONGS_TO.items():
-        if getattr(spec, option) is not None and kind not in kinds:
-            yield option, f"it goes only with `{kind}`."
+    for option, owners in _BELONGS_TO.items():
+        if getattr(spec, option) is not None and not {*owners} & {*kinds}:
+            yield option, f"it goes only with `{'` or `'.join(owners)}`."
+    if (spec.raw or "raw") == (spec.id or "id"):
+        yield "id", "`raw` and `id` must name different columns."
+    for name, id in (spec.reserved or {}).items():
+        if not -(2**63) <= id < 2**63 - 1:
+            yield f"reserved.{name}", "it does not fit int64."
     if spec.size == 0 or spec.values == ():
         yield kinds[0], "a vocabulary needs at least one member."
     if spec.values and len(set(map(type, spec.values))) > 1:
@@ -111,6 +117,8 @@ def in_column(name: str, spec: ColumnSpec) -> Problems:
         yield "keyed", "name the column of `lengths`, of `offsets`, or both."
     if spec.keyed and not 0 < len(set(spec.keyed.keys or ())) == len(spec.keyed.keys or ()):
         yield "keyed.keys", "list at least one key, and each once."
+    if spec.encodes == name:
+        yield "encodes", "it must name another column."
     if spec.lengths and spec.offsets:
         yield "", "a column holds lengths or offsets, not both."
     for key, part in ("lengths", spec.lengths), ("offsets", spec.offsets):

@@ -16,6 +16,7 @@ from datacheck.schema import contradictions
 from datacheck.schema.categorify import Categories
 from datacheck.schema.conditions import parse_condition
 from datacheck.schema.document import check_size
+from datacheck.schema.mapping import IdMapping
 from datacheck.schema.spec import ColumnSpec, SchemaSpec, parse
 from datacheck.schema.vocabulary import Vocabularies, Vocabulary
 from datacheck.storage import Location, locate
@@ -254,6 +255,17 @@ class Declaration:
         vocabulary = self.vocabulary_of(name)
         return (vocabulary.categories if vocabulary else None) or self.categories.get(name)
 
+    def mapping_file_of(self, name: str) -> Location | None:
+        """The file that says which raw value each id stands for."""
+        vocabulary, categories = self.vocabulary_of(name), self.categories_of(name)
+        return vocabulary.file if vocabulary and vocabulary.mapping else categories and categories.file
+
+    def mapping_of(self, name: str) -> IdMapping | None:
+        vocabulary, categories = self.vocabulary_of(name), self.categories_of(name)
+        if vocabulary and vocabulary.mapping:
+            return vocabulary.mapping
+        return self.vocabularies.load_categories(categories) if categories and categories.file else None
+
     @property
     def beyond_keys(self) -> list[str]:
         """What it demands that `to_dict` has no keys for."""
@@ -322,7 +334,7 @@ def _anchored(vocabulary: Any, folder: Location) -> Any:
         return vocabulary
     paths = {
         key: vocabulary[key]
-        for key in ("file", "categorify")
+        for key in ("file", "categorify", "mapping")
         if isinstance(vocabulary.get(key), str | os.PathLike)
     }
     return vocabulary | {key: folder.refer_to(os.fspath(path)) for key, path in paths.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -14,8 +15,12 @@ from datacheck.errors import SchemaError
 from datacheck.findings import Finding
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.empty_keys import empty_keys
+from datacheck.schema.encoder import encoder_of
 from datacheck.schema.spec import ColumnSpec
 from datacheck.schema.vocabulary import Vocabulary
+
+# A raw value such as <pad>, [UNK] or "" is only a name for its reserved id.
+_PLACEHOLDER = re.compile(r"[<\[_].*[>\]_]|\W*(pad\w*|unk\w*|unseen|oov|other|null|none|nan|mask)?\W*", re.I)
 
 
 def lint(declaration: Declaration) -> Iterator[Finding]:
@@ -31,8 +36,12 @@ def lint_column(declaration: Declaration, name: str, spec: ColumnSpec) -> Iterat
     _refuse_bad_replacements(declaration.source, name, spec, vocabulary)
     if spec.share and spec.share.of == ("unseen",):
         counted_values(declaration, name, spec)
+    # What lies beneath `extends: auto` is known only with the data.
+    if spec.encodes and not (declaration.settings.get("extends") == "auto" and not declaration.merlin_file):
+        encoder_of(declaration, name)
     if vocabulary is None:
         return
+    yield from _shared_ids(name, vocabulary)
     if spec.vocabulary and spec.vocabulary.num_buckets and spec.vocabulary.freq_threshold is None:
         message = (
             "Give `freq_threshold` beside `num_buckets`. If Categorify had neither it nor max_size, give 0: "
@@ -55,6 +64,26 @@ def lint_column(declaration: Declaration, name: str, spec: ColumnSpec) -> Iterat
     yield from _too_narrow_types(name, spec, vocabulary)
 
 
+def _shared_ids(name: str, vocabulary: Vocabulary) -> Iterator[Finding]:
+    """Either may be meant, but a model cannot tell the two apart."""
+    mapping, file, spec = vocabulary.mapping, vocabulary.file, vocabulary.spec
+    if not (mapping and file and spec):
+        return
+    reserved, messages = spec.reserved or {}, []
+    repeats = np.flatnonzero(mapping.ids[1:] == mapping.ids[:-1])
+    if len(repeats := repeats[~np.isin(mapping.ids[repeats], list(reserved.values()))]):
+        first, second = mapping.text_at(repeats[0]), mapping.text_at(repeats[0] + 1)
+        messages.append(f"gives both {first!r:.60} and {second!r:.60} the id {mapping.ids[repeats[0]]}")
+    for kind, id in reserved.items():
+        places = np.flatnonzero(mapping.ids == id)
+        # Several values under one reserved id are rare ones, put there on purpose.
+        if len(places) == 1 and not _PLACEHOLDER.fullmatch(value := mapping.text_at(places[0])):
+            messages.append(f"gives {value!r:.60} the id {id}, which is also reserved for {kind}")
+    for message in messages:
+        message = f"{file.name} {message}, so a model cannot tell them apart."
+        yield Finding.warning("duplicate_member", message, column=name)
+
+
 def _too_narrow_types(name: str, spec: ColumnSpec, vocabulary: Vocabulary) -> Iterator[Finding]:
     # Of several accepted types, a file's own is judged when that file is met.
     if spec.dtype and not any(holds_ids(dtype, vocabulary) for dtype in spec.dtype):
@@ -68,13 +97,13 @@ def counted_values(declaration: Declaration, name: str, spec: ColumnSpec) -> tup
     values = (spec.share.of if spec.share else None) or ()
     if values != ("unseen",):
         return values
-    if categories := declaration.categories_of(name):
+    if (categories := declaration.categories_of(name)) and categories.unseen:
         return tuple(categories.unseen)
     if (vocabulary := declaration.vocabulary_of(name)) and "unseen" in vocabulary:
         return values
     raise SchemaError(
-        f"{declaration.source}: columns.{name}.share.of: `unseen` needs a Merlin schema or a `categorify` "
-        "vocabulary to say which ids those are. List the ids instead."
+        f"{declaration.source}: columns.{name}.share.of: `unseen` needs a Merlin schema, a `categorify` "
+        "vocabulary or a `mapping` with `reserved: {unseen: ID}` to say which ids those are. List the ids instead."
     )
 
 

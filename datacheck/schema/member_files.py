@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import io
 import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 import pyarrow as pa
@@ -27,16 +29,22 @@ def is_text_file(location: Location) -> bool:
 def read_members(location: Location, column: str | None) -> pa.ChunkedArray:
     """The members as stored. Lines of text and the cells of a table are strings."""
     is_npy, is_text = location.name.lower().endswith(".npy"), is_text_file(location)
-    try:
+    with refusing_damage(location, "a vocabulary"):
         if is_text:
-            return _read_text(location, column)
+            return parse_members(read_text(location), posixpath.splitext(location.name)[1].lower(), column)
         if column is not None and is_npy:
             raise ValueError("`column` goes only with a Parquet, .csv, .tsv or .json file")
         return _read_npy(location) if is_npy else _read_parquet(location, column)
+
+
+@contextmanager
+def refusing_damage(location: Location, wanted: str) -> Iterator[None]:
+    try:
+        yield
     except UnicodeDecodeError as error:
         raise SchemaError(f"{location} is not UTF-8 text (byte {error.start:,}). Save it as UTF-8.") from None
     except (OSError, ValueError, EOFError, pa.ArrowException) as error:
-        raise SchemaError(f"{location} cannot be read as a vocabulary: {error}") from None
+        raise SchemaError(f"{location} cannot be read as {wanted}: {error}") from None
 
 
 def _refuse_past_limits(members: int, size: int) -> None:
@@ -46,13 +54,13 @@ def _refuse_past_limits(members: int, size: int) -> None:
         raise ValueError(f"it expands past the limit of {limits.VOCABULARY_BYTES:,} bytes")
 
 
-def _read_text(location: Location, column: str | None) -> pa.ChunkedArray:
+def read_text(location: Location) -> str:
     text = location.read(limits.VOCABULARY_BYTES).decode("utf-8-sig")
     suffix = posixpath.splitext(location.name)[1].lower()
     _refuse_past_limits(text.count("," if suffix == ".json" else "\n"), 0)
     if "\0" in text:
         raise ValueError("it holds zero bytes, so it is not UTF-8 text. Save it as UTF-8")
-    return parse_members(text, suffix, column)
+    return text
 
 
 def _read_npy(location: Location) -> pa.ChunkedArray:

@@ -6,15 +6,16 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
+from typing import Any
 
 import pyarrow as pa
 
 from datacheck.columns import compute as pc
 from datacheck.errors import did_you_mean
 
-_DELIMITERS = {".csv": ",;\t|", ".tsv": "\t"}
+DELIMITERS = {".csv": ",;\t|", ".tsv": "\t"}
 _HEADER_WITHIN = 50  # lines, as a title may stand above it
 _CHUNK = 1 << 16
 SPELLS_INTEGER = r"^-?\d+(\.0)?$"  # pandas writes 3.0 in a column that has gaps
@@ -23,8 +24,9 @@ SPELLS_INTEGER = r"^-?\d+(\.0)?$"  # pandas writes 3.0 in a column that has gaps
 def parse_members(text: str, suffix: str, column: str | None) -> pa.ChunkedArray:
     if suffix == ".json":
         return _from_json(text, column)
-    if suffix in _DELIMITERS:
-        return _from_table(text, _DELIMITERS[suffix], column)
+    if suffix in DELIMITERS:
+        members = _only_column(text, suffix) if column is None else table_columns(text, suffix, [column])[0]
+        return members.drop_null()
     if column is not None:
         raise ValueError("`column` goes only with a Parquet, .csv, .tsv or .json file")
     whole = pa.array([text.replace("\r\n", "\n").replace("\r", "\n")], pa.large_string())
@@ -32,15 +34,19 @@ def parse_members(text: str, suffix: str, column: str | None) -> pa.ChunkedArray
     return pa.chunked_array([lines.filter(pc.not_equal(lines, ""))])
 
 
-def _from_json(text: str, column: str | None) -> pa.ChunkedArray:
+def parse_json(text: str, **hooks: Any) -> Any:
     try:
-        members = json.loads(text)
+        return json.loads(text, **hooks)
     except json.JSONDecodeError as error:
         raise ValueError(f"line {error.lineno}, column {error.colno}: {error.msg}") from None
     except RecursionError:
         raise ValueError("it nests too deeply") from None
+
+
+def _from_json(text: str, column: str | None) -> pa.ChunkedArray:
+    members = parse_json(text)
     if not isinstance(members, list):
-        raise ValueError("it must hold a list, such as [3, 5]")
+        raise ValueError("it must hold a list, such as [3, 5]. Raw values with their ids are a `mapping`")
     if column is not None:
         if not all(isinstance(record, dict) and column in record for record in members):
             raise ValueError(f"with `column`, each entry must be an object that has the key {column!r}")
@@ -77,51 +83,57 @@ def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[i
         raise ValueError(f"line {reader.line_num}: {error}") from None
 
 
-def _from_table(text: str, delimiters: str, column: str | None) -> pa.ChunkedArray:
+def _tops(text: str, suffix: str) -> dict[str, list[tuple[int, list[str]]]]:
+    """The first rows, by each delimiter that the file may have."""
     start = text[: 1 << 16]
-    tops = {sign: list(islice(_rows(start, sign, strict=False), _HEADER_WITHIN)) for sign in delimiters}
-    if not tops[delimiters[0]]:
-        return pa.chunked_array([], pa.large_string())
-    if column is None:
-        return _only_column(text, tops)
-    headers = [(sign, line, row) for sign, top in tops.items() for line, row in top if column in row]
+    return {sign: list(islice(_rows(start, sign, strict=False), _HEADER_WITHIN)) for sign in DELIMITERS[suffix]}
+
+
+def table_columns(text: str, suffix: str, columns: Sequence[str], cure: str = "") -> list[pa.ChunkedArray]:
+    """An empty cell is null. `cure` is said if a column is not there."""
+    tops = _tops(text, suffix)
+    if not any(tops.values()):
+        return [pa.chunked_array([], pa.large_string()) for _ in columns]
+    headers = [(sign, line, row) for sign, top in tops.items() for line, row in top if {*columns} <= {*row}]
     if not headers:
         names = max((top[0][1] for top in tops.values() if top), key=len)
+        column = next(column for column in columns if column not in names)
         advice = did_you_mean(column, names) or f" Its first row is {', '.join(names):.200}."
-        raise ValueError(f"it has no column {column!r}.{advice}")
+        raise ValueError(f"it has no column {column!r}.{advice} {cure}".rstrip())
     delimiter, header_line, header = min(headers, key=lambda found: (-len(found[2]), found[1]))
-    if header.count(column) > 1:
-        raise ValueError(f"line {header_line} names the column {column!r} twice")
+    for column in columns:
+        if header.count(column) > 1:
+            raise ValueError(f"line {header_line} names the column {column!r} twice")
     rows = ((line, row) for line, row in _rows(text, delimiter) if line > header_line and row != header)
-    return _cells(rows, header.index(column), len(header))
+    return _cells(rows, [header.index(column) for column in columns], len(header))
 
 
-def _only_column(text: str, tops: dict[str, list[tuple[int, list[str]]]]) -> pa.ChunkedArray:
+def _only_column(text: str, suffix: str) -> pa.ChunkedArray:
     """Among integers a header shows itself. Among strings it could as well be a member."""
+    tops = _tops(text, suffix)
+    if not next(iter(tops.values())):
+        return pa.chunked_array([], pa.large_string())
     for top in tops.values():
         if top and len(names := top[0][1]) > 1:
             raise ValueError(f"it has the columns {', '.join(names):.200}; name one with `column`")
     rows = _rows(text, next(iter(tops)))
     first, *second = islice(rows, 2)
     if re.match(SPELLS_INTEGER, first[1][0]):
-        return _cells(chain([first], second, rows), 0, 1)
+        return _cells(chain([first], second, rows), [0], 1)[0]
     if second and re.match(SPELLS_INTEGER, second[0][1][0]):
-        return _cells(chain(second, rows), 0, 1)
+        return _cells(chain(second, rows), [0], 1)[0]
     raise ValueError(
         f"its first line, {first[1][0]!r:.60}, may be a header or a member. "
         "Name it with `column` if it is a header; otherwise end the file's name in .txt"
     )
 
 
-def _cells(rows: Iterator[tuple[int, list[str]]], place: int, width: int) -> pa.ChunkedArray:
-    def members() -> Iterator[str]:
-        for line, row in rows:
+def _cells(rows: Iterator[tuple[int, list[str]]], places: Sequence[int], width: int) -> list[pa.ChunkedArray]:
+    columns: list[list[pa.Array]] = [[] for _ in places]
+    while block := list(islice(rows, _CHUNK)):
+        for line, row in block:
             if len(row) < width or any(row[width:]):
                 raise ValueError(f"line {line} has {len(row)} fields, and the header has {width}")
-            if row[place]:
-                yield row[place]
-
-    found, chunks = members(), []
-    while chunk := list(islice(found, _CHUNK)):
-        chunks.append(pa.array(chunk, pa.large_string()))
-    return pa.chunked_array(chunks, pa.large_string())
+        for chunks, place in zip(columns, places, strict=True):
+            chunks.append(pa.array([row[place] or None for _, row in block], pa.large_string()))
+    return [pa.chunked_array(chunks, pa.large_string()) for chunks in columns]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,8 @@ from datacheck.columns.arrays import to_numpy
 from datacheck.errors import SchemaError
 from datacheck.lazy import cached_property, fork_safe_lock
 from datacheck.schema.categorify import Categories, hashed_ids, parts_of, read_unique_file
+from datacheck.schema.mapping import IdMapping
+from datacheck.schema.mapping_files import read_categories, read_mapping
 from datacheck.schema.member_files import is_text_file, read_members
 from datacheck.schema.member_texts import SPELLS_INTEGER
 from datacheck.schema.members import IntegerSet, StringSet
@@ -33,6 +35,8 @@ class Vocabulary:
     file: Location | None = None
     categories: Categories | None = None
     not_integers: str = ""  # why a text file cannot serve an integer column
+    mapping: IdMapping | None = None
+    spec: VocabularySpec | None = None
 
     @cached_property
     def strings(self) -> StringSet | None:
@@ -85,20 +89,33 @@ class Vocabularies:
     """Loads each vocabulary once. It travels to another process empty, and loads again there."""
 
     def __init__(self) -> None:
-        self._loaded: dict[VocabularySpec, Vocabulary] = {}
+        self._loaded: dict[object, Vocabulary] = {}
+        self._categories: dict[Categories, IdMapping] = {}
         self._lock = fork_safe_lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Vocabularies, ()
 
     def load(self, spec: VocabularySpec) -> Vocabulary:
+        # `reserved` is a dict, which has no hash.
+        key = (spec.model_copy(update={"reserved": None}), *spec.reserved.items()) if spec.reserved is not None else spec
         with self._lock:
-            if spec not in self._loaded:
-                self._loaded[spec] = _load(spec)
-            return self._loaded[spec]
+            if key not in self._loaded:
+                self._loaded[key] = _load(spec)
+                self._loaded[key].spec = spec
+            return self._loaded[key]
+
+    def load_categories(self, categories: Categories) -> IdMapping:
+        """Reads the whole category file, which a check of ranges alone never needs."""
+        with self._lock:
+            if categories not in self._categories:
+                self._categories[categories] = read_categories(categories)
+            return self._categories[categories]
 
 
 def _load(spec: VocabularySpec) -> Vocabulary:
+    if spec.mapping is not None:
+        return _from_mapping(spec.mapping, spec)
     if spec.size is not None:
         return Vocabulary(range(spec.first or 0, (spec.first or 0) + spec.size))
     if spec.categorify is not None:
@@ -112,7 +129,7 @@ def _load(spec: VocabularySpec) -> Vocabulary:
         ids, categories = unique.ids(spec.categorify, spec.start_index or 0, spec.num_buckets or 0)
         return Vocabulary(ids, file=spec.categorify, categories=categories)
     if spec.file is not None:
-        return _from_file(spec.file, read_members(spec.file, spec.column))
+        return of_members(spec.file, read_members(spec.file, spec.column))
     values: Any = spec.values
     if isinstance(values[0], str):
         return Vocabulary(lines=pa.chunked_array([values], pa.large_string()))
@@ -122,7 +139,16 @@ def _load(spec: VocabularySpec) -> Vocabulary:
         raise SchemaError("The `values` of a vocabulary must all fit int64, or all fit uint64.") from None
 
 
-def _from_file(file: Location, members: pa.ChunkedArray) -> Vocabulary:
+def _from_mapping(file: Location, spec: VocabularySpec) -> Vocabulary:
+    (mapping, null), reserved = read_mapping(file, spec), spec.reserved or {}
+    ids = np.unique(np.append(mapping.ids, np.array([*null, *reserved.values()], np.int64)))
+    padding, declared_null = ((reserved[kind],) if kind in reserved else () for kind in ("padding", "null"))
+    unseen = range(reserved["unseen"], reserved["unseen"] + 1) if "unseen" in reserved else range(0)
+    categories = Categories(None, 0, padding, tuple(sorted({*null, *declared_null})), unseen)
+    return replace(_from_integers(ids, file), mapping=mapping, categories=categories)
+
+
+def of_members(file: Location, members: pa.ChunkedArray) -> Vocabulary:
     members = members.drop_null()  # older Categorify files start with one
     if not len(members):
         raise SchemaError(f"{file} holds no members.")

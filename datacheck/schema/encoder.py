@@ -1,0 +1,68 @@
+"""How a column's raw values became ids: its mapping, and the ids for what the mapping lacks."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.columns.arrays import to_numpy
+from datacheck.columns.column import Array, Indices
+from datacheck.errors import SchemaError
+from datacheck.schema.categorify import Categories, read_unique_file
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.mapping import ABSENT, IdMapping
+from datacheck.schema.mapping_files import category_columns
+from datacheck.schema.vocabulary import Vocabulary
+from datacheck.storage import Location
+
+
+@dataclass(frozen=True)
+class Encoder:
+    file: Location
+    mapping: IdMapping
+    categories: Categories
+    vocabulary: Vocabulary
+    hashes_unseen: bool = False  # Up to 23.05, Categorify's buckets may land on any id.
+
+    def is_member(self, ids: Array) -> Array:
+        """For numbers of any type."""
+        span, members = self.vocabulary.ids, self.vocabulary.members
+        assert span is not None
+        with np.errstate(invalid="ignore"):
+            integers = ids.astype(np.int64)
+        is_member = (integers == ids) & (integers >= span.start) & (integers <= span[-1])
+        return is_member & members.holds_bits(integers) if members else is_member
+
+    def is_unseen(self, ids: Indices) -> Array:
+        return (ids >= self.categories.unseen.start) & (ids < self.categories.unseen.stop)
+
+    def accepts(self, raw: pa.Array, ids: Indices) -> Array:
+        """Whether each id is right for its text from `as_text`."""
+        places, reserved = self.mapping.places_of(raw), self.categories
+        is_known, is_null = places != ABSENT, to_numpy(raw.is_null())
+        is_right = self.is_unseen(ids) | self.hashes_unseen
+        is_right[is_known] = self.mapping.ids[places[is_known]] == ids[is_known]
+        # Where no id is reserved for null, nothing says which id it should have.
+        is_right[is_null] |= not reserved.null or np.isin(ids[is_null], [*reserved.null, *reserved.padding])
+        return is_right
+
+
+def encoder_of(declaration: Declaration, name: str, *, of_numbers: bool = False) -> Encoder:
+    vocabulary, categories = declaration.vocabulary_of(name), declaration.categories_of(name)
+    file, where = declaration.mapping_file_of(name), f"{declaration.source}: columns.{name}.encodes"
+    if not (file and vocabulary and vocabulary.ids and categories):
+        raise SchemaError(
+            f"{where}: nothing says which id each raw value has. It needs a `mapping` or `categorify` "
+            "vocabulary, or a Merlin schema with its category files, and values that are not all hashed."
+        )
+    hashes_unseen = False
+    if categories.file:
+        if len(inputs := category_columns(file)) > 1:
+            raise SchemaError(f"{where}: {file} combines {' and '.join(inputs)}, and no one column has both.")
+        unique = read_unique_file(file)
+        hashes_unseen = not unique.start and vocabulary.ids.stop > categories.first + unique.rows
+    mapping = declaration.mapping_of(name)
+    assert mapping is not None
+    return Encoder(file, mapping.for_numbers if of_numbers else mapping, categories, vocabulary, hashes_unseen)

@@ -1,0 +1,160 @@
+"""Reading raw values and their ids: from a `mapping`, or from a category file of Categorify."""
+
+from __future__ import annotations
+
+import json
+import posixpath
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from datacheck.columns import compute as pc
+from datacheck.columns.arrays import from_numpy, to_numpy
+from datacheck.columns.column import Indices
+from datacheck.errors import SchemaError
+from datacheck.schema.categorify import Categories, parts_of, read_unique_file, value_columns
+from datacheck.schema.mapping import IdMapping, as_text
+from datacheck.schema.member_files import is_text_file, read_members, read_text, refusing_damage
+from datacheck.schema.member_texts import DELIMITERS, SPELLS_INTEGER, parse_json, table_columns
+from datacheck.schema.spec import VocabularySpec
+from datacheck.storage import Location, open_source
+
+Pairs = tuple[pa.Array, Indices | None]  # Without ids, the place is the id.
+
+
+def read_mapping(file: Location, spec: VocabularySpec) -> tuple[IdMapping, tuple[int, ...]]:
+    """The pairs, and the ids that the file gives to null."""
+    with refusing_damage(file, "a mapping"):
+        raw, ids = _read_pairs(file, spec)
+        if ids is None:
+            if not -(2**63) <= (spec.first or 0) < 2**63 - len(raw):
+                raise ValueError("its ids, counted from `first`, do not fit int64")
+            ids = np.arange(len(raw)) + (spec.first or 0)
+        elif spec.first is not None:
+            raise ValueError("it gives its own ids, so drop `first`")
+        is_null = to_numpy(raw.is_null())
+        if is_null.all():
+            raise ValueError("it holds no raw values")
+        return _each_once(raw.drop_null(), ids[~is_null]), tuple(np.unique(ids[is_null]).tolist())
+
+
+def _read_pairs(file: Location, spec: VocabularySpec) -> Pairs:
+    suffix, names = posixpath.splitext(file.name)[1].lower(), (spec.raw or "raw", spec.id or "id")
+    if suffix == ".json":
+        return _from_json(read_text(file), spec, names)
+    if suffix in DELIMITERS:
+        raw, ids = table_columns(read_text(file), suffix, names, "Name the columns with `raw` and `id`.")
+        return as_text(raw.combine_chunks()), _as_ids(ids.combine_chunks(), raw)
+    if suffix != ".npy" and not is_text_file(file):
+        raw, ids = (read_members(file, name).combine_chunks() for name in names)
+        return as_text(raw), _as_ids(ids, raw)
+    if spec.raw or spec.id:
+        raise ValueError("`raw` and `id` go only with a Parquet, .csv, .tsv or .json file")
+    if suffix == ".npy":
+        return as_text(read_members(file, None).combine_chunks()), None
+    return _from_lines(read_text(file)), None
+
+
+def _from_lines(text: str) -> pa.Array:
+    whole = pa.array([text.replace("\r\n", "\n").replace("\r", "\n").rstrip(" \t\n")], pa.large_string())
+    lines = pc.utf8_trim(pc.split_pattern(whole, "\n").flatten(), " \t")
+    if (blank := pc.index(lines, "").as_py()) >= 0:
+        raise ValueError(
+            f"line {blank + 1} is blank, so it is unclear which ids the later lines have. "
+            "Remove it, or write a name such as <unused> there"
+        )
+    return as_text(lines)
+
+
+class _JsonObject(list[tuple[str, Any]]):
+    """Its keys and values. A dict would drop a key that comes twice."""
+
+
+def _from_json(text: str, spec: VocabularySpec, names: tuple[str, str]) -> Pairs:
+    document = parse_json(text, object_pairs_hook=_JsonObject)
+    if not isinstance(document, list):
+        raise ValueError('it must hold an object such as {"a": 0}, or a list such as ["a"]')
+    if document and isinstance(document[0], _JsonObject):
+        records = [dict(each) if isinstance(each, _JsonObject) else {} for each in document]
+        if not all(name in record for record in records for name in names):
+            raise ValueError(f"each entry needs the keys {names}; name others with `raw` and `id`")
+        pairs = [(record[names[0]], record[names[1]]) for record in records]
+    elif spec.raw or spec.id:
+        raise ValueError("it has no columns, so drop `raw` and `id`")
+    elif isinstance(document, _JsonObject):
+        pairs = document
+    else:
+        return pa.array(map(_json_text, document), pa.large_binary()), None
+    ids = [id if type(id) is int else _json_id(value, id) for value, id in pairs]
+    if not -(2**63) <= min(ids, default=0) <= max(ids, default=0) < 2**63:
+        raise ValueError("its ids do not fit int64")
+    return pa.array([_json_text(value) for value, _ in pairs], pa.large_binary()), np.array(ids, np.int64)
+
+
+def _json_text(value: Any) -> bytes | None:
+    if isinstance(value, str):
+        return value.encode(errors="surrogateescape")
+    if isinstance(value, list):
+        raise ValueError(f"a raw value is a string or a number, and it holds {value!r:.60}")
+    if value is None or value != value:  # Python writes NaN for a gap.
+        return None
+    return json.dumps(int(value) if isinstance(value, float) and value.is_integer() else value).encode()
+
+
+def _json_id(value: Any, id: Any) -> int:
+    if isinstance(id, float) and id.is_integer() and abs(id) < 2**53:
+        return int(id)
+    # Digits in quotes are refused, as {"0": "318"} is likelier to lead from ids to raw values.
+    advice = ". The raw values are the keys, and the ids are numbers" if isinstance(id, str) else ""
+    raise ValueError(f"the id of {value!r:.60} is {id!r:.60}, which is no integer{advice}")
+
+
+def _as_ids(ids: pa.Array, raw: Any) -> Indices:
+    texts = as_text(ids)
+    is_integer = pc.match_substring_regex(texts, SPELLS_INTEGER)
+    if len(odd := np.flatnonzero(~(to_numpy(is_integer) & to_numpy(texts.is_valid())))):
+        value, id = raw[int(odd[0])].as_py(), ids[int(odd[0])].as_py()
+        fault = "missing" if id is None else f"{id!r:.60}, which is no integer"
+        raise ValueError(f"the id of {value!r:.60} is {fault}")
+    if not pa.types.is_integer(ids.type):
+        ids = pc.replace_substring(texts, ".0", "").cast(pa.large_string())
+    return to_numpy(ids.cast(pa.int64()))
+
+
+def _each_once(raw: pa.Array, ids: Indices) -> IdMapping:
+    """A pair may be listed twice, but a value cannot have two ids."""
+    codes = to_numpy(pc.dictionary_encode(raw).indices)
+    if codes.max() + 1 == len(raw):
+        return IdMapping(raw, ids)
+    firsts = np.unique(codes, return_index=True)[1]
+    if len(clashes := np.flatnonzero(ids != ids[firsts][codes])):
+        at = int(clashes[0])
+        value = raw[at].as_py().decode(errors="backslashreplace")
+        raise ValueError(f"it gives {value!r:.60} two ids, {ids[firsts[codes[at]]]} and {ids[at]}")
+    return IdMapping(raw.take(from_numpy(firsts)), ids[firsts])
+
+
+def category_columns(file: Location) -> list[str]:
+    """One, or one for each input of a combined encoding."""
+    with refusing_damage(file, "a vocabulary file of Categorify"), open_source(parts_of(file)[0]) as source:
+        return value_columns(pq.read_schema(source.for_pyarrow()))
+
+
+def read_categories(categories: Categories) -> IdMapping:
+    file = categories.file
+    assert file is not None
+    names = category_columns(file)
+    if repeated := [name for name, times in Counter(names).items() if times > 1]:
+        raise SchemaError(f"{file} has several columns named {repeated[0]!r}.")
+    with refusing_damage(file, "a vocabulary file of Categorify"):
+        raw, *others = (as_text(read_members(file, name).combine_chunks()) for name in names)
+        if others:
+            comma = pa.scalar(b", ", pa.large_binary())
+            raw = pc.binary_join_element_wise(
+                raw, *others, comma, null_handling="replace", null_replacement="None"
+            )
+    first = read_unique_file(file).start or categories.first  # Only the file tells of `single_table`.
+    return IdMapping(raw.drop_null(), np.flatnonzero(to_numpy(raw.is_valid())) + first)
