@@ -36,9 +36,11 @@ class FileWatch:
             self._add(file)
 
     def add_contract(self, contract: Contract) -> None:
-        for _, vocabulary in () if self._is_fixed else contract.vocabularies():
-            if (file := vocabulary.file) and file.is_local:
-                for part in (file, *parts_of(file)):
+        for name, vocabulary in () if self._is_fixed else contract.vocabularies():
+            spec = contract.schema.column(name)
+            encoded_by = contract.schema.mapping_file_of(name) if spec and spec.encodes else None
+            for file in filter(None, [vocabulary.file, encoded_by]):
+                for part in (file, *parts_of(file)) if file.is_local else ():
                     self._add(part)
 
     def is_unchanged(self) -> bool:

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-
 from datacheck.check.result import Tally
 from datacheck.diagnosis.context import Context
-from datacheck.findings import ENOUGH_ROWS, Cause, Reason
+from datacheck.findings import ENOUGH_ROWS, Cause
 from datacheck.rules.encoding import STORED_AS_UNSEEN, UNKNOWN_VALUE
 
 
@@ -43,24 +41,14 @@ def _unknown_values(tally: Tally, context: Context) -> str | None:
     )
 
 
-def _refitted(tally: Tally, context: Context) -> str | None:
-    is_explained = _older_mapping(tally, context) or _unknown_values(tally, context)
-    if is_explained or not _is_most(tally, context):
-        return None
-    return (
-        "Most rows have the ids of other values: likely the data was encoded with another fit of the "
-        "mapping, or the two columns were put in different orders."
-    )
-
-
-def _some_rows(tally: Tally, context: Context) -> str:
-    return (
-        _older_mapping(tally, context)
-        or _unknown_values(tally, context)
-        or "These ids belong to other values: likely the rows were encoded with another fit of the mapping."
-    )
-
-
-GUESSES: dict[Reason, dict[Cause | None, Callable[[Tally, Context], str | None]]] = {
-    "wrong_id": {"off_by_one": _shifted, "another_run": _refitted, None: _some_rows}
-}
+def diagnose_wrong_ids(tally: Tally, context: Context) -> tuple[Cause | None, str]:
+    if hint := _shifted(tally, context):
+        return "off_by_one", hint
+    if hint := _older_mapping(tally, context) or _unknown_values(tally, context):
+        return None, hint
+    if _is_most(tally, context):
+        return "another_run", (
+            "Most rows have the ids of other values: likely the data was encoded with another fit of the "
+            "mapping, or the two columns were put in different orders."
+        )
+    return None, "These are not their values' ids: likely the rows were encoded with another fit of the mapping."

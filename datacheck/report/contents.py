@@ -81,6 +81,16 @@ class CheckedColumn:
 
 
 @dataclass(frozen=True)
+class VocabularyReading:
+    """How to read a vocabulary's file again."""
+
+    suffix: str
+    raw: str | None = None  # the column of its raw values or members
+    id: str | None = None
+    first: int | None = None
+
+
+@dataclass(frozen=True)
 class VocabularyPrint:
     """What a column's ids mean: a refitted Categorify can keep the size and change the rest."""
 
@@ -88,10 +98,15 @@ class VocabularyPrint:
     fingerprint: str
     category_file: str | None = None
     category_fingerprint: str | None = None
+    first: int | None = None  # of ids without gaps, unless it is 0
+    pairs: int | None = None  # of a raw value and its id
+    pairs_fingerprint: str | None = None
+    reserved: dict[str, int] | None = None
+    reading: VocabularyReading | None = None
 
     @property
     def fingerprints(self) -> list[str]:
-        return list(filter(None, [self.fingerprint, self.category_fingerprint]))
+        return list(filter(None, [self.fingerprint, self.category_fingerprint or self.pairs_fingerprint]))
 
 
 @dataclass(frozen=True)
@@ -133,6 +148,7 @@ class RunFacts:
     seconds: float
     schema: list[str]
     tokenizer: str | None = None  # where `show` finds it again
+    vocabulary_files: dict[str, str] | None = None  # by column; where `compare` looks if there is no copy
     datacheck: str
     ended: str
 

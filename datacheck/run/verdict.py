@@ -6,13 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any
 
 from datacheck import limits, measures
 from datacheck._version import __version__
 from datacheck.check.result import Result, Tally
 from datacheck.diagnosis.context import Context
+from datacheck.diagnosis.encoding import diagnose_wrong_ids
 from datacheck.diagnosis.hints import diagnose
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
@@ -29,11 +29,11 @@ from datacheck.report.contents import (
     RunFacts,
     Status,
     Violation,
-    VocabularyPrint,
 )
 from datacheck.report.drift.judging import Baseline
 from datacheck.report.drifted import Drift
 from datacheck.report.profile import ColumnProfile
+from datacheck.report.vocabularies import vocabulary_files, vocabulary_prints
 from datacheck.report.words import cut
 from datacheck.run import budget as budgets
 from datacheck.run.baselines import drift_from
@@ -41,7 +41,6 @@ from datacheck.run.profiles import describe_profiles
 from datacheck.run.quoting import Passages, quote_examples
 from datacheck.run.suspects import SuspectColumns
 from datacheck.schema.values import Budget
-from datacheck.schema.vocabulary import file_fingerprint
 
 _OVERRUNS_NAMED = 20
 
@@ -134,6 +133,7 @@ class Verdict:
         for contract in contracts:
             passages |= quote_examples(contract, tallies)
         tokenizer = contracts[0].tokenizer
+        local_files = {name: file.path for name, file in vocabulary_files(contracts).items() if file.is_local}
         sources = dict.fromkeys(each.source for contract in contracts for each in contract.declarations)
         return Contents(
             version=FORMAT,
@@ -147,9 +147,7 @@ class Verdict:
                 for each in sorted(set(self.findings), key=Finding.sort_key)
             ],
             columns={name: CheckedColumn(result.values[name]) for name in self.types},
-            vocabularies={
-                name: each for contract in contracts[::-1] for name, each in _prints(contract).items()
-            },
+            vocabularies=vocabulary_prints(contracts),
             profile=self.profile,
             drift=self.drift,
             texts=dict(contracts[0].texts) or None,
@@ -161,6 +159,7 @@ class Verdict:
                 seconds=round(seconds, 3 if seconds >= 0.01 else 6),
                 schema=list(sources),
                 tokenizer=tokenizer.place if tokenizer else None,
+                vocabulary_files=local_files or None,
                 datacheck=__version__,
                 ended=datetime.now(UTC).isoformat(timespec="seconds"),
             ),
@@ -176,6 +175,9 @@ class Verdict:
 
 def _violation(tally: Tally, context: Context, passages: Passages) -> Violation:
     cause, hint = diagnose(tally, context)
+    if tally.reason == "wrong_id":
+        cause, likely = diagnose_wrong_ids(tally, context)
+        hint = " ".join(filter(None, [likely, hint]))
     return Violation(
         tally.column,
         tally.reason,
@@ -195,14 +197,3 @@ def _violation(tally: Tally, context: Context, passages: Passages) -> Violation:
         hint and cut(hint, limits.REPORTED_MESSAGE),
         cause,
     )
-
-
-def _prints(contract: Contract) -> dict[str, VocabularyPrint]:
-    found: dict[str, VocabularyPrint] = {}
-    digest = cache(file_fingerprint)
-    for name, vocabulary in contract.vocabularies():
-        if name not in found:
-            file = categories.file if (categories := contract.schema.categories_of(name)) else None
-            of_file = (file.name, digest(file)) if file else ()
-            found[name] = VocabularyPrint(vocabulary.size, vocabulary.fingerprint, *of_file)
-    return found

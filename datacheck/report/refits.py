@@ -1,0 +1,233 @@
+"""Telling a vocabulary that grew between two runs from one that was fitted anew."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from datacheck.errors import DatacheckError
+from datacheck.findings import Finding
+from datacheck.lazy import cached_property
+from datacheck.report.contents import Contents, VocabularyPrint
+from datacheck.report.vocabularies import copy_name
+from datacheck.report.words import counted
+from datacheck.schema.categorify import Categories
+from datacheck.schema.mapping import ABSENT, IdMapping
+from datacheck.schema.mapping_files import read_categories, read_mapping
+from datacheck.schema.member_files import read_members
+from datacheck.schema.spec import VocabularySpec
+from datacheck.schema.vocabulary import Vocabulary, file_fingerprint, of_members
+from datacheck.storage import Location, locate
+
+_NAMED = 5
+_SHOWN_OF_A_VALUE = 60  # characters
+
+
+@dataclass(frozen=True)
+class MovedValue:
+    value: str
+    a: int
+    b: int | None  # None if the later mapping lacks it
+
+
+@dataclass(frozen=True)
+class VocabularyChange:
+    kind: Literal["same", "grew", "changed", "unknown"]
+    message: str
+    moved: list[MovedValue] | None = None  # the first few
+
+    @property
+    def keeps_meaning(self) -> bool:
+        return self.kind in ("same", "grew")
+
+
+class RecordedVocabulary:
+    """A column's vocabulary in one run. Its file is read only if needed, and believed only if it is unchanged."""
+
+    def __init__(self, recorded: VocabularyPrint, files: Sequence[Location], frequent: dict[int, str]) -> None:
+        self.print, self._files, self.frequent = recorded, files, frequent
+
+    @property
+    def meaning(self) -> str | None:
+        """A digest of what the ids stand for, if the run knew that."""
+        return self.print.pairs_fingerprint or self.print.category_fingerprint
+
+    @cached_property
+    def mapping(self) -> IdMapping | None:
+        recorded, reading = self.print, self.print.reading
+        for file in self._files if reading and self.meaning else ():
+            assert reading is not None
+            with suppress(DatacheckError, OSError):
+                if not recorded.category_fingerprint:
+                    spec = VocabularySpec(raw=reading.raw, id=reading.id, first=reading.first)
+                    if (mapping := read_mapping(file, spec)[0]).fingerprint() == recorded.pairs_fingerprint:
+                        return mapping
+                elif file_fingerprint(file) == recorded.category_fingerprint:
+                    return read_categories(Categories.until_23_05(file, reading.first or 0))
+        return None
+
+    @cached_property
+    def listed(self) -> tuple[Vocabulary, pa.ChunkedArray] | None:
+        """Its members, also in their file's order."""
+        reading = self.print.reading
+        for file in self._files if reading and not self.meaning else ():
+            assert reading is not None
+            with suppress(DatacheckError, OSError):
+                members = read_members(file, reading.raw).drop_null()
+                if (vocabulary := of_members(file, members)).fingerprint == self.print.fingerprint:
+                    return vocabulary, members
+        return None
+
+    def span(self, guess: int | None = None) -> range | None:
+        """Its ids, if they have no gaps. A report of version 0.1 does not say where they start."""
+        spans = (range(first, first + self.print.size) for first in (self.print.first or 0, guess or 1))
+        return next((ids for ids in spans if Vocabulary(ids).fingerprint == self.print.fingerprint), None)
+
+
+Recorded = dict[str, RecordedVocabulary]
+
+
+def recorded_in(
+    run: Contents, out: Location | None = None, files: dict[str, Location] | None = None
+) -> Recorded:
+    """`out` is where the report lies now. `files` has the vocabularies' own, for the run under way."""
+    files = files or {name: locate(path) for name, path in (run.run.vocabulary_files or {}).items() if "://" not in path}
+    recorded = {}
+    for name, each in run.vocabularies.items():
+        places = [out / copy] if out and (copy := copy_name(each)) else []
+        top = (column.top or ()) if (column := (run.profile or {}).get(name)) else ()
+        frequent = {entry.id: entry.raw for entry in top if isinstance(entry.id, int) and entry.raw}
+        recorded[name] = RecordedVocabulary(each, [*places, *filter(None, [files.get(name)])], frequent)
+    return recorded
+
+
+def change_between(a: RecordedVocabulary, b: RecordedVocabulary) -> VocabularyChange:
+    earlier, later = a.print.reserved or {}, b.print.reserved or {}
+    for kind, id in earlier.items() if a.meaning and b.print.reading and not b.print.category_file else ():
+        if later.get(kind) != id:
+            return VocabularyChange("changed", f"The id reserved for {kind} was {id}, and is {later.get(kind, 'gone')}.")
+    if a.meaning and not b.meaning:
+        return VocabularyChange("unknown", "The later run does not say which raw values its ids stand for.")
+    if a.meaning and (refit := _refit(a, b)):
+        return refit
+    is_mapping = a.meaning and not a.print.category_file
+    if not is_mapping and a.print.fingerprint != b.print.fingerprint and (loss := _loss(a, b)):
+        return loss
+    if a.print.size == b.print.size:
+        return VocabularyChange("same", "Every id kept its meaning.")
+    return VocabularyChange("grew", f"It grew by {counted(b.print.size - a.print.size, 'id')}.")
+
+
+def _refit(a: RecordedVocabulary, b: RecordedVocabulary) -> VocabularyChange | None:
+    """None if every raw value kept its id."""
+    first, second = a.print, b.print
+    if first.pairs_fingerprint and second.pairs_fingerprint:
+        if first.pairs_fingerprint == second.pairs_fingerprint:
+            return None
+    elif _is_same_file(first, second):
+        return None
+    if b.mapping and first.pairs and b.mapping.fingerprint(first.pairs) == first.pairs_fingerprint:
+        return None
+    if a.mapping and b.mapping:
+        return _moves(a.mapping, b.mapping)
+    # The earlier file is gone, but a profile names the values of its most frequent ids.
+    now = {value: id for id, value in b.frequent.items()}
+    if b.mapping and a.frequent:
+        places = b.mapping.places_of(pa.array(a.frequent.values(), pa.large_binary()))
+        now = {value: int(b.mapping.ids[at]) for value, at in zip(a.frequent.values(), places, strict=True) if at != ABSENT}
+    if moved := [MovedValue(value, id, now[value]) for id, value in a.frequent.items() if now.get(value, id) != id]:
+        return _named(f"At least {counted(len(moved), 'raw value')}", moved[:_NAMED])
+    if first.pairs and second.pairs and second.pairs <= first.pairs and first.pairs_fingerprint != second.pairs_fingerprint:
+        return VocabularyChange("changed", "Some raw values lost their ids. No file is left that names them.")
+    if first.pairs and b.mapping:
+        message = "Its lowest ids no longer stand for the same raw values. No file is left that names them."
+        return VocabularyChange("changed", message)
+    return _cannot_tell()
+
+
+def _is_same_file(a: VocabularyPrint, b: VocabularyPrint) -> bool:
+    """A category file alone does not say where its ids start, before NVTabular 23.06."""
+    starts = {each.reading.first for each in (a, b) if each.reading}
+    return a.category_fingerprint == b.category_fingerprint and len(starts) < 2
+
+
+def _moves(a: IdMapping, b: IdMapping) -> VocabularyChange | None:
+    places = b.places_of(a.raw)
+    is_lost = places == ABSENT
+    if not len(moved := np.flatnonzero(is_lost | (b.ids[places] != a.ids))):
+        return None
+    named = [
+        MovedValue(a.text_at(at)[:_SHOWN_OF_A_VALUE], int(a.ids[at]), None if is_lost[at] else int(b.ids[places[at]]))
+        for at in moved[:_NAMED]
+    ]
+    return _named(f"{len(moved):,} of {counted(len(a), 'raw value')}", named)
+
+
+def _named(how_many: str, moved: list[MovedValue]) -> VocabularyChange:
+    each = (f"{one.value!r} was {one.a} and is {'gone' if one.b is None else one.b}" for one in moved)
+    return VocabularyChange("changed", f"{how_many} changed id: {', '.join(each)}.", moved)
+
+
+def _loss(a: RecordedVocabulary, b: RecordedVocabulary) -> VocabularyChange | None:
+    """None if every member is still one."""
+    before, after = a.span(b.print.first), b.span(a.print.first)
+    if before and after:
+        is_within = after.start <= before.start and before.stop <= after.stop
+        words = f"It had {Vocabulary(before)}, and has {Vocabulary(after)}."
+        return None if is_within else VocabularyChange("changed", words)
+    earlier = a.listed[0] if a.listed else before and Vocabulary(before)
+    later = b.listed[0] if b.listed else after and Vocabulary(after)
+    if earlier and later and earlier.size <= max(later.size, len(a.listed[1]) if a.listed else 0):
+        count, lost = _lost_members(earlier, later)
+        words = f"It lost {counted(count, 'member')}, such as {', '.join(f'{each!r:.60}' for each in lost)}."
+        return VocabularyChange("changed", words) if count else None
+    if b.print.size <= a.print.size:
+        return VocabularyChange("changed", "Some of its members are gone.")
+    if b.listed and (file := b.listed[0].file):
+        if of_members(file, b.listed[1][: a.print.size]).fingerprint == a.print.fingerprint:
+            return None
+    return _cannot_tell()
+
+
+def _lost_members(earlier: Vocabulary, later: Vocabulary) -> tuple[int, list[int | str]]:
+    """How many, and the first few."""
+    if earlier.strings and (earlier.ids is None or later.ids is None):
+        texts = earlier.strings.to_arrow()
+        lost = np.flatnonzero(~later.strings.holds(texts)) if later.strings else np.arange(len(texts))
+        return len(lost), [texts[int(at)].as_py().decode(errors="backslashreplace") for at in lost[:_NAMED]]
+    assert earlier.ids is not None
+    ids = earlier.members.to_numpy() if earlier.members else np.arange(earlier.ids.start, earlier.ids.stop)
+    span = later.ids or range(0)
+    is_kept = (ids >= span.start) & (ids < span.stop)
+    if later.members:
+        is_kept &= later.members.holds_bits(ids)
+    return int((~is_kept).sum()), np.sort(ids[~is_kept])[:_NAMED].tolist()
+
+
+def _cannot_tell() -> VocabularyChange:
+    return VocabularyChange("unknown", "It differs, and no file is left to show whether it only grew.")
+
+
+def changes_since(baselines: Sequence[tuple[str, Recorded]], now: Recorded) -> Iterator[Finding]:
+    """One finding for a column, by the first baseline that shows a change. Each comes with its name."""
+    for column, later in now.items():
+        doubt, judged = None, list[VocabularyPrint]()
+        for name, recorded in baselines:
+            if (earlier := recorded.get(column)) is None or earlier.print in judged:
+                continue
+            judged.append(earlier.print)
+            change = change_between(earlier, later)
+            message = f"Since the baseline {name}: {change.message}"
+            if change.kind == "changed":
+                cure = "A model that was trained on the earlier ids cannot read these."
+                doubt = Finding.error("vocabulary_changed", f"{message} {cure}", column=column)
+                break
+            if change.kind == "unknown":
+                doubt = Finding.warning("vocabulary_changed", message, column=column)
+        if doubt:
+            yield doubt

@@ -1,0 +1,86 @@
+"""What a run records of its vocabularies: prints in the report, and copies of their files beside it."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from datacheck.errors import SchemaError
+from datacheck.plan.contract import Contract
+from datacheck.report.contents import Contents, VocabularyPrint, VocabularyReading
+from datacheck.schema.categorify import parts_of, read_unique_file
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.vocabulary import Vocabulary, file_fingerprint
+from datacheck.storage import Location
+
+FOLDER = "vocabularies"
+LARGEST_COPY = 1 << 30  # bytes
+_MOST_CATEGORIES_READ = 100_000  # A check of ranges does not pay for decoding a larger file.
+
+
+def _declared(contracts: Sequence[Contract]) -> Iterator[tuple[str, Declaration, Vocabulary]]:
+    """Each column once, by the first declaration that gives it a vocabulary."""
+    seen = set()
+    for declaration in (each for contract in contracts for each in contract.declarations):
+        for name in declaration.standalone_keys:
+            if name not in seen and (vocabulary := declaration.vocabulary_of(name)):
+                seen.add(name)
+                yield name, declaration, vocabulary
+
+
+def vocabulary_files(contracts: Sequence[Contract]) -> dict[str, Location]:
+    """By column, the file that says what its ids mean."""
+    files = {
+        name: declaration.mapping_file_of(name) or (vocabulary.spec.file if vocabulary.spec else None)
+        for name, declaration, vocabulary in _declared(contracts)
+    }
+    return {name: file for name, file in files.items() if file}
+
+
+def vocabulary_prints(contracts: Sequence[Contract]) -> dict[str, VocabularyPrint]:
+    found, digest = {}, cache(file_fingerprint)
+    for name, declaration, vocabulary in _declared(contracts):
+        spec, categories = vocabulary.spec, declaration.categories_of(name)
+        assert spec is not None
+        first = vocabulary.ids.start if vocabulary.ids and not vocabulary.members else 0
+        each = VocabularyPrint(vocabulary.size, vocabulary.fingerprint, first=first or None)
+        if (mapping := vocabulary.mapping) and spec.mapping:
+            reading = VocabularyReading(_suffix(spec.mapping), spec.raw, spec.id, spec.first)
+            each = replace(each, pairs=len(mapping), pairs_fingerprint=mapping.fingerprint(), reading=reading)
+            nulls = {"null": categories.null[0]} if categories and categories.null else {}
+            each = replace(each, reserved=nulls | (spec.reserved or {}) or None)
+        elif categories and (file := categories.file):
+            each = replace(each, category_file=file.name, category_fingerprint=digest(file))
+            each = replace(each, reading=VocabularyReading(".parquet", first=categories.first))
+            with suppress(SchemaError):  # The data is none the worse for a damaged category file.
+                is_small = read_unique_file(file).rows <= _MOST_CATEGORIES_READ
+                if is_small and (mapping := declaration.mapping_of(name)):
+                    each = replace(each, pairs=len(mapping), pairs_fingerprint=mapping.fingerprint())
+        elif spec.file:
+            each = replace(each, reading=VocabularyReading(_suffix(spec.file), raw=spec.column))
+        found[name] = each
+    return found
+
+
+def _suffix(file: Location) -> str:
+    return ".parquet" if file.is_folder() else posixpath.splitext(file.name)[1].lower()
+
+
+def copy_name(vocabulary: VocabularyPrint) -> str | None:
+    """Within the output folder. Columns that share a vocabulary share its copy."""
+    digest = vocabulary.category_fingerprint or vocabulary.pairs_fingerprint or vocabulary.fingerprint
+    return vocabulary.reading and f"{FOLDER}/{digest}{vocabulary.reading.suffix}"
+
+
+def copies_for(contents: Contents, contracts: Sequence[Contract]) -> dict[str, Location]:
+    """The files to keep in the output folder, by their names there. Their owner may overwrite them."""
+    copies = {}
+    files = {copy_name(contents.vocabularies[name]): file for name, file in vocabulary_files(contracts).items()}
+    for name, file in files.items():
+        parts = parts_of(file)
+        if name and all(part.is_file() for part in parts) and sum(part.info().size for part in parts) <= LARGEST_COPY:
+            copies |= {name if part == file else f"{name}/{part.below(file)}": part for part in parts}
+    return copies

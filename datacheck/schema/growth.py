@@ -1,0 +1,78 @@
+"""What a saved result remembers of a vocabulary: enough to tell later that it has only grown."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from datacheck.errors import SchemaError
+from datacheck.lazy import cached_property
+from datacheck.schema.declaration import Declaration
+from datacheck.schema.mapping import IdMapping, as_text, digest_of
+from datacheck.schema.member_files import read_members
+from datacheck.schema.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Extent:
+    frame: str  # a digest of all that growth leaves as it is
+    size: int
+    listed: int  # pairs of a mapping, or members in their file's order
+    digest: str  # of those
+    words: str  # as messages name it
+
+
+class GrowingVocabulary:
+    """A column's vocabulary as a list, to which growth adds at the end."""
+
+    def __init__(self, declaration: Declaration, name: str, vocabulary: Vocabulary) -> None:
+        self.declaration, self.name, self.vocabulary = declaration, name, vocabulary
+        self._digests: dict[int, str] = {}
+
+    @cached_property
+    def extent(self) -> Extent:
+        vocabulary, spec = self.vocabulary, self.vocabulary.spec
+        assert spec is not None
+        settings = spec.model_dump(include={"first", "reserved", "start_index", "num_buckets", "freq_threshold"})
+        categories = self.declaration.categories_of(self.name)
+        reserved = categories and (categories.first, categories.padding, categories.null, categories.unseen)
+        kind = vocabulary.ids is None, vocabulary.lines is None, self._mapping is None, self._members is None
+        frame = hashlib.sha256(repr((settings, reserved, kind)).encode()).hexdigest()[:16]
+        listed = len(self._mapping or self._members or ())
+        file = self.declaration.mapping_file_of(self.name)
+        words = f"{vocabulary} {file.name if file else ''}"
+        return Extent(frame, vocabulary.size, listed, self._digest(listed), words)
+
+    def extends(self, earlier: Extent) -> bool:
+        now = self.extent
+        is_no_smaller = now.size >= earlier.size and now.listed >= earlier.listed
+        return now.frame == earlier.frame and is_no_smaller and self._digest(earlier.listed) == earlier.digest
+
+    def _digest(self, count: int) -> str:
+        if count not in self._digests:
+            pairs = self._mapping.fingerprint(count) if self._mapping else ""
+            # A column may have members of its own beside Categorify's file. Those may not change at all.
+            members = self._members and (self._members if self._mapping else self._members[:count])
+            self._digests[count] = pairs + (digest_of(members) if members else "")
+        return self._digests[count]
+
+    @cached_property
+    def _mapping(self) -> IdMapping | None:
+        try:
+            return self.declaration.mapping_of(self.name)
+        except SchemaError:  # Only `encodes` needs a category file's rows, and it reports the damage.
+            return None
+
+    @cached_property
+    def _members(self) -> pa.Array | None:
+        spec = self.vocabulary.spec
+        if self.vocabulary.lines is not None:
+            return as_text(self.vocabulary.lines.combine_chunks())
+        if spec and spec.values:
+            return pa.array(map(str, spec.values), pa.large_string())
+        if spec and spec.file:
+            members = read_members(spec.file, spec.column).drop_null().combine_chunks()
+            return members.cast(pa.uint64() if self.vocabulary.ids and self.vocabulary.ids[0] >= 0 else pa.int64())
+        return None
