@@ -51,4 +51,7 @@ def diagnose_wrong_ids(tally: Tally, context: Context) -> tuple[Cause | None, st
             "Most rows have the ids of other values: likely the data was encoded with another fit of the "
             "mapping, or the two columns were put in different orders."
         )
-    return None, "These are not their values' ids: likely the rows were encoded with another fit of the mapping."
+    return (
+        None,
+        "These are not their values' ids: likely the rows were encoded with another fit of the mapping.",
+    )

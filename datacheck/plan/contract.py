@@ -14,7 +14,7 @@ from datacheck.rules.binding import Side
 from datacheck.schema import lint
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.growth import GrowingVocabulary
-from datacheck.schema.vocabulary import Vocabulary, file_fingerprint
+from datacheck.schema.vocabulary import Vocabulary
 from datacheck.tokens.passages import TextSource
 from datacheck.tokens.tokenizer import Tokenizer
 
@@ -97,7 +97,9 @@ class Contract:
         """The column's vocabulary in each declaration."""
         if column not in self._growing:
             found = ((each, each.vocabulary_of(column)) for each in self.declarations)
-            growing = [vocabulary and GrowingVocabulary(each, column, vocabulary) for each, vocabulary in found]
+            growing = [
+                vocabulary and GrowingVocabulary(each, column, vocabulary) for each, vocabulary in found
+            ]
             self._growing.setdefault(column, growing)
         return self._growing[column]
 
@@ -107,29 +109,18 @@ class Contract:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes with whatever could change a file's result."""
-        files = {file for each in self.declarations for file in each.vocabulary_files}
-        members = [
-            file_fingerprint(file) for file in sorted(files, key=str) if file.is_file() or file.is_folder()
+        """Changes with whatever could change a file's result, but for the vocabularies, which may grow."""
+        keys = [
+            each.to_dict() | dict.fromkeys(["vocabularies", "max_bad", "rows"]) for each in self.declarations
         ]
-        keys = [each.to_dict() for each in self.declarations]
-        return self._digest(keys, members)
-
-    @cached_property
-    def fingerprint_but_vocabularies(self) -> str:
-        """A saved result has the vocabularies of its own columns, so that they may grow."""
-        keys = [each.to_dict() | {"vocabularies": None} for each in self.declarations]
         for each in keys:
-            each["columns"] = {name: own and own | {"vocabulary": None} for name, own in each["columns"].items()}
-        return self._digest(keys, [])
-
-    def _digest(self, keys: list[dict[str, Any]], members: list[str]) -> str:
-        keys = [each | {"max_bad": None, "rows": None} for each in keys]
+            for name, own in each["columns"].items():
+                each["columns"][name] = None if own is None else own | {"vocabulary": None}
         encoded = [
             [(name, replace(found, file=None)) for name in each.names if (found := each.categories_of(name))]
             for each in self.declarations
         ]
         capacities = [(each.capacities, each.foreign_checks, each.deferred) for each in self.declarations]
         return hashlib.sha256(
-            json.dumps([keys, members, encoded, capacities, self.habits], default=repr).encode()
+            json.dumps([keys, encoded, capacities, self.habits], default=repr).encode()
         ).hexdigest()

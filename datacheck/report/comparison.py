@@ -12,7 +12,9 @@ from datacheck.report.drift.distances import column_distance
 from datacheck.report.drift.samples import ColumnSample
 from datacheck.report.plain_data import to_plain_data
 from datacheck.report.profile import ColumnProfile, ReservedShares
+from datacheck.report.refits import VocabularyChange, change_between, recorded_in
 from datacheck.report.words import listed
+from datacheck.storage import Location
 
 _FORMAT = 1
 
@@ -39,6 +41,7 @@ class Move:
     b: Any
     change: float | None  # None where it has no size, or no finite one
     exceeded: bool = False
+    vocabulary: VocabularyChange | None = None  # how one differs that both runs have
 
 
 @dataclass(frozen=True)
@@ -61,9 +64,11 @@ class Comparison:
     changes: list[Move]
 
 
-def compare_runs(a: Contents, b: Contents, limits: Mapping[str, float]) -> Comparison:
-    """`limits` has a bound for some of the measures in `THRESHOLDS`."""
-    moves = [*_counts(a, b), *_vocabularies(a, b), *_profiles(a, b), *_distributions(a, b)]
+def compare_runs(
+    a: Contents, b: Contents, limits: Mapping[str, float], outs: Sequence[Location | None] = (None, None)
+) -> Comparison:
+    """`limits` has a bound for some of the measures in `THRESHOLDS`. `outs` are the runs' folders."""
+    moves = [*_counts(a, b), *_vocabularies(a, b, outs), *_profiles(a, b), *_distributions(a, b)]
     for measure, limit in limits.items():
         judged = [move for move in moves if move.measure == measure]
         _refuse_unmeasured(measure, judged, {"OUT_A": a, "OUT_B": b})
@@ -77,10 +82,14 @@ def compare_runs(a: Contents, b: Contents, limits: Mapping[str, float]) -> Compa
 
 
 def _has_moved(move: Move) -> bool:
+    if move.vocabulary:
+        return move.vocabulary.kind != "same"
     return bool(move.a != move.b if move.change is None else move.change)
 
 
 def _exceeds(move: Move, limit: float) -> bool:
+    if move.vocabulary:
+        return not move.vocabulary.keeps_meaning
     if move.change is None:
         return _has_moved(move)
     _, only_rises = THRESHOLDS[move.measure]
@@ -132,15 +141,17 @@ def _violation_rates(report: Contents) -> dict[tuple[str, str], float]:
     return rates
 
 
-def _vocabularies(a: Contents, b: Contents) -> Iterator[Move]:
-    first, second = a.vocabularies, b.vocabularies
+def _vocabularies(a: Contents, b: Contents, outs: Sequence[Location | None]) -> Iterator[Move]:
+    first, second = recorded_in(a, outs[0]), recorded_in(b, outs[1])
     for name in first | second:
-        yield Move("vocabulary", name, None, _meaning(first.get(name)), _meaning(second.get(name)), None)
+        change = change_between(first[name], second[name]) if name in first and name in second else None
+        before, after = (_meaning(run.vocabularies.get(name)) for run in (a, b))
+        yield Move("vocabulary", name, None, before, after, None, vocabulary=change)
 
 
 def _meaning(vocabulary: VocabularyPrint | None) -> Any:
     """What a category file is called does not bear on what the ids mean."""
-    return vocabulary and to_plain_data(replace(vocabulary, category_file=None))
+    return vocabulary and to_plain_data(replace(vocabulary, category_file=None, reading=None))
 
 
 def _profiles(a: Contents, b: Contents) -> Iterator[Move]:

@@ -61,7 +61,9 @@ def _move_text(move: Move) -> Styled:
         return Styled(f"{percent(change)} in total variation")
     before, after = _figure(measure, move.a), _figure(measure, move.b)
     text = f"about {after}" if before == after else f"{before} -> {after}"
-    if change is not None and measure in RELATIVE:
+    if move.vocabulary:
+        text += f"  {printable(move.vocabulary.message, 600)}"
+    elif change is not None and measure in RELATIVE:
         text += f"  ({'+' if change > 0 else '-'}{percent(abs(change))})"
     elif change is not None and measure == "frequent_ids":
         text = f"at least {percent(change)} of the values moved" + f"; {text}" * (before != after)
@@ -72,9 +74,11 @@ def _figure(measure: str, value: Any) -> str:
     if value is None:
         return "none"
     if measure == "vocabulary":
-        prints = (
-            printable(value[key])[:8] for key in ("fingerprint", "category_fingerprint") if key in value
+        keys = (
+            "fingerprint",
+            "category_fingerprint" if "category_fingerprint" in value else "pairs_fingerprint",
         )
+        prints = (printable(value[key])[:8] for key in keys if key in value)
         return f"{value['size']:,} ids ({' '.join(prints)})"
     if measure == "frequent_ids":
         return f"[{', '.join(printable(id, 20) for id in value[:3])}{', …' * (len(value) > 3)}]"

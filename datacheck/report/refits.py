@@ -13,8 +13,10 @@ import pyarrow as pa
 from datacheck.errors import DatacheckError
 from datacheck.findings import Finding
 from datacheck.lazy import cached_property
+from datacheck.plan.contract import Contract
 from datacheck.report.contents import Contents, VocabularyPrint
-from datacheck.report.vocabularies import copy_name
+from datacheck.report.profile import ColumnProfile
+from datacheck.report.vocabularies import copy_name, vocabulary_files, vocabulary_prints
 from datacheck.report.words import counted
 from datacheck.schema.categorify import Categories
 from datacheck.schema.mapping import ABSENT, IdMapping
@@ -47,9 +49,11 @@ class VocabularyChange:
 
 
 class RecordedVocabulary:
-    """A column's vocabulary in one run. Its file is read only if needed, and believed only if it is unchanged."""
+    """A column's vocabulary in one run. Its file is read when needed, and believed only if unchanged."""
 
-    def __init__(self, recorded: VocabularyPrint, files: Sequence[Location], frequent: dict[int, str]) -> None:
+    def __init__(
+        self, recorded: VocabularyPrint, files: Sequence[Location], frequent: dict[int, str]
+    ) -> None:
         self.print, self._files, self.frequent = recorded, files, frequent
 
     @property
@@ -90,27 +94,43 @@ class RecordedVocabulary:
 
 
 Recorded = dict[str, RecordedVocabulary]
+Profiles = dict[str, ColumnProfile] | None
 
 
-def recorded_in(
-    run: Contents, out: Location | None = None, files: dict[str, Location] | None = None
-) -> Recorded:
-    """`out` is where the report lies now. `files` has the vocabularies' own, for the run under way."""
-    files = files or {name: locate(path) for name, path in (run.run.vocabulary_files or {}).items() if "://" not in path}
+def recorded_in(run: Contents, out: Location | None) -> Recorded:
+    """`out` is where the report lies now."""
+    own = {name: locate(path) for name, path in (run.run.vocabulary_files or {}).items() if "://" not in path}
     recorded = {}
     for name, each in run.vocabularies.items():
-        places = [out / copy] if out and (copy := copy_name(each)) else []
-        top = (column.top or ()) if (column := (run.profile or {}).get(name)) else ()
-        frequent = {entry.id: entry.raw for entry in top if isinstance(entry.id, int) and entry.raw}
-        recorded[name] = RecordedVocabulary(each, [*places, *filter(None, [files.get(name)])], frequent)
+        copy = out / kept if out and (kept := copy_name(each)) else None
+        files = list(filter(None, [copy, own.get(name)]))
+        recorded[name] = RecordedVocabulary(each, files, _frequent(run.profile, name))
     return recorded
+
+
+def recorded_now(contracts: Sequence[Contract], profile: Profiles) -> Recorded:
+    """Of the run under way."""
+    files = vocabulary_files(contracts)
+    return {
+        name: RecordedVocabulary(each, [files[name]] if name in files else [], _frequent(profile, name))
+        for name, each in vocabulary_prints(contracts).items()
+    }
+
+
+def _frequent(profile: Profiles, name: str) -> dict[int, str]:
+    """The raw values that a profile names in full. Several values may share a reserved id."""
+    top = (column.top or ()) if (column := (profile or {}).get(name)) else ()
+    named = ((each.id, each.raw) for each in top if not each.reserved)
+    return {id: raw for id, raw in named if isinstance(id, int) and raw and len(raw) <= _SHOWN_OF_A_VALUE}
 
 
 def change_between(a: RecordedVocabulary, b: RecordedVocabulary) -> VocabularyChange:
     earlier, later = a.print.reserved or {}, b.print.reserved or {}
     for kind, id in earlier.items() if a.meaning and b.print.reading and not b.print.category_file else ():
         if later.get(kind) != id:
-            return VocabularyChange("changed", f"The id reserved for {kind} was {id}, and is {later.get(kind, 'gone')}.")
+            return VocabularyChange(
+                "changed", f"The id reserved for {kind} was {id}, and is {later.get(kind, 'gone')}."
+            )
     if a.meaning and not b.meaning:
         return VocabularyChange("unknown", "The later run does not say which raw values its ids stand for.")
     if a.meaning and (refit := _refit(a, b)):
@@ -139,15 +159,26 @@ def _refit(a: RecordedVocabulary, b: RecordedVocabulary) -> VocabularyChange | N
     now = {value: id for id, value in b.frequent.items()}
     if b.mapping and a.frequent:
         places = b.mapping.places_of(pa.array(a.frequent.values(), pa.large_binary()))
-        now = {value: int(b.mapping.ids[at]) for value, at in zip(a.frequent.values(), places, strict=True) if at != ABSENT}
-    if moved := [MovedValue(value, id, now[value]) for id, value in a.frequent.items() if now.get(value, id) != id]:
+        now = {
+            value: int(b.mapping.ids[at])
+            for value, at in zip(a.frequent.values(), places, strict=True)
+            if at != ABSENT
+        }
+    if moved := [
+        MovedValue(value, id, now[value]) for id, value in a.frequent.items() if now.get(value, id) != id
+    ]:
         return _named(f"At least {counted(len(moved), 'raw value')}", moved[:_NAMED])
-    if first.pairs and second.pairs and second.pairs <= first.pairs and first.pairs_fingerprint != second.pairs_fingerprint:
+    if first.pairs and second.pairs and second.pairs <= first.pairs:
         return VocabularyChange("changed", "Some raw values lost their ids. No file is left that names them.")
-    if first.pairs and b.mapping:
-        message = "Its lowest ids no longer stand for the same raw values. No file is left that names them."
+    if first.pairs and b.mapping and _has_no_gaps(a):
+        message = "Its earlier ids no longer stand for the same raw values. No file is left that names them."
         return VocabularyChange("changed", message)
     return _cannot_tell()
+
+
+def _has_no_gaps(earlier: RecordedVocabulary) -> bool:
+    """Then new values can only have come after its own."""
+    return earlier.span() is not None
 
 
 def _is_same_file(a: VocabularyPrint, b: VocabularyPrint) -> bool:
@@ -162,7 +193,9 @@ def _moves(a: IdMapping, b: IdMapping) -> VocabularyChange | None:
     if not len(moved := np.flatnonzero(is_lost | (b.ids[places] != a.ids))):
         return None
     named = [
-        MovedValue(a.text_at(at)[:_SHOWN_OF_A_VALUE], int(a.ids[at]), None if is_lost[at] else int(b.ids[places[at]]))
+        MovedValue(
+            a.text_at(at)[:_SHOWN_OF_A_VALUE], int(a.ids[at]), None if is_lost[at] else int(b.ids[places[at]])
+        )
         for at in moved[:_NAMED]
     ]
     return _named(f"{len(moved):,} of {counted(len(a), 'raw value')}", named)
@@ -189,8 +222,8 @@ def _loss(a: RecordedVocabulary, b: RecordedVocabulary) -> VocabularyChange | No
     if b.print.size <= a.print.size:
         return VocabularyChange("changed", "Some of its members are gone.")
     if b.listed and (file := b.listed[0].file):
-        if of_members(file, b.listed[1][: a.print.size]).fingerprint == a.print.fingerprint:
-            return None
+        first_listed = of_members(file, b.listed[1][: a.print.size])
+        return None if first_listed.fingerprint == a.print.fingerprint else _cannot_tell()
     return _cannot_tell()
 
 

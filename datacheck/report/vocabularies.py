@@ -78,9 +78,15 @@ def copy_name(vocabulary: VocabularyPrint) -> str | None:
 def copies_for(contents: Contents, contracts: Sequence[Contract]) -> dict[str, Location]:
     """The files to keep in the output folder, by their names there. Their owner may overwrite them."""
     copies = {}
-    files = {copy_name(contents.vocabularies[name]): file for name, file in vocabulary_files(contracts).items()}
+    files = {
+        copy_name(contents.vocabularies[name]): file for name, file in vocabulary_files(contracts).items()
+    }
     for name, file in files.items():
         parts = parts_of(file)
-        if name and all(part.is_file() for part in parts) and sum(part.info().size for part in parts) <= LARGEST_COPY:
+        if (
+            name
+            and all(part.is_file() for part in parts)
+            and sum(part.info().size for part in parts) <= LARGEST_COPY
+        ):
             copies |= {name if part == file else f"{name}/{part.below(file)}": part for part in parts}
     return copies

@@ -140,6 +140,7 @@ def reserved_ids(
         # Before NVTabular 23.06 the id 0 may also stand for null, and is padding only in a list.
         if is_list or categories.padding != categories.null:
             reserved["padding"] = categories.padding
+        reserved = {kind: ids for kind, ids in reserved.items() if ids}  # A mapping may reserve only some.
     for declaration in reversed(declarations):
         if (spec := declaration.column(name)) and spec.padding and spec.padding.id is not None:
             reserved["padding"] = (spec.padding.id,)

@@ -6,7 +6,7 @@ import hashlib
 import json
 import re
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 from pydantic import TypeAdapter
@@ -16,7 +16,9 @@ from datacheck._version import __version__
 from datacheck.check.result import FileResult
 from datacheck.inputs.discovery import DataFile
 from datacheck.parquet.decoder import identity
+from datacheck.plan.contract import Contract
 from datacheck.run.engine import Job
+from datacheck.run.growth import Extents, extents_of, still_stands
 from datacheck.schema.vocabulary import file_fingerprint
 from datacheck.storage import Location, Source
 
@@ -32,6 +34,16 @@ class _SavedResult:
     scanned: FileResult
     rows_bytes: int  # the size of its quarantine file, kept beside it
     rows_digest: str = ""
+    vocabularies: Extents = field(default_factory=dict)  # as they were when it was scanned
+
+    def serves(self, key: str, contract: Contract) -> bool:
+        is_of_key = self.scanned.key == _result_key(key, self.vocabularies)
+        return is_of_key and still_stands(self.scanned, self.vocabularies, contract)
+
+
+def _result_key(key: str, vocabularies: Extents) -> str:
+    """A file that is scanned again after growth has another key, so its earlier output does not stay."""
+    return _digest([key, repr(vocabularies)]) if vocabularies else key
 
 
 @cache
@@ -74,15 +86,17 @@ class State:
         """`listed` has the names in the state's folder, which saves asking for one that is not there."""
         assert job.state is not None
         self._key, self._file = key, job.state / f"{_stem(part)}.json"
+        self._contract = job.contracts[part.root]
         may_be_there = listed is None or self._file.name in listed
         self._content = self._file.read_if_there(limits.SIDE_FILE_BYTES) if may_be_there else b""
 
     def restore(self, quarantine: Location | None) -> FileResult | None:
         """The result, with its quarantined rows put in place. What is damaged or outdated is scanned anew."""
-        if (entry := _parsed(self._content, checked=True)) is None or entry.scanned.key != self._key:
+        entry = _parsed(self._content, checked=True)
+        if entry is None or not entry.serves(self._key, self._contract):
             return None
         if entry.rows_bytes and quarantine:
-            rows = self._rows_file(self._key)
+            rows = self._rows_file(entry.scanned.key)
             if rows.info().size != entry.rows_bytes or file_fingerprint(rows) != entry.rows_digest:
                 return None
             rows.copy_to(quarantine)
@@ -90,13 +104,17 @@ class State:
         return entry.scanned
 
     def save(self, scanned: FileResult, quarantine: Location | None) -> None:
-        earlier, scanned.key = _parsed(self._content, checked=False), self._key
-        entry = _SavedResult(FORMAT, scanned, 0)
+        earlier, vocabularies = (
+            _parsed(self._content, checked=False),
+            extents_of(self._contract, scanned.types),
+        )
+        scanned.key = _result_key(self._key, vocabularies)
+        entry = _SavedResult(FORMAT, scanned, 0, vocabularies=vocabularies)
         if quarantine and scanned.result.bad + scanned.result.repaired:
-            quarantine.copy_to(self._rows_file(self._key))
+            quarantine.copy_to(self._rows_file(scanned.key))
             entry.rows_bytes, entry.rows_digest = quarantine.info().size, file_fingerprint(quarantine)
         self._file.write(_serialized(entry))
-        if earlier and earlier.rows_bytes and earlier.scanned.key != self._key:
+        if earlier and earlier.rows_bytes and earlier.scanned.key != scanned.key:
             self._rows_file(earlier.scanned.key).delete()
 
     def _rows_file(self, key: str) -> Location:
@@ -118,19 +136,26 @@ class Pack:
         }
         self._kept: dict[str, bytes] = {}
         self._kept_bytes = 0
+        self._served: dict[str, Extents] = {}
 
     def result_of(self, part: DataFile) -> FileResult | None:
         """Its quarantined rows are not put in place."""
         key = listed_key(self._job, part) or ""
-        if (entry := _parsed(self._earlier.get(key, b""), checked=True)) is None or entry.scanned.key != key:
+        entry = _parsed(self._earlier.get(key, b""), checked=True)
+        if entry is None or not entry.serves(key, self._job.contracts[part.root]):
             return None
+        self._served[key] = entry.vocabularies
         return replace(entry.scanned, resumed=True)
 
     def keep(self, part: DataFile, scanned: FileResult) -> None:
-        if scanned.key == listed_key(self._job, part):
-            line = _serialized(_SavedResult(FORMAT, replace(scanned, resumed=False), 0))
+        if (key := listed_key(self._job, part)) is None:
+            return
+        served = self._served.get(key) if scanned.resumed else None
+        vocabularies = served or extents_of(self._job.contracts[part.root], scanned.types)
+        if scanned.key == _result_key(key, vocabularies):
+            line = _serialized(_SavedResult(FORMAT, replace(scanned, resumed=False), 0, "", vocabularies))
             if self._kept_bytes + len(line) <= _LARGEST_PACK:
-                self._kept[scanned.key] = line
+                self._kept[key] = line
                 self._kept_bytes += len(line)
 
     def save(self) -> None:

@@ -33,6 +33,7 @@ from datacheck.report.contents import (
 from datacheck.report.drift.judging import Baseline
 from datacheck.report.drifted import Drift
 from datacheck.report.profile import ColumnProfile
+from datacheck.report.refits import changes_since, recorded_now
 from datacheck.report.vocabularies import vocabulary_files, vocabulary_prints
 from datacheck.report.words import cut
 from datacheck.run import budget as budgets
@@ -94,6 +95,9 @@ class Verdict:
             self.result.rows,
         )
         self.profile = describe_profiles(declarations, self.types, self.result.summaries, threads)
+        if baselines:
+            now = recorded_now(self.contracts, self.profile)
+            self.add(changes_since([(each.name, each.vocabularies) for each in baselines], now))
         if not self.complete:
             return
         profile = self.profile or {}

@@ -237,20 +237,6 @@ class Declaration:
         spec = self.column(name)
         return self.vocabularies.load(spec.vocabulary) if spec and spec.vocabulary else None
 
-    @property
-    def vocabulary_files(self) -> set[Location]:
-        given = [
-            *(self.settings.get("vocabularies") or {}).values(),
-            *((keys or {}).get("vocabulary") for _, keys in self.entries),
-        ]
-        return {
-            file
-            for keys in given
-            if isinstance(keys, dict)
-            for file in keys.values()
-            if isinstance(file, Location)
-        }
-
     def categories_of(self, name: str) -> Categories | None:
         vocabulary = self.vocabulary_of(name)
         return (vocabulary.categories if vocabulary else None) or self.categories.get(name)

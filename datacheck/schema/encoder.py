@@ -65,4 +65,6 @@ def encoder_of(declaration: Declaration, name: str, *, of_numbers: bool = False)
         hashes_unseen = not unique.start and vocabulary.ids.stop > categories.first + unique.rows
     mapping = declaration.mapping_of(name)
     assert mapping is not None
-    return Encoder(file, mapping.for_numbers if of_numbers else mapping, categories, vocabulary, hashes_unseen)
+    return Encoder(
+        file, mapping.for_numbers if of_numbers else mapping, categories, vocabulary, hashes_unseen
+    )

@@ -35,7 +35,7 @@ class GrowingVocabulary:
     def extent(self) -> Extent:
         vocabulary, spec = self.vocabulary, self.vocabulary.spec
         assert spec is not None
-        settings = spec.model_dump(include={"first", "reserved", "start_index", "num_buckets", "freq_threshold"})
+        settings = spec.first, spec.reserved, spec.start_index, spec.num_buckets, spec.freq_threshold
         categories = self.declaration.categories_of(self.name)
         reserved = categories and (categories.first, categories.padding, categories.null, categories.unseen)
         kind = vocabulary.ids is None, vocabulary.lines is None, self._mapping is None, self._members is None
@@ -74,5 +74,6 @@ class GrowingVocabulary:
             return pa.array(map(str, spec.values), pa.large_string())
         if spec and spec.file:
             members = read_members(spec.file, spec.column).drop_null().combine_chunks()
-            return members.cast(pa.uint64() if self.vocabulary.ids and self.vocabulary.ids[0] >= 0 else pa.int64())
+            is_signed = self.vocabulary.ids and self.vocabulary.ids[0] < 0
+            return members.cast(pa.int64() if is_signed else pa.uint64())
         return None

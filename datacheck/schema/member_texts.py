@@ -86,7 +86,9 @@ def _rows(text: str, delimiter: str, *, strict: bool = True) -> Iterator[tuple[i
 def _tops(text: str, suffix: str) -> dict[str, list[tuple[int, list[str]]]]:
     """The first rows, by each delimiter that the file may have."""
     start = text[: 1 << 16]
-    return {sign: list(islice(_rows(start, sign, strict=False), _HEADER_WITHIN)) for sign in DELIMITERS[suffix]}
+    return {
+        sign: list(islice(_rows(start, sign, strict=False), _HEADER_WITHIN)) for sign in DELIMITERS[suffix]
+    }
 
 
 def table_columns(text: str, suffix: str, columns: Sequence[str], cure: str = "") -> list[pa.ChunkedArray]:

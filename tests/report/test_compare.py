@@ -69,8 +69,8 @@ def test_equal_runs(capsys):
     assert status == 0 and "Nothing moved." in out and "WITHIN" in out
 
 
-def test_another_vocabulary(capsys):
-    pair([1], [1], sizes=(10, 11), profile=False)
+def test_a_smaller_vocabulary(capsys):
+    pair([1], [1], sizes=(11, 10), profile=False)
     assert command(capsys, "compare", "a", "b", "--same-vocabularies")[0] == 1
 
 
