@@ -103,6 +103,7 @@ class VocabularyPrint:
     pairs_fingerprint: str | None = None
     reserved: dict[str, int] | None = None
     reading: VocabularyReading | None = None
+    opaque: bool | None = None  # Categorify made the ids, and no file says what they stand for
 
     @property
     def fingerprints(self) -> list[str]:

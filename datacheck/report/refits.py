@@ -138,6 +138,8 @@ def change_between(a: RecordedVocabulary, b: RecordedVocabulary) -> VocabularyCh
     is_mapping = a.meaning and not a.print.category_file
     if not is_mapping and a.print.fingerprint != b.print.fingerprint and (loss := _loss(a, b)):
         return loss
+    if a.print.size != b.print.size and (a.print.opaque or b.print.opaque or (b.meaning and not a.meaning)):
+        return _cannot_tell()
     if a.print.size == b.print.size:
         return VocabularyChange("same", "Every id kept its meaning.")
     return VocabularyChange("grew", f"It grew by {counted(b.print.size - a.print.size, 'id')}.")

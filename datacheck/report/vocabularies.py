@@ -61,6 +61,8 @@ def vocabulary_prints(contracts: Sequence[Contract]) -> dict[str, VocabularyPrin
                     each = replace(each, pairs=len(mapping), pairs_fingerprint=mapping.fingerprint())
         elif spec.file:
             each = replace(each, reading=VocabularyReading(_suffix(spec.file), raw=spec.column))
+        elif categories or spec.categorify:
+            each = replace(each, opaque=True)
         found[name] = each
     return found
 

@@ -20,7 +20,7 @@ from datacheck.schema.spec import ColumnSpec
 from datacheck.schema.vocabulary import Vocabulary
 
 # A raw value such as <pad>, [UNK] or "" is only a name for its reserved id.
-_PLACEHOLDER = re.compile(r"[<\[_].*[>\]_]|\W*(pad\w*|unk\w*|unseen|oov|other|null|none|nan|mask)?\W*", re.I)
+_PLACEHOLDER = re.compile(r"(?i)[<\[_].*[>\]_]|\W*(pad|padding|unk|unknown|unseen|oov|other|null|none)?\W*")
 
 
 def lint(declaration: Declaration) -> Iterator[Finding]:
@@ -36,8 +36,8 @@ def lint_column(declaration: Declaration, name: str, spec: ColumnSpec) -> Iterat
     _refuse_bad_replacements(declaration.source, name, spec, vocabulary)
     if spec.share and spec.share.of == ("unseen",):
         counted_values(declaration, name, spec)
-    # What lies beneath `extends: auto` is known only with the data.
-    if spec.encodes and not (declaration.settings.get("extends") == "auto" and not declaration.merlin_file):
+    # Without data, a stand-in lies beneath `extends: auto`, and it has no category files.
+    if spec.encodes and (declaration.merlin_file or name not in declaration.categories):
         encoder_of(declaration, name)
     if vocabulary is None:
         return
@@ -103,7 +103,8 @@ def counted_values(declaration: Declaration, name: str, spec: ColumnSpec) -> tup
         return values
     raise SchemaError(
         f"{declaration.source}: columns.{name}.share.of: `unseen` needs a Merlin schema, a `categorify` "
-        "vocabulary or a `mapping` with `reserved: {unseen: ID}` to say which ids those are. List the ids instead."
+        "vocabulary or a `mapping` with `reserved: {unseen: ID}` to say which ids those are. "
+        "List the ids instead."
     )
 
 

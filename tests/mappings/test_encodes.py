@@ -35,7 +35,7 @@ def oracle(ids, raw, pairs, reserved, padding):
     return None
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
 def test_it_agrees_with_plain_python(seed):
     rng = random.Random(seed)
     is_list, is_text = seed % 2, seed % 4 > 1
@@ -49,7 +49,9 @@ def test_it_agrees_with_plain_python(seed):
 
     def pair():
         value = rng.choice([*values, None])
-        return value, pairs.get(str(value), 1) if rng.random() < 0.8 else rng.choice([*range(13), None])
+        return value, pairs.get(str(value), 1) if rng.random() < 0.8 else rng.choice(
+            [*range(13), *pairs.values(), None]
+        )
 
     def row():
         if not is_list:

@@ -88,3 +88,4 @@ def test_the_share_of_unseen_ids():
 def test_encodes_needs_a_mapping():
     with pytest.raises(datacheck.SchemaError, match="needs a `mapping`"):
         datacheck.lint(encoded({"size": 3}))
+    assert datacheck.lint({"extends": "auto", "columns": {"x": {"encodes": "name"}}}).ok

@@ -82,6 +82,12 @@ def test_what_cannot_be_told_does_not_pass():
     assert change("a", run("file", [7, 3, 4, 9])).kind == "unknown"
 
 
+def test_more_hash_buckets_are_no_growth():
+    hashed = {"categorify": categorify([None, "a"], first=0), "freq_threshold": 0}
+    a, b = (datacheck.lint({"columns": {"x": {"vocabulary": hashed | {"num_buckets": n}}}}) for n in (5, 9))
+    assert change(a, b).kind == "unknown"
+
+
 def test_a_reserved_id_that_moved():
     save({"a": 3})
     a, b = (
