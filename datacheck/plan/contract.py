@@ -98,7 +98,8 @@ class Contract:
         if column not in self._growing:
             found = ((each, each.vocabulary_of(column)) for each in self.declarations)
             growing = [
-                vocabulary and GrowingVocabulary(each, column, vocabulary) for each, vocabulary in found
+                GrowingVocabulary(each, column, vocabulary) if vocabulary else None
+                for each, vocabulary in found
             ]
             self._growing.setdefault(column, growing)
         return self._growing[column]
@@ -110,7 +111,7 @@ class Contract:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with whatever could change a file's result, but for the vocabularies, which may grow."""
-        keys = [
+        keys: list[dict[str, Any]] = [
             each.to_dict() | dict.fromkeys(["vocabularies", "max_bad", "rows"]) for each in self.declarations
         ]
         for each in keys:

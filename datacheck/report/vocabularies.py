@@ -74,12 +74,12 @@ def _suffix(file: Location) -> str:
 def copy_name(vocabulary: VocabularyPrint) -> str | None:
     """Within the output folder. Columns that share a vocabulary share its copy."""
     digest = vocabulary.category_fingerprint or vocabulary.pairs_fingerprint or vocabulary.fingerprint
-    return vocabulary.reading and f"{FOLDER}/{digest}{vocabulary.reading.suffix}"
+    return f"{FOLDER}/{digest}{vocabulary.reading.suffix}" if vocabulary.reading else None
 
 
 def copies_for(contents: Contents, contracts: Sequence[Contract]) -> dict[str, Location]:
     """The files to keep in the output folder, by their names there. Their owner may overwrite them."""
-    copies = {}
+    copies: dict[str, Location] = {}
     files = {
         copy_name(contents.vocabularies[name]): file for name, file in vocabulary_files(contracts).items()
     }

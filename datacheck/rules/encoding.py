@@ -96,7 +96,8 @@ class WrongId(_BesideRaw):
         items, partners = items[is_judged], partners[is_judged]
         if not len(items):
             return NO_ITEMS
-        return items[~self.encoder.accepts(_texts(raw, partners), ids.values[items].astype(np.int64))]
+        is_right = self.encoder.accepts(_texts(raw, partners), ids.values[items].astype(np.int64))
+        return np.compress(~is_right, items)
 
     def _is_judged(self, ids: Column, items: Indices) -> Array:
         stored = ids.values[items]

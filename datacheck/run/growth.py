@@ -11,14 +11,16 @@ from datacheck.measures.gates import Average
 from datacheck.measures.unseen import unseen_key
 from datacheck.plan.contract import Contract
 from datacheck.schema.encoder import encoder_of
-from datacheck.schema.growth import Extent, GrowingVocabulary
+from datacheck.schema.growth import VocabularyExtent, GrowingVocabulary
 from datacheck.schema.lint import holds_ids, lint_column
 
-Extents = dict[str, list[Extent | None]]  # by column, for the schema and then the trainer
+Extents = dict[str, list[VocabularyExtent | None]]  # by column, for the schema and then the trainer
 
 
 def extents_of(contract: Contract, columns: Iterable[str]) -> Extents:
-    found = {name: [each and each.extent for each in contract.growing(name)] for name in sorted(columns)}
+    found = {
+        name: [each.extent if each else None for each in contract.growing(name)] for name in sorted(columns)
+    }
     return {name: extents for name, extents in found.items() if any(extents)}
 
 

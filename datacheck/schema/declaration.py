@@ -244,7 +244,9 @@ class Declaration:
     def mapping_file_of(self, name: str) -> Location | None:
         """The file that says which raw value each id stands for."""
         vocabulary, categories = self.vocabulary_of(name), self.categories_of(name)
-        return vocabulary.file if vocabulary and vocabulary.mapping else categories and categories.file
+        if vocabulary and vocabulary.mapping:
+            return vocabulary.file
+        return categories.file if categories else None
 
     def mapping_of(self, name: str) -> IdMapping | None:
         vocabulary, categories = self.vocabulary_of(name), self.categories_of(name)

@@ -16,7 +16,7 @@ from datacheck.schema.vocabulary import Vocabulary
 
 
 @dataclass(frozen=True)
-class Extent:
+class VocabularyExtent:
     frame: str  # a digest of all that growth leaves as it is
     size: int
     listed: int  # pairs of a mapping, or members in their file's order
@@ -32,7 +32,7 @@ class GrowingVocabulary:
         self._digests: dict[int, str] = {}
 
     @cached_property
-    def extent(self) -> Extent:
+    def extent(self) -> VocabularyExtent:
         vocabulary, spec = self.vocabulary, self.vocabulary.spec
         assert spec is not None
         settings = spec.first, spec.reserved, spec.start_index, spec.num_buckets, spec.freq_threshold
@@ -43,9 +43,9 @@ class GrowingVocabulary:
         listed = len(self._mapping or self._members or ())
         file = self.declaration.mapping_file_of(self.name)
         words = f"{vocabulary} {file.name if file else ''}"
-        return Extent(frame, vocabulary.size, listed, self._digest(listed), words)
+        return VocabularyExtent(frame, vocabulary.size, listed, self._digest(listed), words)
 
-    def extends(self, earlier: Extent) -> bool:
+    def extends(self, earlier: VocabularyExtent) -> bool:
         now = self.extent
         is_no_smaller = now.size >= earlier.size and now.listed >= earlier.listed
         return now.frame == earlier.frame and is_no_smaller and self._digest(earlier.listed) == earlier.digest

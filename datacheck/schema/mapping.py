@@ -78,9 +78,10 @@ class IdMapping:
     def places_of_ids(self, ids: Indices) -> Indices:
         """For each id, a pair that has it if any does."""
         table = self._place_by_id
-        if table is None:
-            return np.minimum(np.searchsorted(self.ids, ids), len(self) - 1)
-        return table.take(ids - self.ids[0], mode="clip")
+        if table is not None:
+            return table.take(ids - self.ids[0], mode="clip")
+        places: Indices = np.minimum(np.searchsorted(self.ids, ids), len(self) - 1)
+        return places
 
     def places_of(self, raw: pa.Array) -> Indices:
         """For each text from `as_text`, its pair or ABSENT."""

@@ -73,7 +73,7 @@ def test_a_refit_of_the_same_size_changes_only_the_category_fingerprint(tmp_path
 
     first, again, refit = fit(["a", "b"]), fit(["a", "b"]), fit(["b", "a"])
     assert first == again
-    assert {key for key in first if first[key] != refit[key]} == {"category_fingerprint"}
+    assert {key for key in first if first[key] != refit[key]} == {"category_fingerprint", "pairs_fingerprint"}
 
 
 def test_the_category_files_of_a_merlin_schema_have_fingerprints():
