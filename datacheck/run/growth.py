@@ -11,7 +11,7 @@ from datacheck.measures.gates import Average
 from datacheck.measures.unseen import unseen_key
 from datacheck.plan.contract import Contract
 from datacheck.schema.encoder import encoder_of
-from datacheck.schema.growth import VocabularyExtent, GrowingVocabulary
+from datacheck.schema.growth import GrowingVocabulary, VocabularyExtent
 from datacheck.schema.lint import holds_ids, lint_column
 
 Extents = dict[str, list[VocabularyExtent | None]]  # by column, for the schema and then the trainer

@@ -78,9 +78,11 @@ class IdMapping:
     def places_of_ids(self, ids: Indices) -> Indices:
         """For each id, a pair that has it if any does."""
         table = self._place_by_id
-        if table is not None:
-            return table.take(ids - self.ids[0], mode="clip")
-        places: Indices = np.minimum(np.searchsorted(self.ids, ids), len(self) - 1)
+        places: Indices
+        if table is None:
+            places = np.minimum(np.searchsorted(self.ids, ids), len(self) - 1)
+        else:
+            places = table.take(ids - self.ids[0], mode="clip")
         return places
 
     def places_of(self, raw: pa.Array) -> Indices:
