@@ -61,6 +61,8 @@ def _read_pairs(file: Location, spec: VocabularySpec) -> Pairs:
 def _from_lines(text: str) -> pa.Array:
     whole = pa.array([text.replace("\r\n", "\n").replace("\r", "\n").rstrip(" \t\n")], pa.large_string())
     lines = pc.utf8_trim(pc.split_pattern(whole, "\n").flatten(), " \t")
+    if not text.strip():
+        return as_text(lines[:0])
     if (blank := pc.index(lines, "").as_py()) >= 0:
         raise ValueError(
             f"line {blank + 1} is blank, so it is unclear which ids the later lines have. "

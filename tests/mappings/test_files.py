@@ -53,6 +53,7 @@ def test_every_form_means_the_same(name, content, keys):
         ("m.csv", "name,code\na,\n", COLUMNS, "the id of 'a' is missing"),
         ("m.csv", "name,code\na,1\n", {}, "`raw` and `id`"),
         ("m.csv", "", {}, "no raw values"),
+        ("m.txt", "\n", {}, "no raw values"),
     ],
 )
 def test_a_contradictory_file_is_refused(name, content, keys, cause):
