@@ -16,6 +16,7 @@ from datacheck.schema import contradictions
 from datacheck.schema.categorify import Categories
 from datacheck.schema.conditions import parse_condition
 from datacheck.schema.document import check_size
+from datacheck.schema.mapping import IdMapping
 from datacheck.schema.spec import ColumnSpec, SchemaSpec, parse
 from datacheck.schema.vocabulary import Vocabularies, Vocabulary
 from datacheck.storage import Location, locate
@@ -236,23 +237,22 @@ class Declaration:
         spec = self.column(name)
         return self.vocabularies.load(spec.vocabulary) if spec and spec.vocabulary else None
 
-    @property
-    def vocabulary_files(self) -> set[Location]:
-        given = [
-            *(self.settings.get("vocabularies") or {}).values(),
-            *((keys or {}).get("vocabulary") for _, keys in self.entries),
-        ]
-        return {
-            file
-            for keys in given
-            if isinstance(keys, dict)
-            for file in keys.values()
-            if isinstance(file, Location)
-        }
-
     def categories_of(self, name: str) -> Categories | None:
         vocabulary = self.vocabulary_of(name)
         return (vocabulary.categories if vocabulary else None) or self.categories.get(name)
+
+    def mapping_file_of(self, name: str) -> Location | None:
+        """The file that says which raw value each id stands for."""
+        vocabulary, categories = self.vocabulary_of(name), self.categories_of(name)
+        if vocabulary and vocabulary.mapping:
+            return vocabulary.file
+        return categories.file if categories else None
+
+    def mapping_of(self, name: str) -> IdMapping | None:
+        vocabulary, categories = self.vocabulary_of(name), self.categories_of(name)
+        if vocabulary and vocabulary.mapping:
+            return vocabulary.mapping
+        return self.vocabularies.load_categories(categories) if categories and categories.file else None
 
     @property
     def beyond_keys(self) -> list[str]:
@@ -322,7 +322,7 @@ def _anchored(vocabulary: Any, folder: Location) -> Any:
         return vocabulary
     paths = {
         key: vocabulary[key]
-        for key in ("file", "categorify")
+        for key in ("file", "categorify", "mapping")
         if isinstance(vocabulary.get(key), str | os.PathLike)
     }
     return vocabulary | {key: folder.refer_to(os.fspath(path)) for key, path in paths.items()}
