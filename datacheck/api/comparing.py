@@ -68,7 +68,8 @@ def compare(
     first, second = (
         run if isinstance(run, Report) else Report.load(run, filesystem=filesystem) for run in (a, b)
     )
-    return RunComparison(**vars(compare_runs(first._contents, second._contents, limits)))
+    comparison = compare_runs(first._contents, second._contents, limits, [first._out, second._out])
+    return RunComparison(**vars(comparison))
 
 
 def _share(limit: Threshold, measure: str) -> float:

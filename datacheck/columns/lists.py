@@ -17,13 +17,13 @@ def ancestors(column: Column, items: Indices, depth: int, up_to: int = 0) -> Ind
 def first_in_rows(column: Column, items: Indices, depth: int) -> tuple[Indices, Indices]:
     """The rows that hold any of these ascending items, and the first item in each."""
     if len(items) <= column.rows:
-        rows = ancestors(column, items, depth)
+        rows: Indices = ancestors(column, items, depth)
         is_first = np.append(True, rows[1:] != rows[:-1])
         return rows[is_first], items[is_first]
     starts = column.offsets[0]
     for offsets in column.offsets[1:depth]:
         starts = offsets[starts]
-    places = np.searchsorted(items, starts)
+    places: Indices = np.searchsorted(items, starts)
     rows = np.flatnonzero(places[1:] > places[:-1])
     return rows, items[places[rows]]
 

@@ -10,6 +10,7 @@ from datacheck.measures.base import Measure, Summaries
 from datacheck.measures.capacity import TableKeys, capacity_measures, judge_capacities
 from datacheck.measures.gates import Average, DistinctValues, gate_measures, judge_gates
 from datacheck.measures.profile import Profile, profilers
+from datacheck.measures.unseen import unseen_measures
 from datacheck.schema.declaration import Declaration
 
 __all__ = ["Measure", "Summary", "judge", "measures_for", "settled"]
@@ -28,6 +29,7 @@ def measures_for(
     """For these declared columns. One that cannot be measured adds to `findings`."""
     return [
         *gate_measures(declarations[0], shapes, findings),
+        *unseen_measures(declarations, shapes),
         *capacity_measures(declarations, shapes),
         *(profilers(declarations, shapes) if profile else ()),
     ]

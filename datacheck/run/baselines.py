@@ -12,6 +12,7 @@ from datacheck.findings import Finding
 from datacheck.report.drift.judging import Baseline, judge_drift
 from datacheck.report.drifted import Drift
 from datacheck.report.profile import ColumnProfile
+from datacheck.report.refits import recorded_in
 from datacheck.report.report import Report
 from datacheck.storage import Pathlike, locate
 
@@ -32,13 +33,14 @@ def load_baselines(given: Baselines, filesystem: Any = None) -> tuple[Baseline, 
 
 def _load(run: Report | Pathlike, place: int, filesystem: Any) -> Baseline:
     if isinstance(run, Report):
-        contents = run._contents
+        contents, out = run._contents, run._out
         name = contents.run.out or f"report {place}"
     elif isinstance(run, str | os.PathLike):
         location = locate(run, filesystem)
         name = without_credentials(os.fspath(run))
         try:
-            contents = Report.load(location)._contents
+            loaded = Report.load(location)
+            contents, out = loaded._contents, loaded._out
         except (UsageError, PermissionError) as error:
             raise UsageError(f"--baseline: {error}") from None
     else:
@@ -49,7 +51,7 @@ def _load(run: Report | Pathlike, place: int, filesystem: Any) -> Baseline:
         raise UsageError(f"--baseline: {name} had no rows, so there is nothing to compare with.")
     if contents.profile is None:
         raise UsageError(f"--baseline: {name} has no profile. Validate its data again with --profile.")
-    return Baseline(name, contents.rows.total, contents.profile)
+    return Baseline(name, contents.rows.total, contents.profile, recorded_in(contents, out))
 
 
 def drift_from(

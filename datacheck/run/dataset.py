@@ -24,6 +24,7 @@ from datacheck.plan.contract import Contract
 from datacheck.progress import Progress
 from datacheck.report.contents import FileRows, ReadTable, ScreenShares
 from datacheck.report.report import Report
+from datacheck.report.vocabularies import copies_for
 from datacheck.run import budget as budgets
 from datacheck.run.accepted import AcceptedFiles
 from datacheck.run.contracts import keys_of
@@ -82,6 +83,7 @@ def validate_files(
         report = Report(verdict.contents(time.perf_counter() - started, **run.describe()), options.out)
         if outputs:
             quarantined = {file.part.name: rows for file in files if (rows := file.bad + file.repaired)}
+            outputs.keep_vocabularies(copies_for(report._contents, contracts))
             outputs.publish(report, quarantined, {file.part.name: file.key for file in files})
         if run.accepted and report.ok:
             run.accepted.accept_all()

@@ -31,6 +31,7 @@ from datacheck.output.quarantine import file_name, quarantine_at
 from datacheck.plan.contract import Contract
 from datacheck.plan.plan import make_plan
 from datacheck.report.report import Report, ValidationFailed
+from datacheck.report.vocabularies import copies_for
 from datacheck.rules.keys import RepeatedKey
 from datacheck.run.budget import WHOLE
 from datacheck.run.contracts import keys_of
@@ -185,6 +186,7 @@ def _validate(
             started,
         )
         if outputs:
+            outputs.keep_vocabularies(copies_for(report._contents, run.verdict.contracts))
             outputs.publish(report, {name or _UNNAMED: bad for name, bad in run.bad_by_part.items() if bad})
     return report
 

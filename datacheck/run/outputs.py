@@ -40,6 +40,7 @@ class Outputs:
     _unstaged: dict[str, FileCount] = field(default_factory=dict)  # those that the server copies into place
     _dataset: Dataset | None = None  # of the clean copy
     _earlier_copy: set[str] = field(default_factory=set)
+    _vocabularies: dict[str, Location] = field(default_factory=dict)
     _kept_quarantine: set[str] = field(default_factory=set)  # the parts whose published rows stay
 
     @classmethod
@@ -156,6 +157,11 @@ class Outputs:
         removed = sorted(self._earlier_copy - self._copied.keys())
         return for_each_file(Finding.warning("removed_file", message), removed, _REMOVALS_NAMED)
 
+    def keep_vocabularies(self, copies: Mapping[str, Location]) -> None:
+        """Stage the vocabularies' files, so that a later run can tell growth from a refit."""
+        self._vocabularies = dict(copies)
+        self._each(lambda name: copies[name].copy_to(self.out.staged(name)), copies)
+
     def publish(
         self, report: Report, quarantined: dict[str, int], keys: Mapping[str, str] | None = None
     ) -> None:
@@ -172,7 +178,7 @@ class Outputs:
         self.out.staged(HTML_FILE).write(report.to_html().encode())
         self.out.staged(JSON_FILE).write(report.to_json().encode())
         origins = {name: _origin(self.out, key, entries[name]) for name, key in key_of.items()}
-        incoming = {self.out: {HTML_FILE: "", **origins}}
+        incoming = {self.out: {HTML_FILE: "", **origins, **dict.fromkeys(self._vocabularies, "")}}
         if self.clean and report.ok:
             self.clean.staged(SUCCESS).write(b"")
             incoming[self.clean] = self._copied

@@ -13,7 +13,7 @@ from datacheck.columns.arrays import from_numpy, to_numpy
 from datacheck.columns.column import Array, Indices
 from datacheck.columns.shape import is_text
 from datacheck.lazy import cached_property
-from datacheck.schema.members import _hash_strings
+from datacheck.schema.members import hash_strings
 
 ABSENT = -1  # the place of what a mapping lacks
 _PLAIN_INTEGER = r"^(0|-?[1-9]\d{0,17})$"
@@ -91,7 +91,7 @@ class IdMapping:
             return np.full(len(raw), ABSENT)
         encoded = pc.dictionary_encode(raw, null_encoding="encode")
         distinct, (hashes, order) = encoded.dictionary, self._by_hash
-        wanted = _hash_strings(distinct)
+        wanted = hash_strings(distinct)
         found = np.minimum(np.searchsorted(hashes, wanted), len(self) - 1)
         is_present = to_numpy(distinct.is_valid())
         is_same = to_numpy(pc.equal(distinct, self.raw.take(from_numpy(order[found])))) & is_present
@@ -130,7 +130,7 @@ class IdMapping:
 
     @cached_property
     def _by_hash(self) -> tuple[Array, Indices]:
-        hashes = _hash_strings(self.raw)
+        hashes = hash_strings(self.raw)
         order = np.argsort(hashes)
         return hashes[order], order
 

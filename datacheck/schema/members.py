@@ -144,7 +144,7 @@ class StringSet:
 
     def __init__(self, members: pa.Array) -> None:
         members = members.cast(pa.large_binary())
-        hashes = _hash_strings(members)
+        hashes = hash_strings(members)
         order = np.argsort(hashes)
         hashes = hashes[order]
         leads = np.append(True, hashes[1:] != hashes[:-1])
@@ -188,7 +188,7 @@ class StringSet:
             # Hashing in NumPy costs far more than this, so each distinct string is hashed only once.
             encoded = pc.dictionary_encode(strings.cast(pa.large_binary()), null_encoding="encode")
             distinct = encoded.dictionary
-            members = self._member_in_slot[self._table.find(_hash_strings(distinct))]
+            members = self._member_in_slot[self._table.find(hash_strings(distinct))]
             is_member = to_numpy(pc.equal(distinct, self._members.take(from_numpy(members))))
             return np.take(is_member, to_numpy(encoded.indices))
         found = np.empty(len(strings), bool)
@@ -213,7 +213,7 @@ def _offsets_and_bytes(strings: pa.Array) -> tuple[NDArray[Any], NDArray[np.uint
     return own_offsets, np.frombuffer(content or b"", np.uint8)
 
 
-def _hash_strings(strings: pa.LargeBinaryArray, step: int = 1 << 16) -> NDArray[np.uint64]:
+def hash_strings(strings: pa.LargeBinaryArray, step: int = 1 << 16) -> NDArray[np.uint64]:
     """Sum each string's 8-byte words, scrambled with their places. pyarrow has no hash that it exposes."""
     hashes = np.empty(len(strings), np.uint64)
     _, offsets_buffer, text_buffer = strings.buffers()

@@ -62,7 +62,9 @@ def key(description: str, *, single: bool = False) -> Any:
 
 class VocabularySpec(Spec):
     size: Count | None = key("The number of ids, counted from `first`.")
-    first: Integer | None = key("The lowest id of a `size`; 0 unless given.")
+    first: Integer | None = key(
+        "The lowest id of a `size`, or of a `mapping` that is a list; 0 unless given."
+    )
     values: tuple[Member, ...] | None = key("The members: all integers or all strings.")
     file: File | None = key("The members in a Parquet, .npy, CSV, TSV, JSON or text file.")
     column: str | None = key("The column of a Parquet, CSV or TSV `file`, or the key in a JSON one.")

@@ -29,7 +29,7 @@ DC_FN bool same_bytes(Span a, Span b) {
   return !((load<u64>(a.at) ^ load<u64>(b.at)) | (load<u64>(a.end - 8) ^ load<u64>(b.end - 8)));
 }
 
-// The same function as `_hash_strings`.
+// The same function as `hash_strings`.
 DC_FN u64 hash_of(Span text) {
   const auto mix = [](u64 word, u64 place) {
     return MemberTable::scramble(MemberTable::scramble(word + MemberTable::scramble(place + 1)));

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from statistics import median
 
 from datacheck.findings import Finding, Severity
@@ -14,6 +14,7 @@ from datacheck.report.drift.shapes import shares_for
 from datacheck.report.drift.signs import Symptom, first_symptom, row_symptom
 from datacheck.report.drifted import Drift
 from datacheck.report.profile import ColumnProfile
+from datacheck.report.refits import Recorded
 from datacheck.report.words import percent
 
 _TOO_SMALL = 0.1  # of the usual rows. Chance would let such a baseline excuse anything.
@@ -24,6 +25,7 @@ class Baseline:
     name: str
     rows: int
     profile: Mapping[str, ColumnProfile]
+    vocabularies: Recorded = field(default_factory=dict)
 
 
 def judge_drift(
