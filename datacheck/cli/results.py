@@ -77,7 +77,7 @@ def compare(
     max_rows_change: Annotated[str | None, _threshold("Of the row count, relative to OUT_A.")] = None,
     max_bad_increase: Annotated[str | None, _threshold("Of the share of bad rows, in points.")] = None,
     same_vocabularies: Annotated[
-        bool, Option("--same-vocabularies", help="No vocabulary or category file may differ.")
+        bool, Option("--same-vocabularies", help="A vocabulary may grow, but no id may change.")
     ] = False,
     max_unseen_increase: Annotated[
         str | None, _threshold("Of any column's share of unseen ids, in points. Needs profiles.")

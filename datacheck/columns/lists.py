@@ -23,7 +23,7 @@ def first_in_rows(column: Column, items: Indices, depth: int) -> tuple[Indices, 
     starts = column.offsets[0]
     for offsets in column.offsets[1:depth]:
         starts = offsets[starts]
-    places: Indices = np.searchsorted(items, starts)
+    places = np.searchsorted(items, np.asarray(starts))
     rows = np.flatnonzero(places[1:] > places[:-1])
     return rows, items[places[rows]]
 

@@ -124,4 +124,4 @@ class _LongList(list[Any]):
         return self[which : which + 1 or None][0]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self[:])
+        yield from self[:]

@@ -28,6 +28,10 @@ from datacheck.storage import Source
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}  # by suffix
 _DECODED_A_BYTE = 4  # at most, as "0," becomes an int64
 
+# One run may open a file several times: for a sample, for its keys, for the scan and for the copy.
+_surveys: dict[object, tuple[pa.Schema, int]] = {}
+_MOST_SURVEYS = 4_096
+
 
 class _Lines(NamedTuple):
     """Some whole lines of the file."""
@@ -45,6 +49,15 @@ class JsonLines(Format):
     codec: str | None
 
     def read(self, source: Source, memory: Memory) -> Stream:
+        version = source.location, source.stamp
+        if (survey := _surveys.get(version)) is None:
+            if len(_surveys) > _MOST_SURVEYS:
+                _surveys.clear()
+            survey = _surveys[version] = self._survey(source, memory)
+        return Stream(*survey, self._batches(source, memory, survey[0]))
+
+    def _survey(self, source: Source, memory: Memory) -> tuple[pa.Schema, int]:
+        """The types that hold all lines, and their number."""
         schema, rows = pa.schema([]), 0
         for lines in self._pieces(source, memory):
             try:
@@ -54,7 +67,7 @@ class JsonLines(Format):
             rows += count
         if rows and not schema:
             raise Unreadable("its lines have no keys")
-        return Stream(schema, rows, self._batches(source, memory, schema))
+        return schema, rows
 
     def _batches(self, source: Source, memory: Memory, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         for lines in self._pieces(source, memory):
