@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from datacheck._version import __version__
-from datacheck.cli import declarations, infer, process, results, validate
+from datacheck.cli import declarations, infer, kernels, process, results, validate
 from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, RetryableError
 
@@ -25,6 +25,7 @@ app.command()(declarations.lint)
 app.command("import")(declarations.import_)
 app.command()(infer.infer)
 app.command()(validate.demo)
+app.command()(kernels.compile_kernels)
 
 
 def _print_version(asked: bool) -> None:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from datacheck.errors import RetryableError, UsageError, missing_extra
+from datacheck.errors import UsageError, missing_extra
 from datacheck.gpu.backend import GpuBackend
 
 __all__ = ["GpuBackend", "open_backend"]
@@ -10,10 +10,11 @@ __all__ = ["GpuBackend", "open_backend"]
 _LEAST_MEMORY = 1 << 20
 
 
-def open_backend(memory: int | None = None) -> GpuBackend:
+def open_backend(memory: int | None = None, *, tries_a_device: bool = True) -> GpuBackend:
     """Raises `UsageError`, saying why, if no GPU is usable.
 
     `memory` bounds the bytes allocated on each device. It is half of what is free there unless given.
+    Without `tries_a_device`, no device is touched until an array is checked on it.
     """
     if memory is not None and memory < _LEAST_MEMORY:
         raise UsageError(f"The GPU memory must be at least {_LEAST_MEMORY:,} bytes, not {memory:,}.")
@@ -34,11 +35,9 @@ def open_backend(memory: int | None = None) -> GpuBackend:
     if not devices:
         raise UsageError("No GPU is usable: no CUDA device is visible.")
     try:
-        return GpuBackend(cupy, memory)
-    except RetryableError as error:
-        # A device that is full or busy may be free later; one that gives wrong answers will not mend.
-        if error.__cause__:
-            raise
-        raise UsageError(f"No GPU is usable: {error}") from error
+        backend = GpuBackend(cupy, memory)
+        if tries_a_device:
+            backend.device(cupy.cuda.runtime.getDevice())
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise UsageError(f"No GPU is usable: {error}.") from error
+    return backend

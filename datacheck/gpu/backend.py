@@ -5,17 +5,18 @@ from __future__ import annotations
 import itertools
 import threading
 from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
 from datacheck.columns.column import Array, Columns, Indices
 from datacheck.columns.counting import Bins, countable
-from datacheck.errors import RetryableError
+from datacheck.errors import RetryableError, UsageError
 from datacheck.gpu.batch import DeviceBatch
 from datacheck.gpu.checks import KernelPlan
 from datacheck.gpu.counting import count_bins_on_gpu
-from datacheck.gpu.device import Device
+from datacheck.gpu.device import Device, made_current
 from datacheck.gpu.job import KernelJob, job_layout
 from datacheck.gpu.pieces import by_halves
 from datacheck.gpu.self_test import finds_planted_faults
@@ -52,7 +53,6 @@ class GpuBackend:
         self._opening = [threading.Lock() for _ in names]
         self._thread = threading.local()
         self._plans: dict[tuple[int, ...], KernelPlan] = {}
-        self.device(first)
 
     def device(self, index: int | None = None) -> Device:
         """That device, or the calling thread's. It is opened only when needed, as that takes memory on it."""
@@ -69,10 +69,14 @@ class GpuBackend:
     def _open(self, index: int) -> Device:
         device = Device(self.cupy, index, self._memory)
         if not finds_planted_faults(lambda rules, columns: self._locate(KernelPlan(rules), columns, device)):
-            raise RetryableError(
-                f"GPU {index} failed its self-test: it did not find the faults planted for it."
-            )
+            failure = f"GPU {index} failed its self-test: it did not find the faults planted for it."
+            # If another device has passed, a new try may land on one that works.
+            raise RetryableError(failure) if self._devices else UsageError(f"No GPU is usable: {failure}")
         return device
+
+    def current(self, index: int) -> AbstractContextManager[None]:
+        """For CuPy's own operations on that device, which need none of our kernels."""
+        return made_current(self.cupy, index)
 
     def keep_to_one_device(self) -> None:
         """For a cluster's worker, which sees its neighbours' devices after its own."""
@@ -98,7 +102,7 @@ class GpuBackend:
         self, plan: KernelPlan, columns: Columns, device: Device | None = None, by_row: bool = False
     ) -> list[Marks]:
         batch = DeviceBatch(plan.columns, columns, job_layout())
-        device = device or self.device(*batch.devices)
+        device = device or self.device(*batch.devices or _first_home(columns))
 
         def again(rules: Sequence[Rule], columns: Columns, by_row: bool = by_row) -> list[Marks]:
             return self._locate(KernelPlan(rules), columns, device, by_row)
@@ -120,6 +124,12 @@ class GpuBackend:
         return (
             again(list(itertools.compress(checks.rules, counts)), columns, True) if found is None else found
         )
+
+
+def _first_home(columns: Columns) -> list[int]:
+    """The device of a resident array, if there is one. Its batch belongs there even if no kernel reads it."""
+    arrays = (array for column in columns.values() for array in (*column.offsets, column.values))
+    return [array.data.device_id for array in arrays if hasattr(array, "__cuda_array_interface__")][:1]
 
 
 def _run(

@@ -11,6 +11,7 @@ import numpy as np
 
 from datacheck import rules
 from datacheck.gpu.batch import NUMBERS, OFFSETS_32, OFFSETS_64, BatchShape
+from datacheck.gpu.builds import Build, locating
 from datacheck.gpu.values import AddressOf, value_test_words
 
 _CHECK_WORDS = 20
@@ -58,6 +59,7 @@ class Checks:
     walked: tuple[int, ...]  # the levels whose items are shared among threads
     rows: tuple[int, ...]  # each check's first level
     tallied: tuple[int, ...]  # for each run of tallies, its level of lists
+    builds: tuple[Build, ...]  # each is launched, and runs the checks on its own types
 
 
 class KernelPlan:
@@ -65,8 +67,8 @@ class KernelPlan:
 
     def __init__(self, all_rules: Sequence[rules.Rule]) -> None:
         self.all = tuple(all_rules)
-        self.on_host = [rule for rule in all_rules if not _has_kernel(rule)]
-        self.on_device = [rule for rule in all_rules if _has_kernel(rule)]
+        self.on_host = [rule for rule in all_rules if not has_kernel(rule)]
+        self.on_device = [rule for rule in all_rules if has_kernel(rule)]
         self.columns = dict.fromkeys((name for rule in self.on_device for name in rule.reads), False)
         for rule in self.on_device:
             self.columns[rule.column] |= not isinstance(rule, rules.NotNull | rules.Length | rules.SameLength)
@@ -113,10 +115,11 @@ class KernelPlan:
             allowed += allow
         table = np.array([word % 2**64 for word in words + allowed], np.uint64).tobytes()
         rows = tuple(top_of[rule.column] for rule in running)
-        return Checks(tuple(running), table, tuple(walked), rows, tuple(tallied))
+        builds = dict.fromkeys(locating(types[bottom_of[rule.column]]) for rule in running)
+        return Checks(tuple(running), table, tuple(walked), rows, tuple(tallied), tuple(builds))
 
 
-def _has_kernel(rule: rules.Rule) -> bool:
+def has_kernel(rule: rules.Rule) -> bool:
     return type(rule) in _KINDS and not isinstance(getattr(rule, "padding", None), str)
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from datacheck.columns.column import Array, Indices
 from datacheck.columns.counting import Bins
 from datacheck.gpu.batch import NUMBERS
+from datacheck.gpu.builds import COUNT
 from datacheck.gpu.device import Device
 from datacheck.gpu.transfer import MemoryMap, TooLarge
 
@@ -47,7 +48,7 @@ def _count(values: Array, bins: Bins, device: Device) -> tuple[Indices, Array]:
         work.zero(counts_at, outside_at, stream)
         places = (work.address + place for place in (bins_at, counts_at, outside_at))
         arguments = work.address + values_at, len(values), NUMBERS.index(values.dtype), *places
-        device.kernel("count.cu", "count_bins")((blocks,), (_THREADS,), arguments)
+        device.kernel(COUNT, "count_bins")((blocks,), (_THREADS,), arguments)
         work.fetch(counts_at, outside_at, stream)
         stream.synchronize()
         counts = np.frombuffer(work.host, np.int64, bins.size + 1, counts_at).copy()

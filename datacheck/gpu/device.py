@@ -4,15 +4,32 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from datacheck.errors import RetryableError, UsageError
-from datacheck.gpu.source import OPTIONS, source_of
+from datacheck.gpu.builds import Build
+from datacheck.gpu.precompiled import find_precompiled
+from datacheck.gpu.source import OPTIONS
 from datacheck.gpu.transfer import MemoryMap, MemoryPool, Workspace
 
 if TYPE_CHECKING:
     from datacheck.schema.members import IntegerSet
+
+
+def _errors_of(cupy: Any) -> tuple[type[Exception], ...]:
+    cuda = cupy.cuda
+    return cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError, cuda.memory.OutOfMemoryError
+
+
+@contextmanager
+def made_current(cupy: Any, index: int) -> Iterator[None]:
+    """Every use of a device is inside this, so that a full or failing one raises `RetryableError`."""
+    try:
+        with cupy.cuda.Device(index):
+            yield
+    except _errors_of(cupy) as error:
+        raise RetryableError(f"GPU {index} failed: {error}") from error
 
 
 class Device:
@@ -22,27 +39,19 @@ class Device:
         self.index = index
         self._cupy = cupy
         cuda = cupy.cuda
-        self._errors: tuple[type[Exception], ...] = (
-            cuda.runtime.CUDARuntimeError,
-            cuda.driver.CUDADriverError,
-            cuda.memory.OutOfMemoryError,
-        )
-        self._modules: dict[str, Any] = {}
-        self._kernels: dict[str, Any] = {}
+        self._errors = _errors_of(cupy)
+        self._modules: dict[Build, Any] = {}
+        self._kernels: dict[tuple[Build, str], Any] = {}
         self._thread = threading.local()
         self._lock = threading.Lock()
         with self.current():
             runtime = cuda.runtime
-            self.processors: int = runtime.getDeviceProperties(index)["multiProcessorCount"]
+            self._properties = runtime.getDeviceProperties(index)
+            self.processors: int = self._properties["multiProcessorCount"]
             self.budget = MemoryPool(cuda, runtime.memGetInfo()[0] // 2 if memory is None else memory)
 
-    @contextmanager
-    def current(self) -> Iterator[None]:
-        try:
-            with self._cupy.cuda.Device(self.index):
-                yield
-        except self._errors as error:
-            raise RetryableError(f"GPU {self.index} failed: {error}") from error
+    def current(self) -> AbstractContextManager[None]:
+        return made_current(self._cupy, self.index)
 
     def stream(self, number: int = 0) -> Any:
         """One of the calling thread's own streams."""
@@ -51,19 +60,24 @@ class Device:
             streams[number] = self._cupy.cuda.Stream(non_blocking=True)
         return streams[number]
 
-    def kernel(self, unit: str, name: str) -> Any:
+    def kernel(self, build: Build, name: str) -> Any:
         """It takes a grid, a block and ints, which arrive as 64 bits, and runs on the current stream."""
-        if name not in self._kernels:
+        if (build, name) not in self._kernels:
             try:
                 with self._lock:
-                    if unit not in self._modules:
-                        self._modules[unit] = self._cupy.RawModule(code=source_of(unit), options=OPTIONS)
-                    self._kernels[name] = self._modules[unit].get_function(name)
+                    if build not in self._modules:
+                        self._modules[build] = self._module(build)
+                    self._kernels[build, name] = self._modules[build].get_function(name)
             except self._errors:
                 raise
             except Exception as error:  # CuPy has many ways to say that NVRTC is missing or unfit.
                 raise UsageError(f"The kernels could not be built for GPU {self.index}. {error}") from error
-        return self._kernels[name]
+        return self._kernels[build, name]
+
+    def _module(self, build: Build) -> Any:
+        if path := find_precompiled(build, self._properties):
+            return self._cupy.RawModule(path=str(path))
+        return self._cupy.RawModule(code=build.source, options=OPTIONS)
 
     @contextmanager
     def workspace(self, layout: MemoryMap, pinned: int, *streams: Any) -> Iterator[Workspace]:

@@ -59,9 +59,10 @@ class KernelJob:
     def launch(self, device: Device, work: Workspace) -> None:
         blocks = min(self._most_items // _ITEMS_A_BLOCK + 1, _BLOCKS_A_PROCESSOR * device.processors)
         grid = blocks, min(len(self._checks.rules), GRID_ROWS)
-        if self._checks.tallied:
-            device.kernel("locate.cu", "gather_tallies")(grid, (_THREADS,), (work.address,))
-        device.kernel("locate.cu", "mark_items")(grid, (_THREADS,), (work.address,))
+        for build in self._checks.builds:
+            if self._checks.tallied:
+                device.kernel(build, "gather_tallies")(grid, (_THREADS,), (work.address, build.types))
+            device.kernel(build, "mark_items")(grid, (_THREADS,), (work.address, build.types))
 
     def counts(self, work: Workspace) -> Indices:
         """How many items each check marked."""

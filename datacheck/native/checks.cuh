@@ -1,4 +1,4 @@
-// What each rule means for one item. backends/cpu.py is the reference.
+// What each rule means for one item. The classes in rules/ are the reference.
 #pragma once
 
 #include "columns.cuh"
@@ -6,7 +6,7 @@
 
 namespace datacheck {
 
-// backends/gpu/checks.py packs these, and lists both enums in the same order.
+// gpu/checks.py packs these, and lists both enums in the same order.
 struct Check {
   enum class Of : u64 {
     values,
@@ -37,20 +37,36 @@ struct Check {
   ValueTest test;  // for a rule on padding, its bounds hold the padding alone
 };
 
+// A bit for each type of value that this build checks. Each takes time to compile, so gpu/builds.py names few.
+#ifndef BUILT_TYPES
+#define BUILT_TYPES (~0ull)
+#endif
+template <Type type> constexpr bool is_built = u64(BUILT_TYPES) >> i64(type) & 1;
+
 template <class Visit> __device__ __forceinline__ auto with_stored(Type type, Visit visit) {
-  switch (type) {
-    case Type::i8: return visit(i8());
-    case Type::i16: return visit(i16());
-    case Type::i32: return visit(i32());
-    case Type::i64: return visit(i64());
-    case Type::u8: return visit(u8());
-    case Type::u16: return visit(u16());
-    case Type::u32: return visit(u32());
-    case Type::u64: return visit(u64());
-    case Type::f16: return visit(Float16());
-    case Type::f32: return visit(Float32());
-    default: return visit(double());
-  }
+  if constexpr (is_built<Type::i8>)
+    if (type == Type::i8) return visit(i8());
+  if constexpr (is_built<Type::i16>)
+    if (type == Type::i16) return visit(i16());
+  if constexpr (is_built<Type::i32>)
+    if (type == Type::i32) return visit(i32());
+  if constexpr (is_built<Type::i64>)
+    if (type == Type::i64) return visit(i64());
+  if constexpr (is_built<Type::u8>)
+    if (type == Type::u8) return visit(u8());
+  if constexpr (is_built<Type::u16>)
+    if (type == Type::u16) return visit(u16());
+  if constexpr (is_built<Type::u32>)
+    if (type == Type::u32) return visit(u32());
+  if constexpr (is_built<Type::u64>)
+    if (type == Type::u64) return visit(u64());
+  if constexpr (is_built<Type::f16>)
+    if (type == Type::f16) return visit(Float16());
+  if constexpr (is_built<Type::f32>)
+    if (type == Type::f32) return visit(Float32());
+  if constexpr (is_built<Type::f64>)
+    if (type == Type::f64) return visit(double());
+  return decltype(visit(i64()))();  // A launch skips the checks on other types.
 }
 
 template <class T>
@@ -90,6 +106,8 @@ struct Applied {
 
   __device__ const Level& values() const { return ours[check.bottom]; }
   __device__ const Level& lists() const { return ours[check.bottom - 1]; }
+
+  __device__ bool has_type_among(u64 types) const { return types >> i64(values().type) & 1; }
 
   __device__ bool is_padding(i64 element) const {
     return values().present(element) && with_stored(values().type, [&](auto zero) {

@@ -1,4 +1,4 @@
-// Counting numbers into bins, for backends/gpu/counting.py.
+// Counting numbers into bins, for gpu/counting.py.
 #include "bins.h"
 #include "columns.cuh"
 #include "numbers.cuh"

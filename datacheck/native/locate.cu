@@ -1,11 +1,12 @@
 // The kernels of the GPU backend. One launch runs a whole table of checks: a row of the grid takes a check,
-// and its threads share that check's items evenly, however these are spread over lists.
+// and its threads share that check's items evenly, however these are spread over lists. `types` has a bit for
+// each type of value whose checks the launch runs.
 #include "checks.cuh"
 #include "warp.cuh"
 
 namespace datacheck {
 
-constexpr int block_threads = 256;  // also in backends/gpu/job.py
+constexpr int block_threads = 256;  // also in gpu/job.py
 constexpr int loads_in_flight = 4;
 constexpr int run_items = 8;  // neighbours that one thread takes, as they mostly share a list
 
@@ -148,11 +149,12 @@ __device__ inline void add_to_tally_together(const Applied& rule, i64 list, u64 
 
 }  // namespace datacheck
 
-extern "C" __global__ void __launch_bounds__(datacheck::block_threads) gather_tallies(datacheck::Job* job) {
+extern "C" __global__ void __launch_bounds__(datacheck::block_threads)
+gather_tallies(datacheck::Job* job, datacheck::u64 types) {
   using namespace datacheck;
   for (i64 index = blockIdx.y; index < job->check_count; index += gridDim.y) {
     const Applied rule = job->applied(index);
-    if (!rule.tallies) continue;
+    if (!rule.tallies || !rule.has_type_among(types)) continue;
     const i64 count = rule.values().count;
     // A thread keeps gathering for as long as its runs lie in one list.
     ListCursor cursor;
@@ -172,10 +174,12 @@ extern "C" __global__ void __launch_bounds__(datacheck::block_threads) gather_ta
   }
 }
 
-extern "C" __global__ void __launch_bounds__(datacheck::block_threads, 4) mark_items(datacheck::Job* job) {
+extern "C" __global__ void __launch_bounds__(datacheck::block_threads, 4)
+mark_items(datacheck::Job* job, datacheck::u64 types) {
   using namespace datacheck;
   for (i64 index = blockIdx.y; index < job->check_count; index += gridDim.y) {
     const Applied rule = job->applied(index);
+    if (!rule.has_type_among(types)) continue;
     const u64 marked = rule.check.kind != Check::Of::values
                            ? mark_structure(*job, index, rule)
                            : with_stored(rule.values().type, [&](auto zero) {

@@ -8,7 +8,7 @@
 
 namespace datacheck {
 
-constexpr u32 block_warps = 4;  // also in screen/gpu/run.py
+constexpr u32 block_warps = 4;  // also in gpu/screen/run.py
 
 // Nothing is read of a page that this has not found to lie inside its chunk, nor written outside the chunk's
 // room.

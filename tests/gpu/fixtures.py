@@ -74,6 +74,7 @@ def _emulate(monkeypatch):
     real_cupy()  # Look before the name is taken.
     emulated = _emulation()
     monkeypatch.setitem(sys.modules, "cupy", emulated.cupy)
+    monkeypatch.setenv("CUPY_CACHE_DIR", os.devnull)  # It cannot run kernels compiled for a real device.
     _guard_workspaces(emulated.machine, monkeypatch)
     yield emulated
     try:

@@ -5,21 +5,24 @@ from functools import cache
 
 import pytest
 
-from datacheck.gpu.source import OPTIONS, source_of
+from datacheck.gpu.batch import UNREAD
+from datacheck.gpu.builds import ALL_BUILDS, COUNT, locating
+from datacheck.gpu.precompiled import ADDED_BY_CUPY, find_precompiled
+from datacheck.gpu.source import OPTIONS
+from tests.core.helpers import command
 from tests.gpu.emulation.process import SOURCES, kernel_names
 from tests.support import need_module
 
 need_module("cupy")
 
-UNITS = sorted(path.name for path in SOURCES.glob("*.cu"))
-ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
+each_build = pytest.mark.parametrize("build", ALL_BUILDS, ids=lambda build: f"{build.unit}-{build.types}")
 
 
 @cache
-def compiled(unit, architecture):
+def compiled(build, architecture):
     from cupy.cuda import nvrtc
 
-    program = nvrtc.createProgram(source_of(unit), unit, [], [])
+    program = nvrtc.createProgram(build.source, build.unit, [], [])
     try:
         nvrtc.compileProgram(program, [*OPTIONS, *ADDED_BY_CUPY, f"-arch={architecture}"])
     except nvrtc.NVRTCError:
@@ -28,21 +31,40 @@ def compiled(unit, architecture):
 
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90"])
-@pytest.mark.parametrize("unit", UNITS)
-def test_every_kernel_compiles_without_a_warning(unit, architecture):
-    log, ptx, cubin = compiled(unit, architecture)
+@each_build
+def test_every_kernel_compiles_without_a_warning(build, architecture):
+    log, ptx, cubin = compiled(build, architecture)
     assert not log
     assert cubin.startswith(b"\x7fELF")
-    assert re.findall(r"\.entry (\w+)", ptx) == kernel_names(source_of(unit))
+    assert re.findall(r"\.entry (\w+)", ptx) == kernel_names(build.source)
 
 
-@pytest.mark.parametrize("unit", UNITS)
-def test_no_instruction_takes_subnormals_for_zero(unit):
-    assert ".ftz" not in compiled(unit, "sm_90")[1]
+def test_every_source_has_a_build():
+    assert {build.unit for build in ALL_BUILDS} == {path.name for path in SOURCES.glob("*.cu")}
+
+
+def test_the_command_fills_the_cache_without_a_gpu(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    assert str(tmp_path) in command("compile-kernels", "90").stdout
+    for build in ALL_BUILDS:
+        assert find_precompiled(build, {"major": 9, "minor": 0}).read_bytes().startswith(b"\x7fELF")
+    assert not find_precompiled(COUNT, {"major": 8, "minor": 0})
+
+
+def test_the_command_names_an_unknown_architecture(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUPY_CACHE_DIR", str(tmp_path))
+    done = command("compile-kernels", "11")
+    assert done.returncode == 2
+    assert "sm_11" in done.stderr
+
+
+@each_build
+def test_no_instruction_takes_subnormals_for_zero(build):
+    assert ".ftz" not in compiled(build, "sm_90")[1]
 
 
 def test_the_range_check_loads_sixteen_bytes_at_a_time():
-    assert "ld.global.nc.v4.u32" in compiled("locate.cu", "sm_90")[1]
+    assert "ld.global.nc.v4.u32" in compiled(locating(UNREAD), "sm_90")[1]
 
 
 def test_the_emulation_offers_nothing_that_cupy_lacks():

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from datacheck.gpu.builds import SCREEN
 from datacheck.gpu.device import Device
 from datacheck.gpu.job import GRID_ROWS
 from datacheck.gpu.screen.load import CHUNK, PAGE, Load, Room
@@ -31,7 +32,7 @@ def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, in
     with device.workspace(load.layout, pinned, stream, *ring_streams) as work:
 
         def launch(name: str, grid: tuple[int, ...], threads: int) -> None:
-            device.kernel("screen.cu", name)(
+            device.kernel(SCREEN, name)(
                 grid, (threads,), (work.address, work.address + load.chunks_at, count)
             )
 

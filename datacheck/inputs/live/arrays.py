@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from datacheck.columns.column import Array
-from datacheck.errors import UsageError
+from datacheck.errors import RetryableError, UsageError
 from datacheck.rules.backend import DeviceChoice
 
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ def gpu() -> GpuBackend:
     if (backend := _backends.get(sys.modules.get("cupy"))) is None:
         from datacheck.gpu import open_backend
 
-        backend = open_backend()
+        backend = open_backend(tries_a_device=False)
         _backends[backend.cupy] = backend
     return backend
 
@@ -48,8 +48,30 @@ def compute(function: Any, array: Array) -> Any:
 
 
 def _on_device(array: Array, function: Any) -> Any:
-    with gpu().device(array.data.device_id).current():
+    with gpu().current(array.data.device_id):
         return function(array)
+
+
+def _to_current_gpu(array: Array) -> Array:
+    cupy = gpu().cupy
+    with gpu().current(cupy.cuda.runtime.getDevice()):
+        return cupy.asarray(array)
+
+
+def _from_dlpack(given: Any, index: int) -> Array:
+    with gpu().current(index):
+        return gpu().cupy.from_dlpack(given)
+
+
+def _from_cuda_array_interface(given: Any) -> Array:
+    """CuPy waits for the stream that the interface names."""
+    described = given.__cuda_array_interface__
+    if 0 in described["shape"]:  # It has no address, and so no device.
+        return np.empty(described["shape"], described["typestr"])
+    cupy = gpu().cupy
+    # With another device current, CuPy would copy the array there.
+    with gpu().current(cupy.cuda.runtime.pointerGetAttributes(described["data"][0]).device):
+        return cupy.asarray(given)
 
 
 def flat(array: Array) -> Array:
@@ -79,7 +101,7 @@ class Importer:
         if type(given) is not np.ndarray:
             try:
                 array = self._shared(given, name)
-            except (BufferError, RuntimeError, TypeError, ValueError, AttributeError) as error:
+            except (BufferError, RuntimeError, TypeError, ValueError, AttributeError, KeyError) as error:
                 raise UsageError(f"The feature {name!r} cannot be read as an array: {error}") from None
         if type(array) is np.ndarray:
             if not array.dtype.isnative:
@@ -87,7 +109,7 @@ class Importer:
             if self.device != "gpu" or array.dtype.kind not in "biuf":
                 self.seen += array.dtype, array.ndim, HOST
                 return array
-            array = gpu().cupy.asarray(array)
+            array = _to_current_gpu(array)
         elif self.device == "cpu":
             return self.take(to_host(array), name)
         self.seen += array.dtype, array.ndim, array.data.device_id
@@ -95,14 +117,21 @@ class Importer:
 
     def _shared(self, given: Any, name: str) -> Array:
         if (torch := sys.modules.get("torch")) and isinstance(given, torch.Tensor):
-            return self._from_torch(torch, given, name)
+            try:
+                return self._from_torch(torch, given, name)
+            except RuntimeError as error:
+                if isinstance(error, torch.cuda.OutOfMemoryError):
+                    raise RetryableError(f"GPU {given.get_device()} failed: {error}") from error
+                raise
         if np.ma.is_masked(given):
             raise ValueError("it is masked, and ragged values and their offsets cannot hold nulls.")
         if isinstance(given, np.ndarray | list | tuple):
             return np.asarray(given)
-        memory, _ = given.__dlpack_device__()
+        if not hasattr(given, "__dlpack__") and hasattr(given, "__cuda_array_interface__"):
+            return _from_cuda_array_interface(given)
+        memory, index = given.__dlpack_device__()
         if memory in _CUDA_MEMORY:
-            return gpu().cupy.from_dlpack(given)  # It has the producer order its work before our stream.
+            return _from_dlpack(given, index)  # It has the producer order its work before our stream.
         return np.from_dlpack(given) if memory in _HOST_MEMORY else np.from_dlpack(given, device="cpu")
 
     def _from_torch(self, torch: Any, tensor: Any, name: str) -> Array:

@@ -24,7 +24,7 @@ _LABELS = "label", "labels", "target", "targets"
 
 
 class LeafKind(Enum):
-    ARRAY = auto()  # speaks DLPack
+    ARRAY = auto()  # speaks DLPack or the CUDA array interface
     JAGGED = auto()
     KEYED = auto()
     CUDF_SERIES = auto()
@@ -51,6 +51,8 @@ def kind_of(type: type) -> LeafKind:
         return LeafKind.OTHER
     if hasattr(type, "__dlpack__"):
         return LeafKind.OTHER if hasattr(type, "mask") and library == "numpy" else LeafKind.ARRAY
+    if hasattr(type, "__cuda_array_interface__"):
+        return LeafKind.ARRAY
     if all(callable(getattr(type, name, None)) for name in ("values", "lengths")):
         return LeafKind.KEYED if hasattr(type, "keys") else LeafKind.JAGGED
     if issubclass(type, Mapping):
@@ -58,6 +60,13 @@ def kind_of(type: type) -> LeafKind:
     if dataclasses.is_dataclass(type) or hasattr(type, "_fields"):
         return LeafKind.FIELDS
     return LeafKind.SEQUENCE if issubclass(type, list | tuple) else LeafKind.OTHER
+
+
+def _kind_of_part(part: Any) -> LeafKind:
+    """A wrapper around a device pointer often has the interface on the object, and not on its class."""
+    kind = kind_of(type(part))  # type: ignore[arg-type]
+    is_wrapper = kind is LeafKind.OTHER and "__cuda_array_interface__" in getattr(part, "__dict__", ())
+    return LeafKind.ARRAY if is_wrapper else kind
 
 
 class Leaves:
@@ -85,7 +94,9 @@ class Leaves:
         for name, part in parts:
             kind = kind_of(type(part))  # type: ignore[arg-type]
             if kind is not LeafKind.ARRAY:
-                if kind is LeafKind.KEYED:
+                if kind is LeafKind.OTHER:
+                    kind = _kind_of_part(part)
+                elif kind is LeafKind.KEYED:
                     self._keys.append(tuple(part.keys()))
                 elif kind is LeafKind.SEQUENCE and not _is_container(part):
                     kind = LeafKind.OTHER
@@ -98,12 +109,12 @@ class Leaves:
 
 
 def _is_lone(batch: Any) -> bool:
-    return kind_of(type(batch)) in (LeafKind.ARRAY, LeafKind.JAGGED, LeafKind.KEYED)  # type: ignore[arg-type]
+    return _kind_of_part(batch) in (LeafKind.ARRAY, LeafKind.JAGGED, LeafKind.KEYED)
 
 
 def _is_container(parts: Sequence[Any]) -> bool:
     """Otherwise it is one feature, with a row for each element."""
-    first = kind_of(type(parts[0])) if parts else None  # type: ignore[arg-type]
+    first = _kind_of_part(parts[0]) if parts else None
     return first in _HOLDS_FEATURES or (first is LeafKind.ARRAY and isinstance(parts, tuple))
 
 

@@ -11,6 +11,7 @@ import pyarrow as pa
 from datacheck.columns.shape import Shape, shapes_of
 from datacheck.inputs.live.arrays import HOST, Importer
 from datacheck.inputs.live.bags import Bags
+from datacheck.inputs.live.candidates import narrow_to_rows, rows_on_host
 from datacheck.inputs.live.features import Reading
 from datacheck.inputs.live.leaves import Leaves
 from datacheck.inputs.live.rows import uneven_rows
@@ -135,10 +136,23 @@ class _LiveScreen:
             return Outcome()
         self._arrays = self._arrays or ArrayScreen(self._plan, reading)
         part.is_cleared = self._arrays.clears(reading)
+        if not part.is_cleared:
+            return narrow_to_rows(self._plan, reading)
         features = reading.features
-        return Outcome({name: features[name].size for name in reading.rows} if part.is_cleared else {})
+        return Outcome({name: features[name].size for name in reading.rows})
 
     def batches(
-        self, part: LivePart, group: int, shapes: Collection[Shape], outcome: Outcome, **_: bool
+        self,
+        part: LivePart,
+        group: int,
+        shapes: Collection[Shape],
+        outcome: Outcome,
+        *,
+        every_row: bool,
+        keeps_rows: bool,
     ) -> Iterator[Batch]:
-        return part.batches(group, shapes)
+        if every_row or not outcome.narrowed:
+            return part.batches(group, shapes)
+        rows, features = outcome.candidates, part.reading.features
+        columns = {shape.name: rows_on_host(features[shape.name].column(), rows) for shape in shapes}
+        return iter([Batch(range(part.rows), columns, picked=rows)])

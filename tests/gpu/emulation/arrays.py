@@ -26,6 +26,8 @@ class ndarray:
 
     def __init__(self, machine, host, owner=None):
         self._machine, self._host = machine, host
+        if owner is None and machine.in_use[machine.thread.device] + host.nbytes > machine.capacity:
+            raise cuda.OutOfMemoryError(f"Out of memory allocating {host.nbytes:,} bytes")
         self._owner = owner or SimpleNamespace(host=host, memory=cuda.Memory(machine, host.nbytes))
         self.device = cuda.Device(machine, self._owner.memory.device_id)
         if owner is None:
@@ -42,7 +44,14 @@ class ndarray:
         start = self._host.ctypes.data - self._owner.host.ctypes.data
         return SimpleNamespace(ptr=self._owner.memory.ptr + start, device_id=self.device.id)
 
+    @property
+    def __cuda_array_interface__(self):
+        address = self.data.ptr if self.size else 0
+        self._machine.offered[address] = self
+        return {"shape": self.shape, "typestr": self.dtype.str, "data": (address, False), "version": 3}
+
     def get(self):
+        self._machine.calls["array bytes fetched", self.device.id] += self._host.nbytes
         return self._host.copy()
 
     def __array__(self, *args, **options):
@@ -91,6 +100,10 @@ for _name in ATTRIBUTES.split():
 
 def cupy_module(machine):
     def asarray(array, dtype=None):
+        if not isinstance(array, ndarray) and hasattr(array, "__cuda_array_interface__"):
+            array = machine.offered[array.__cuda_array_interface__["data"][0]]
+            if array.device.id != machine.thread.device:  # As CuPy does, it copies to the current device.
+                array = array._host
         if isinstance(array, ndarray):
             return array if dtype is None else array.astype(dtype, copy=False)
         return ndarray(machine, np.array(array, dtype))

@@ -9,10 +9,13 @@ import threading
 import weakref
 from collections import Counter
 from functools import partial
+from pathlib import Path
 from types import SimpleNamespace
 
 from tests.gpu.emulation import process
 from tests.gpu.emulation.process import CUDARuntimeError
+
+PROPERTIES = {"name": b"Emulated device", "multiProcessorCount": 1, "major": 9, "minor": 0}
 
 
 class OutOfMemoryError(MemoryError):
@@ -31,6 +34,8 @@ class Machine:
         self.in_use = [0] * devices
         self.peak = [0] * devices
         self.red_zones = {}  # address of an allocation: the spans in it that no kernel may touch
+        self.offered = weakref.WeakValueDictionary()  # address: the array whose CUDA array interface gave it
+        self.modules = []  # the source of each that was loaded
         self.streams = weakref.WeakValueDictionary()
         self.default_streams = [Stream(self, device) for device in range(devices)]
         self.thread = Current(self.default_streams)
@@ -42,7 +47,8 @@ class Machine:
             memcpyDeviceToHost=2,
             getDevice=lambda: self.thread.device,
             getDeviceCount=lambda: len(self.devices),
-            getDeviceProperties=lambda device: {"name": b"Emulated device", "multiProcessorCount": 1},
+            getDeviceProperties=lambda device: PROPERTIES,
+            pointerGetAttributes=lambda address: SimpleNamespace(device=self.offered[address].device.id),
             memGetInfo=lambda: (self.capacity - self.in_use[self.thread.device], self.capacity),
             memcpyAsync=self.copy,
             memsetAsync=self.fill,
@@ -93,7 +99,11 @@ class Machine:
 
         stream.add(run)
 
-    def module(self, code, options=()):
+    def module(self, code=None, options=(), path=None):
+        """A file at `path` holds source here, in place of machine code."""
+        code = code or Path(path).read_text()
+        self.modules.append(path or code)
+
         def get_function(name):
             assert name in process.kernel_names(code)
             return partial(self.launch, name)

@@ -1,0 +1,28 @@
+"""`datacheck compile-kernels`, for the building of an image."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+from typer import Argument
+
+from datacheck.cli.process import printing
+
+Architectures = Annotated[
+    list[int],
+    Argument(
+        metavar="ARCH...", help="Compute capabilities: 80 for an A100, 89 for an L4, 90 for an H100 or H200."
+    ),
+]
+
+
+def compile_kernels(architectures: Architectures) -> None:
+    """Compile the GPU kernels ahead of any run. It needs no GPU."""
+    from datacheck.gpu.builds import ALL_BUILDS
+    from datacheck.gpu.precompiled import cache_folder, precompile
+
+    for architecture in architectures:
+        for build in ALL_BUILDS:
+            precompile(build, architecture)
+        with printing():
+            print(f"The kernels for sm_{architecture} are in {cache_folder()}")
