@@ -1,4 +1,4 @@
-"""Kernels compiled ahead of a run. CuPy can fill its own cache only on a GPU, which an image's builder lacks."""
+"""Kernels compiled ahead of a run. CuPy fills its own cache only on a GPU, which an image's build lacks."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
 
 def cache_folder() -> Path:
     """Inside CuPy's cache, so that one variable moves both."""
-    return Path(os.environ.get("CUPY_CACHE_DIR") or os.path.expanduser("~/.cupy/kernel_cache"), "datacheck")
+    of_cupy = os.environ.get("CUPY_CACHE_DIR") or Path.home() / ".cupy/kernel_cache"
+    return Path(of_cupy, "datacheck")
 
 
 def _folder_of(build: Build) -> Path:
@@ -26,7 +27,7 @@ def _folder_of(build: Build) -> Path:
 
 def find_precompiled(build: Build, properties: dict[str, Any]) -> Path | None:
     """For the device of which CUDA gives these properties."""
-    if not os.path.isdir(folder := _folder_of(build)):
+    if not os.access(folder := _folder_of(build), os.R_OK):
         return None
     path = folder / f"sm_{properties['major']}{properties['minor']}.cubin"
     return path if os.access(path, os.R_OK) else None

@@ -141,10 +141,14 @@ def screened(screen, content, declared=RULES, skip=()):
 
 
 def assert_rightly_cleared(outcome, content):
-    """Whatever was cleared decodes, has that many values and breaks no rule."""
+    """Whatever was screened decodes, has that many values, and breaks no rule outside its candidates."""
+    sizes = outcome.cleared | {name: suspects.values for name, suspects in outcome.narrowed.items()}
     file = pq.ParquetFile(io.BytesIO(content), page_checksum_verification=True)
-    table = file.read_row_group(0, list(outcome.cleared), use_threads=False)
-    columns = {name: flatten(table[name].combine_chunks()) for name in outcome.cleared}
-    assert {name: len(column.values) for name, column in columns.items()} == outcome.cleared
+    # pyarrow refuses a fixed-size list of another size, and does so again when that candidate is cut out.
+    names = [name for name in sizes if name != "pair" or name in outcome.cleared]
+    table = file.read_row_group(0, names, use_threads=False)
+    columns = {name: flatten(table[name].combine_chunks()) for name in names}
+    assert all(len(column.values) == sizes[name] for name, column in columns.items())
     assert {column.rows for column in columns.values()} <= {file.metadata.row_group(0).num_rows}
-    assert CpuBackend().locate([each for name in columns for each in RULES[name]], columns) == []
+    for marks in CpuBackend().locate([each for name in columns for each in RULES[name]], columns):
+        assert set(marks.rows) <= set(outcome.narrowed[marks.rule.column].rows)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from datacheck import rules
-from datacheck.gpu.screen import gpu_screen
+from datacheck.gpu.screen import GpuScreen
 from tests.screen.handmade import Column, packed, parquet_file
 from tests.screen.oracle import rule, screened
 
@@ -21,7 +21,9 @@ def verdict(backend, entries, breaks, longest=100):
         values = column.plain([1] * definitions.count(VALUE))
         column.add_v1(stop - start, values, levels=[packed(repetitions, 1), packed(definitions, 2)])
     content = parquet_file(sum(not repeats for repeats, _ in entries), column)
-    outcome = screened(content, [rule(rules.Length, "x", 0, high=longest)], screen=gpu_screen(backend))
+    outcome = screened(
+        content, [rule(rules.Length, "x", 0, high=longest)], screen=GpuScreen(backend, narrows=False)
+    )
     return (outcome.left | outcome.cleared)["x"]
 
 

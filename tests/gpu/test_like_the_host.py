@@ -39,6 +39,10 @@ def also_on_the_gpu(gpu, backend, monkeypatch, request):
             return
         on_gpu = oracle.screened(content, rules, screen=screen, group=group)
         assert on_gpu.cleared.items() <= clean.items()
+        if on_gpu.narrowed:
+            decoded = oracle.Decoded(content, rules, group)
+            for name, suspects in on_gpu.narrowed.items():
+                assert decoded.marked.get(name, set()) <= set(suspects.rows.tolist())
         # It may leave what only the host knows, and a dictionary with a bad entry that no row uses.
         for name in oracle.screened(content, rules, group=group).cleared.keys() - on_gpu.cleared.keys():
             assert on_gpu.left[name].startswith(ONLY_ON_THE_HOST) or (

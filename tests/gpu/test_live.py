@@ -1,5 +1,6 @@
 """Live batches on a device: how they come in, and how little of them leaves it."""
 
+import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -61,6 +62,25 @@ def test_a_full_device_is_retryable_wherever_that_shows(emulated_gpu, monkeypatc
     for array in strided, np.arange(8):
         with pytest.raises(RetryableError, match="GPU 0 failed: Out of memory"):
             datacheck.check_batch({"a": array}, schema, device="gpu")
+
+
+def test_so_is_a_device_that_torch_finds_full(monkeypatch):
+    class OutOfMemoryError(RuntimeError):
+        pass
+
+    class Tensor:
+        layout, is_nested, requires_grad, __dlpack__ = "strided", False, True, None
+
+        def detach(self):
+            raise OutOfMemoryError("CUDA out of memory.")
+
+        def get_device(self):
+            return 1
+
+    cuda = SimpleNamespace(OutOfMemoryError=OutOfMemoryError)
+    monkeypatch.setitem(sys.modules, "torch", SimpleNamespace(Tensor=Tensor, strided="strided", cuda=cuda))
+    with pytest.raises(RetryableError, match="GPU 1 failed: CUDA out of memory"):
+        datacheck.check_batch({"a": Tensor()}, {"columns": {"a": ids(9)}})
 
 
 COLUMNS = {

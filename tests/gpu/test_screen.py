@@ -30,7 +30,7 @@ LINKED = {"dwell", "length", "offsets"}
 @pytest.fixture
 def screen(backend):
     # Reads this small take even a small file round the ring of buffers many times.
-    return GpuScreen(backend, read_size=1000)
+    return GpuScreen(backend, read_size=1000, narrows=False)
 
 
 @pytest.mark.parametrize("seed", range(24))
@@ -58,8 +58,31 @@ def test_one_fault_leaves_its_column_and_those_linked_to_it(screen, fault):
         assert_rightly_cleared(outcome, content)
 
 
+@pytest.mark.parametrize("fault", range(len(FAULTS)))
+def test_a_fault_narrows_its_column_to_its_rows(backend, fault):
+    name, spoil, _ = FAULTS[fault]
+    random = np.random.default_rng(fault)
+    rows = files.clean_rows(random, 70)
+    for place in 0, 32, 69:
+        row = files.full_row(random, 5)
+        rows[place] = row | {name: spoil(row)}
+    content = write(rows, **files.random_options(random))
+    outcome = screened(gpu_screen(backend), content)
+    assert outcome.left == {}
+    assert outcome.narrowed[name].rows.tolist() == outcome.candidates.tolist() == [0, 32, 69]
+    assert_rightly_cleared(outcome, content)
+
+
+@pytest.mark.parametrize("bad", [301, 2000], ids=["too many to cut", "too many to record"])
+def test_a_chunk_with_many_faults_is_left_whole(backend, bad):
+    content = write(pa.table({"id": [1000] * bad + [1] * (3000 - bad)}))
+    outcome = screened(gpu_screen(backend), content)
+    assert (outcome.left, outcome.narrowed, outcome.cleared) == ({"id": "suspect value"}, {}, {})
+
+
 @pytest.mark.parametrize("seed", range(8))
-def test_changed_bytes_are_never_wrongly_cleared(screen, seed):
+def test_changed_bytes_are_never_wrongly_cleared(backend, seed):
+    screen = GpuScreen(backend, read_size=1000, narrows=seed % 4 < 2)
     random = np.random.default_rng(seed)
     options = files.random_options(random) | {"compression": ["none", "snappy", "none", "zstd"][seed % 4]}
     options |= {"write_page_checksum": seed == 4, "write_statistics": False, "write_batch_size": 16}
@@ -80,7 +103,7 @@ def test_changed_bytes_are_never_wrongly_cleared(screen, seed):
         outcome = prepared.screen(InMemory(changed), footer, 0, ())
         assert_rightly_cleared(outcome, changed)
         assert on_host.screen(InMemory(changed), footer, 0, ()).cleared.items() <= outcome.cleared.items()
-        refused += len(outcome.left)
+        refused += len(outcome.left) + len(outcome.narrowed)
     assert refused > 50
 
 

@@ -17,11 +17,12 @@ def test_the_device_changes_nothing_but_the_run(gpu, tmp_path, workload, codec):
     for device in "cpu", "gpu":
         out = tmp_path / device
         report = datacheck.validate(data.folder, data.schema, out=out, device=device, threads=2).to_dict()
-        assert report.pop("run")["device"] == device
+        run = report.pop("run")
+        assert run["device"] == device
         assert report["rows"]["bad"] == data.bad
         quarantine = {
             path.relative_to(out): str(pq.read_table(path).to_pylist()) for path in out.rglob("*.parquet")
         }
-        results.append((report, quarantine))
+        results.append((report, quarantine, "candidate rows" in run["screen"]["left"]))
     assert results[0] == results[1]
     assert quarantine

@@ -1,4 +1,4 @@
-"""The main job under the real CuPy with the kernels' real PTX, on a simulator. It is no GPU result."""
+"""The main job and a few of the GPU tests, with the real CuPy and PTX on a simulator. It is no GPU result."""
 
 import json
 import os
@@ -20,16 +20,31 @@ if not SIMULATOR.exists() or not Path(os.environ.get("CUDA_HOME", "/usr/local/cu
 
 SETS = sorted(folder for folder in shared_data("nvtabular").glob("*/*") if folder.name in ("train", "valid"))
 
+QUICK_TESTS = [
+    "tests/gpu/test_live.py::test_the_cuda_array_interface_is_enough",
+    "tests/gpu/test_live.py::test_the_report_is_that_of_the_host[40]",
+    "tests/gpu/test_builds.py::test_every_type_in_one_batch_is_checked_once",
+    "tests/gpu/test_screen.py::test_a_fault_narrows_its_column_to_its_rows",
+    "tests/gpu/test_backend.py::test_the_callers_stream_stays_current",
+]
+
+
+def simulated(*command, **options):
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
+    environment = os.environ | {"PATH": path, "DATACHECK_TEST_REAL_GPU": "1"}
+    return subprocess.run([SIMULATOR, *command], env=environment, capture_output=True, text=True, **options)
+
+
+def test_a_selection_of_the_gpu_tests_passes():
+    done = simulated("pytest", "-q", "-p", "no:cacheprovider", *QUICK_TESTS, cwd=ROOT)
+    assert done.returncode == 0, done.stdout[-6000:] + done.stderr[-3000:]
+    assert "skipped" not in done.stdout
+
 
 @pytest.mark.parametrize("data", SETS, ids=lambda folder: f"{folder.parent.name}-{folder.name}")
 def test_the_screen_and_the_kernels_give_one_report(data, here):
     on_cpu = datacheck.validate(data, out="cpu", device="cpu").to_dict()
-    done = subprocess.run(
-        [SIMULATOR, "datacheck", "validate", data, "--device", "gpu", "--out", "gpu", "--json"],
-        env=os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"},
-        capture_output=True,
-        text=True,
-    )
+    done = simulated("datacheck", "validate", data, "--device", "gpu", "--out", "gpu", "--json")
     assert done.returncode == (on_cpu["status"] == "failed"), done.stderr[-3000:]
     on_gpu = json.loads(done.stdout)
     runs = on_cpu.pop("run"), on_gpu.pop("run")

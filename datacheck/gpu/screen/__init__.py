@@ -12,19 +12,21 @@ from datacheck.errors import RetryableError
 from datacheck.gpu import GpuBackend
 from datacheck.gpu.device import Device
 from datacheck.gpu.screen.load import Load, Room, likely_room
-from datacheck.gpu.screen.run import run
-from datacheck.gpu.screen.selection import Selection, linked_sets, vet_for_the_gpu
+from datacheck.gpu.screen.run import ChunkOutcome, run
+from datacheck.gpu.screen.selection import ROW_RULES, Selection, linked_sets, vet_for_the_gpu
 from datacheck.gpu.screen.self_test import screens_planted_faults
 from datacheck.gpu.transfer import TooLarge
-from datacheck.screen.base import Bytes, Left, Outcome, Screen, Target
+from datacheck.screen.base import Bytes, Left, Outcome, Screen, Suspects, Target
 from datacheck.screen.chunks import Chunk, find_chunks
 from datacheck.screen.extension import native
+from datacheck.screen.host import rows_worth_cutting
 from datacheck.screen.plan import plan_layout, without_partner
 
 __all__ = ["gpu_screen"]
 
 _SELECTIONS_KEPT = 64
 _CODECS = ("UNCOMPRESSED", "SNAPPY", "ZSTD")
+_SUSPECT = {Left.SUSPECT_VALUE, Left.SUSPECT_NULL, *ROW_RULES.values()}
 
 
 def gpu_screen(backend: GpuBackend) -> Screen:
@@ -33,14 +35,16 @@ def gpu_screen(backend: GpuBackend) -> Screen:
 
 
 class GpuScreen:
-    def __init__(self, backend: GpuBackend, read_size: int = 1 << 22) -> None:
+    def __init__(self, backend: GpuBackend, read_size: int = 1 << 22, *, narrows: bool = True) -> None:
+        """Without `narrows`, a chunk with a fault is left whole."""
+        self._narrows = narrows
         self._backend = backend
         self._read_size = read_size
         self._trusted: set[int] = set()
         self._testing = threading.Lock()
 
     def prepare(self, schema: pq.ParquetSchema, targets: Sequence[Target]) -> GpuFileScreen:
-        return GpuFileScreen(self._trusted_device, self._read_size, schema, targets)
+        return GpuFileScreen(self._trusted_device, self._read_size, schema, targets, narrows=self._narrows)
 
     def _trusted_device(self) -> Device:
         device = self._backend.device()
@@ -59,13 +63,16 @@ class GpuFileScreen:
         read_size: int,
         schema: pq.ParquetSchema,
         targets: Sequence[Target],
+        *,
+        narrows: bool = False,
     ) -> None:
         """`device` gives the calling thread's."""
         self._device = device
+        self._narrows = narrows
         self._read_size = read_size
         self._layout = plan_layout(schema, targets, vet_for_the_gpu)
         self._rules = {target.name: target.rules for target in targets}
-        self._selections: dict[tuple[str, ...], Selection] = {}
+        self._selections: dict[tuple[tuple[str, ...], bool], Selection] = {}
 
     def screen(self, file: Bytes, footer: pq.FileMetaData, group: int, skip: Collection[str]) -> Outcome:
         if native is None:
@@ -79,17 +86,48 @@ class GpuFileScreen:
                 name: likely_room(chunk, row_group.column(columns[name].leaf.index))
                 for name, chunk in chunks.items()
             }
-            self._screen(file, chunks, rooms, outcome)
-        cleared = [self._layout.columns[name] for name in outcome.cleared]
-        for name in without_partner(cleared, outcome.cleared):
-            del outcome.cleared[name]
+            self._screen(file, chunks, rooms, outcome, names_rows=False)
+            if self._narrows and not _SUSPECT.isdisjoint(left.values()):
+                self._narrow(file, chunks, rooms, outcome)
+        screened = [*outcome.cleared, *outcome.narrowed]
+        for name in without_partner([self._layout.columns[name] for name in screened], screened):
+            outcome.cleared.pop(name, None)
+            outcome.narrowed.pop(name, None)
             left[name] = Left.PARTNER_DECODED
         return outcome
 
-    def _screen(
+    def _narrow(
         self, file: Bytes, chunks: dict[str, Chunk], rooms: dict[str, Room], outcome: Outcome
     ) -> None:
-        selection = self._selection(tuple(chunks))
+        """Screen the suspect chunks again for their rows, with those that are linked to them."""
+        linked = linked_sets([self._layout.columns[name] for name in chunks])
+        names = {name for own in linked if _SUSPECT & set(map(outcome.left.get, own)) for name in own}
+        second = Outcome()
+        again = {name: chunk for name, chunk in chunks.items() if name in names}
+        self._screen(file, again, rooms, second, names_rows=True)
+        for name, suspects in list(second.narrowed.items()):
+            if len(suspects.rows) > rows_worth_cutting(chunks[name].rows):
+                del second.narrowed[name]
+        for name in again:
+            # The first look compared nothing with a suspect partner, so only the second can clear a chunk.
+            outcome.cleared.pop(name, None)
+            if name in second.cleared or name in second.narrowed:
+                outcome.left.pop(name, None)
+            else:
+                outcome.left.setdefault(name, second.left.get(name, Left.PARTNER_DECODED))
+        outcome.cleared |= second.cleared
+        outcome.narrowed |= second.narrowed
+
+    def _screen(
+        self,
+        file: Bytes,
+        chunks: dict[str, Chunk],
+        rooms: dict[str, Room],
+        outcome: Outcome,
+        *,
+        names_rows: bool,
+    ) -> None:
+        selection = self._selection(tuple(chunks), names_rows)
         try:
             results = self._run(file, selection, chunks, rooms)
             if wanted := {name: room for name, room in results.items() if isinstance(room, Room)}:
@@ -103,25 +141,29 @@ class GpuFileScreen:
             first = set().union(*sets[: len(sets) // 2])
             for side in True, False:
                 half = {name: chunk for name, chunk in chunks.items() if (name in first) == side}
-                self._screen(file, half, rooms, outcome)
+                self._screen(file, half, rooms, outcome, names_rows=names_rows)
             return
         for name, result in results.items():
             if isinstance(result, int):
                 outcome.cleared[name] = result
+            elif isinstance(result, Suspects):
+                outcome.narrowed[name] = result
             else:
                 outcome.left[name] = result if isinstance(result, str) else Left.FILE_CHANGED
 
     def _run(
         self, file: Bytes, selection: Selection, chunks: dict[str, Chunk], rooms: dict[str, Room]
-    ) -> dict[str, int | str | Room]:
+    ) -> dict[str, ChunkOutcome]:
         device = self._device()
         with device.current():
             return run(device, Load(device, selection, chunks, rooms), file, self._read_size)
 
-    def _selection(self, names: tuple[str, ...]) -> Selection:
-        if (selection := self._selections.get(names)) is None:
+    def _selection(self, names: tuple[str, ...], names_rows: bool) -> Selection:
+        if (selection := self._selections.get((names, names_rows))) is None:
             if len(self._selections) >= _SELECTIONS_KEPT:
                 self._selections.clear()
             columns = [self._layout.columns[name] for name in names]
-            selection = self._selections[names] = Selection(columns, self._rules)
+            selection = self._selections[names, names_rows] = Selection(
+                columns, self._rules, names_rows=names_rows
+            )
         return selection

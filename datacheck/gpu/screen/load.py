@@ -71,6 +71,7 @@ class Load:
         chunks: Mapping[str, Chunk],
         rooms: Mapping[str, Room],
     ) -> None:
+        self.names_rows = selection.names_rows
         tests, self._allowed = selection.page_tests(device)
         layout = self.layout = job_layout()
         self.chunks_at = layout.reserve(CHUNK.itemsize * len(chunks))

@@ -8,20 +8,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from datacheck.columns.column import Indices
 from datacheck.gpu.builds import SCREEN
 from datacheck.gpu.device import Device
 from datacheck.gpu.job import GRID_ROWS
 from datacheck.gpu.screen.load import CHUNK, PAGE, Load, Room
 from datacheck.gpu.screen.selection import ROW_RULES
 from datacheck.gpu.transfer import Ring, Workspace
-from datacheck.screen.base import Bytes, Left
+from datacheck.rules.base import Marks
+from datacheck.screen.base import Bytes, Left, Suspects
 
 _RING_BUFFERS = 3
 _WARP, _BLOCK_WARPS = 32, 4
 
+# A chunk's number of values if it is clear, its candidate rows, why it is left, or the room that it lacked.
+ChunkOutcome = int | Suspects | str | Room
 
-def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, int | str | Room]:
-    """For each chunk: its number of values if it is clear, why it is left, or the room that it lacked."""
+
+def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, ChunkOutcome]:
     job, count = load.job, len(load.placed)
     stream, *ring_streams = (device.stream(number) for number in range(1 + _RING_BUFFERS))
     buffer_size = min(read_size, load.layout.size)
@@ -57,20 +61,28 @@ def run(device: Device, load: Load, file: Bytes, read_size: int) -> dict[str, in
         work.fetch(load.chunks_at, job.mirrored, stream)
         stream.synchronize()
         chunks = load.results(work)
-        marked = [load.checks.rules[index] for index in np.flatnonzero(job.counts(work))]
+        counts = job.counts(work)
+        found = job.marks(work, counts) if load.names_rows else None
 
-    suspects = {rule.column: ROW_RULES[type(rule)] for rule in reversed(marked)}
-    results: dict[str, int | str | Room] = {}
+    marked = [load.checks.rules[index] for index in np.flatnonzero(counts)]
+    suspects = {rule.column: ROW_RULES.get(type(rule), Left.SUSPECT_VALUE) for rule in reversed(marked)}
+    results: dict[str, ChunkOutcome] = {}
     for name, chunk in zip(load.placed, chunks, strict=True):
         if name in broken or chunk.torn_rows:
             results[name] = Left.MALFORMED_PAGE
         elif chunk.pages_wanted:
             results[name] = Room(chunk.pages_wanted, chunk.bytes_wanted)
+        elif chunk.verdict:
+            results[name] = Left.of_verdict(chunk.verdict)
+        elif found and name in suspects:
+            results[name] = Suspects(chunk.items, _rows_of(name, found))
         else:
-            results[name] = (
-                Left.of_verdict(chunk.verdict) if chunk.verdict else suspects.get(name, chunk.items)
-            )
+            results[name] = suspects.get(name, chunk.items)
     return results
+
+
+def _rows_of(column: str, found: list[Marks]) -> Indices:
+    return np.unique(np.concatenate([marks.rows for marks in found if marks.rule.column == column]))
 
 
 def _send_stored(load: Load, file: Bytes, ring: Ring) -> dict[int, memoryview] | None:

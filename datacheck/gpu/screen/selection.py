@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -55,10 +57,17 @@ def vet_for_the_gpu(column: ColumnPlan) -> None:
 
 
 class Selection:
-    """Every column that one of these is linked to is among them."""
+    """Every column that one of these is linked to is among them.
 
-    def __init__(self, columns: Sequence[ColumnPlan], declared: Mapping[str, Sequence[rules.Rule]]) -> None:
-        self.columns = columns
+    A test on a page is quick, but cannot tell which row is at fault. So with `names_rows`, the pages accept
+    every value and null, and the same tests run as rules on the rows once those are laid out.
+    """
+
+    def __init__(
+        self, columns: Sequence[ColumnPlan], declared: Mapping[str, Sequence[rules.Rule]], *, names_rows: bool
+    ) -> None:
+        self.names_rows = names_rows
+        self.columns = list(map(_accepting_all, columns)) if names_rows else columns
         row_rules: list[rules.Rule] = []
         for column in columns:
             # The plan's bounds cover every declared length, and the size of a fixed-size list too.
@@ -67,6 +76,8 @@ class Selection:
             row_rules += (
                 rule for rule in declared[column.name] if type(rule) in ROW_RULES.keys() - {rules.Length}
             )
+            if names_rows:
+                row_rules += _page_tests_as_rules(column)
         self.row_plan = KernelPlan(row_rules)
         self._tests: dict[int, tuple[list[list[int]], list[int]]] = {}
 
@@ -92,6 +103,25 @@ class Selection:
                 allowed += allow
             self._tests[device.index] = tests, allowed
         return self._tests[device.index]
+
+
+def _accepting_all(column: ColumnPlan) -> ColumnPlan:
+    anything = ValueTest(-math.inf, math.inf, (), None, whole=False, accepts_nan=True, can_refuse=False)
+    return replace(column, values=anything, not_null=frozenset())
+
+
+def _page_tests_as_rules(column: ColumnPlan) -> Iterator[rules.Rule]:
+    """Together they mark at least what the tests on pages refuse."""
+    name, depth, test = column.name, column.leaf.depth, column.values
+    assert isinstance(test, ValueTest)
+    yield rules.Within(name, "out_of_range", "error", depth, test.low, test.high, test.allow, test.members)
+    if column.leaf.kind.startswith("float"):
+        if test.whole:
+            yield rules.Whole(name, "not_integer", "error", depth)
+        elif not test.accepts_nan:
+            yield rules.Finite(name, "not_finite", "error", depth)
+    for null_depth in column.not_null:
+        yield rules.NotNull(name, "null_value", "error", null_depth)
 
 
 def linked_sets(columns: Sequence[ColumnPlan]) -> list[set[str]]:
