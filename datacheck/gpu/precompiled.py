@@ -16,8 +16,8 @@ ADDED_BY_CUPY = "-ftz=true", "--device-as-default-execution-space"
 
 def cache_folder() -> Path:
     """Inside CuPy's cache, so that one variable moves both."""
-    of_cupy = os.environ.get("CUPY_CACHE_DIR") or Path.home() / ".cupy/kernel_cache"
-    return Path(of_cupy, "datacheck")
+    default = os.path.expanduser("~/.cupy/kernel_cache")  # noqa: PTH111 - pathlib raises if there is no home
+    return Path(os.environ.get("CUPY_CACHE_DIR") or default, "datacheck")
 
 
 def _folder_of(build: Build) -> Path:

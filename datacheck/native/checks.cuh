@@ -37,7 +37,7 @@ struct Check {
   ValueTest test;  // for a rule on padding, its bounds hold the padding alone
 };
 
-// A bit for each type of value that this build checks. Each takes time to compile, so gpu/builds.py names few.
+// A bit for each type of value that this build checks. Each is slow to compile, so gpu/builds.py names few.
 #ifndef BUILT_TYPES
 #define BUILT_TYPES (~0ull)
 #endif
