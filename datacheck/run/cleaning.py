@@ -53,6 +53,7 @@ def copy_part(engine: Engine, copy: Copy) -> Finding | None:
                         _convert(engine, opened, cleaner, copy.target)
             else:
                 part.location.copy_to(copy.target)
+            copy.target.start_sync()
             if stamp_of(part.location) != source.stamp:
                 raise Unreadable(CHANGED)
     except (Unreadable, FileNotFoundError) as error:

@@ -287,6 +287,12 @@ class Location:
             elif not self._on_server(self.filesystem.move, target):
                 self.delete()
 
+    def start_sync(self) -> None:
+        """Let Linux write a local file out while we go on, so that `sync` has little left to wait for."""
+        if self.is_local and hasattr(os, "posix_fadvise"):
+            with suppress(OSError), Path(self.path).open("rb") as file:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
     def sync(self) -> None:
         """Make a local file's content, or a folder's names, survive a power cut. A store sees to that."""
         if self.is_local:

@@ -90,12 +90,11 @@ def test_each_bag_is_a_row(array):
 
 
 def test_rules_between_features(array):
-    pytest.importorskip("polars")  # for the check
     columns, checks = {"a": {}, "b": {"same_length_as": "a"}}, {"ordered": "stop >= start"}
     good = {"a": array([[1, 2]] * 2), "b": array([[3, 4]] * 2), "start": array([1, 2]), "stop": array([1, 3])}
     assert not faults(good, columns, checks=checks)
     assert faults(good | {"stop": array([1, 1])}, columns, checks=checks) == {
-        ("ordered", "check", 1, None, None)
+        ("ordered", "check", 1, None, "stop=1, start=2")
     }
     for change in {"b": array([[3]] * 2)}, {"b": array([[3, 4]] * 3)}, {"stop": array([9])}:
         assert {each[1] for each in faults(good | change, columns, checks=checks)} == {"length_mismatch"}

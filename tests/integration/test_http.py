@@ -58,7 +58,8 @@ def test_signed_urls(host):
         ("unsized", datacheck.UsageError, "does not tell its size"),
     ],
 )
-def test_the_servers_faults_are_no_verdict(host, manner, error, cause):
+def test_the_servers_faults_are_no_verdict(host, manner, error, cause, monkeypatch):
+    monkeypatch.setattr("datacheck.storage.remote.SMALL_FILE_BYTES", 0)  # A small file needs no ranges.
     with pytest.raises(error, match=cause) as caught:
         datacheck.validate(f"{host}/part.parquet?sig=hunter2-{manner}", SCHEMA)
     assert "hunter2" not in str(caught.value)

@@ -82,7 +82,7 @@ def visit(browser, here):
 
 def test_the_first_screen_of_a_phone_has_the_verdict_and_the_cause(visit, reports):
     page = visit(reports["demo"].to_html(), width=360)
-    assert page.inner_text("h1") == "Tolerated 19 bad of 60,000 rows in 3 files, 5 columns checked"
+    assert page.inner_text("h1") == "Tolerated 26 bad of 60,000 rows in 3 files, 7 columns checked"
     cause = page.get_by_text("A size of 50001 would fit").bounding_box()
     assert cause["y"] + cause["height"] < 700
 

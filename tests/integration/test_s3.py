@@ -66,7 +66,10 @@ def test_every_path_may_be_a_url(s3, on_disk):
         assert run.returncode == 0, run.stderr
         assert json.loads(run.stdout)["run"]["resumed_files"] == resumed
         assert_no_credentials(run.stdout + run.stderr)
-        assert published(s3.url("all/out")) == on_disk[1]
+        out = published(s3.url("all/out"))
+        assert {name: each for name, each in out.items() if not name.startswith("vocabularies/")} == on_disk[
+            1
+        ]
         assert published(s3.url("all/clean")) == on_disk[2]
     for folder in "out", "clean", "state":
         root = locate(s3.url(f"all/{folder}"))

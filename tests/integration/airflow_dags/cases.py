@@ -92,11 +92,11 @@ def mapped():
 
 @dag
 def interrupted():
-    @task.datacheck(schema=SCHEMA, max_bad=6, threads=1, out=f"{LAKE}/retried", **AT_ONCE)
+    @task.datacheck(schema=SCHEMA, max_bad=6, threads=1, io_threads=1, out=f"{LAKE}/retried", **AT_ONCE)
     def retried():
         return {"data": "clicks", "filesystem": faltering_disk("retried", time_out)}
 
-    @task.datacheck(schema=SCHEMA, max_bad=6, threads=1, out=f"{LAKE}/killed")
+    @task.datacheck(schema=SCHEMA, max_bad=6, threads=1, io_threads=1, out=f"{LAKE}/killed")
     def killed(task=None):
         def terminate():
             send(signal.SIGTERM)  # how Airflow kills a task
