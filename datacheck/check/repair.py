@@ -29,7 +29,9 @@ class Repairer:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         self._remedies: list[tuple[rules.Rule, Any]] = []
-        for rule in plan.rules:
+        keys = plan.contract.schema.spec
+        in_keys = {*(keys.unique or ()), *(keys.disjoint or ())}  # a mended key might equal another
+        for rule in (rule for rule in plan.rules if rule.column not in in_keys):
             spec = plan.contract.schema.column(rule.column) if rule.reason != "check" else None
             remedy = getattr(spec.repair, rule.reason, None) if spec else None
             if remedy is None or rule.severity != "error" or (rule.reason == "too_long" and rule.depth):

@@ -23,7 +23,7 @@ FilePart = ParquetPart | StreamPart
 
 @contextmanager
 def open_part(
-    found: DataFile, is_text: Callable[[str], bool], memory: Memory | None = None
+    found: DataFile, is_text: Callable[[str], bool], memory: Memory | None = None, *, to_copy: bool = False
 ) -> Iterator[FilePart]:
     """`is_text` says of a partition column whether it is declared to hold text.
 
@@ -31,7 +31,10 @@ def open_part(
         Unreadable: The file is damaged.
         FileNotFoundError: It has gone since it was listed.
     """
-    with open_source(found.location) as source, part_in(source, found, is_text, memory or Memory()) as part:
+    with (
+        open_source(found.location) as source,
+        part_in(source, found, is_text, memory or Memory(), to_copy=to_copy) as part,
+    ):
         yield part
 
 

@@ -78,7 +78,8 @@ def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location 
         scanner = engine.scanner_for(found, part)
         scanned.findings, scanned.types = (
             scanner.findings,
-            _stored_types(scanner.plan) if file else scanner.plan.types,
+            # Another format's nulls have no type to store, which matters only once they are copied.
+            _stored_types(scanner.plan) if file or engine.job.repair else scanner.plan.types,
         )
         if file and any(key in file.names for key, _ in found.partition):
             read = {*scanner.plan.columns, *(name for rule in scanner.plan.rules for name in rule.reads)}

@@ -21,6 +21,7 @@ from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile
 from datacheck.inputs.opening import open_part
 from datacheck.inputs.part import Part
+from datacheck.inputs.tables.snapshot import TableFile
 from datacheck.keys import steps
 from datacheck.keys.encoding import kind_of
 from datacheck.keys.spill import Spill
@@ -48,10 +49,14 @@ class KeyedPart:
     def name(self) -> str | None:
         return self.source.name if isinstance(self.source, DataFile) else None
 
-    def opened(self, memory: Memory) -> AbstractContextManager[Part]:
+    def opened(self, memory: Memory, key: RepeatedKey) -> AbstractContextManager[Part]:
         if not isinstance(self.source, DataFile):
             return nullcontext(self.source())
-        return open_part(self.source, self.text_columns.__contains__, memory)
+        # A table's files may store one column of times in different units.
+        has_times = isinstance(file := self.source.format, TableFile) and any(
+            shape.name in key.names and pa.types.is_timestamp(shape.type) for shape in shapes_of(file.schema)
+        )
+        return open_part(self.source, self.text_columns.__contains__, memory, to_copy=has_times)
 
 
 @dataclass(frozen=True)
@@ -100,7 +105,7 @@ def hash_part(engine: _HasThreads, task: HashTask) -> Hashed:
     if task.is_saved and (saved := _restored(task.file)):
         return saved
     try:
-        with task.part.opened(task.memory) as part:
+        with task.part.opened(task.memory, task.key) as part:
             shapes, findings = _key_shapes(part, task.key)
             if findings or not part.rows:
                 return Hashed(findings=findings if part.rows else ())
@@ -155,7 +160,7 @@ def nominate(engine: _HasThreads, item: NominationTask) -> Spill | None:
     if task.is_saved and not any(len(nominations.among(hashes)) for hashes in saved):
         return None
     try:
-        with task.part.opened(task.memory) as part:
+        with task.part.opened(task.memory, task.key) as part:
             reading = KeyColumns(part, _key_shapes(part, task.key)[0], engine.threads)
             return steps.spill_nominees(reading, nominations, item.file, item.buckets)
     except (Unreadable, FileNotFoundError) as error:

@@ -12,6 +12,7 @@ from typing import Any
 from datacheck.errors import DatacheckError, RetryableError, UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import Dataset, for_each_file
+from datacheck.inputs.formats.json_lines import JsonLines
 from datacheck.inputs.roles import SUCCESS
 from datacheck.lazy import cached_property
 from datacheck.output import quarantine, side_files
@@ -94,6 +95,8 @@ class Outputs:
         """What goes wrong with it is added to the verdict."""
         clean, files = self.clean, [totals.files[name] for name in sorted(totals.files)]
         assert clean is not None
+        # Empty JSON lines have no columns, and readers take a folder's columns from its first file.
+        files = [file for file in files if file.rows or not isinstance(file.part.format, JsonLines)]
         # With --resume, a copy that was made from the same result and has not been touched since stays.
         entries = clean.published()
         self._dataset, self._earlier_copy = dataset, set(entries)
@@ -228,7 +231,7 @@ def _gates_of_the_copy(
     dataset: Dataset, totals: Totals, places: Mapping[str, Location], workers: Workers
 ) -> Iterator[Finding]:
     sums, files = GateSums(totals.contracts[0].schema, whole=True), totals.files.values()
-    rewritten = [Copy(file, places[file.copy_name]) for file in files if file.is_rewritten]
+    rewritten = [Copy(file, places[file.copy_name]) for file in files if file.is_rewritten and file.rows]
     if not (rewritten and sums.has_gates):
         return
     for file in files:

@@ -263,3 +263,24 @@ def test_a_stream_is_never_held_whole():
     reader = pa.RecordBatchReader.from_batches(pa.schema({"ids": pa.int64()}), batches())
     assert datacheck.validate(reader, SCHEMA, threads=2).to_dict()["rows"]["total"] == 2_000_000
     assert max(held) - held[0] < 20 * 80_000
+
+
+def test_integers_past_int64_are_not_rounded():
+    hashes = [2**64 - 1, 2**64 - 2]
+    save("x.jsonl", "".join(json.dumps({"ids": [1], "hash": each}) + "\n" for each in hashes))
+    assert (
+        datacheck.validate("data", SCHEMA | {"unique": "hash"}, out="out", clean="clean").status == "passed"
+    )
+    assert pq.read_table("clean")["hash"].to_pylist() == hashes
+
+
+def test_a_shard_without_types_does_not_spoil_the_clean_copy():
+    save("a.jsonl", "")
+    save("b.jsonl", '{"ids": [1]}')
+    assert datacheck.validate("data", SCHEMA, out="out", clean="clean").ok
+    assert pq.read_table("clean").to_pylist() == [{"ids": [1]}]
+    save("a.jsonl", '{"ids": []}')
+    assert datacheck.validate("data", SCHEMA).ok
+    assert [each.code for each in datacheck.validate("data", SCHEMA, out="out", clean="clean").findings] == [
+        "type_drift"
+    ]

@@ -118,8 +118,10 @@ def test_frames_and_streams_have_keys_too_and_a_repair_mends_no_repeat():
         1,
         1,
     ]
-    repairing = schema | {"columns": {"x": {"max": 1, "repair": {"out_of_range": 0}}}}
-    assert datacheck.split(frame, repairing)[0]["x"].to_list() == [1, 0]
+    repairs = {"max": 1, "repair": {"out_of_range": 1}}
+    assert datacheck.split(frame, schema | {"columns": {"x": repairs}})[0]["x"].to_list() == [1]
+    good = datacheck.split(frame.with_columns(y=5), schema | {"columns": {"y": repairs}})[0]
+    assert good.rows() == [(1, 1), (2, 1)]
 
 
 def test_keys_that_cannot_be_compared_fail_the_run():

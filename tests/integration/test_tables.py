@@ -212,3 +212,14 @@ def test_positions_in_an_iceberg_delete_file_are_nowhere(iceberg, monkeypatch):
     live = iceberg.scan().to_arrow()
     assert live["x"].to_pylist() == [1, 9]
     assert_judged_as(iceberg, live)
+
+
+def test_a_key_of_times_does_not_depend_on_how_each_file_stores_them():
+    table = pa.table({"t": pa.array([1_000_000], pa.timestamp("us", "UTC"))})
+    write_deltalake("t", table)
+    pq.write_table(
+        table, next(Path("t").glob("*.parquet")), use_deprecated_int96_timestamps=True, store_schema=False
+    )
+    write_deltalake("t", table, mode="append")
+    report = datacheck.validate("t", {"unique": "t"})
+    assert (report.findings, report.violations[0].rows) == ([], 1)

@@ -10,6 +10,7 @@ import codecs
 import re
 from bisect import bisect_left
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +18,7 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck import limits
+from datacheck.columns.arrays import to_numpy
 from datacheck.columns.column import Indices
 from datacheck.columns.shape import with_leaves
 from datacheck.inputs.formats.base import Format
@@ -58,15 +60,23 @@ class JsonLines(Format):
 
     def _survey(self, source: Source, memory: Memory) -> tuple[pa.Schema, int]:
         """The types that hold all lines, and their number."""
-        schema, rows = pa.schema([]), 0
+        schema, rows, huge = pa.schema([]), 0, set[str]()
         for lines in self._pieces(source, memory):
             try:
-                schema, count = _widened(schema, lines)
+                schema, table = _widened(schema, lines)
             except pa.ArrowException:
                 raise _first_fault(schema, lines) from None
-            rows += count
+            rows += len(table)
+            huge |= {name for name in table.column_names if _is_past_int64(table[name])}
         if rows and not schema:
             raise Unreadable("its lines have no keys")
+        for name in huge:  # pyarrow rounds a whole column to floats for one integer past int64
+            at = schema.get_field_index(name)
+            exact = schema.set(at, pa.field(name, with_leaves(schema.types[at], lambda _: pa.uint64())))
+            with suppress(pa.ArrowException):  # It does hold floats.
+                for lines in self._pieces(source, memory):
+                    _parsed(lines, exact)
+                schema = exact
         return schema, rows
 
     def _batches(self, source: Source, memory: Memory, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -111,11 +121,20 @@ def _parsed(lines: _Lines, schema: pa.Schema | None = None) -> pa.Table:
     return json.read_json(pa.BufferReader(lines.text), blocks, json.ParseOptions(explicit_schema=schema))
 
 
-def _widened(schema: pa.Schema, lines: _Lines) -> tuple[pa.Schema, int]:
+def _widened(schema: pa.Schema, lines: _Lines) -> tuple[pa.Schema, pa.Table]:
     """A schema that holds these lines too, and their rows."""
     table = _parsed(lines)
     found = pa.schema(field.with_type(with_leaves(field.type, _as_written)) for field in table.schema)
-    return pa.unify_schemas([schema, found], promote_options="permissive"), len(table)
+    return pa.unify_schemas([schema, found], promote_options="permissive"), table
+
+
+def _is_past_int64(column: pa.ChunkedArray) -> bool:
+    for values in column.chunks:
+        while pa.types.is_list(values.type):
+            values = values.flatten()
+        if pa.types.is_floating(values.type) and (to_numpy(values.drop_null()) >= 2.0**63).any():
+            return True
+    return False
 
 
 def _as_written(type: pa.DataType) -> pa.DataType:
