@@ -74,7 +74,10 @@ def _suffix(file: Location) -> str:
 def copy_name(vocabulary: VocabularyPrint) -> str | None:
     """Within the output folder. Columns that share a vocabulary share its copy."""
     digest = vocabulary.category_fingerprint or vocabulary.pairs_fingerprint or vocabulary.fingerprint
-    return f"{FOLDER}/{digest}{vocabulary.reading.suffix}" if vocabulary.reading else None
+    if vocabulary.reading is None:
+        return None
+    # Programs take the output folder's *.parquet for quarantined rows.
+    return f"{FOLDER}/{digest}{vocabulary.reading.suffix.replace('.parquet', '.pq')}"
 
 
 def copies_for(contents: Contents, contracts: Sequence[Contract]) -> dict[str, Location]:
