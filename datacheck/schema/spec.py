@@ -6,6 +6,7 @@ is checked in `contradictions`.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import (
@@ -13,7 +14,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    ModelWrapValidatorHandler,
     PrivateAttr,
     ValidationError,
     field_validator,
@@ -221,7 +221,7 @@ class ColumnSpec(Spec):
 
     @model_validator(mode="wrap")
     @classmethod
-    def _times_apart(cls, given: Any, validated: ModelWrapValidatorHandler[ColumnSpec]) -> ColumnSpec:
+    def _times_apart(cls, given: Any, validated: Callable[[Any], ColumnSpec]) -> ColumnSpec:
         """Bounds that are times become the `period`, so that `min` and `max` are always numbers."""
         if not isinstance(given, dict) or not (is_time(given.get("min")) or is_time(given.get("max"))):
             return validated(given)
