@@ -27,7 +27,7 @@ from datacheck.storage import Location, open_source
 from datacheck.storage.location import stamp_of
 from datacheck.storage.trouble import storage_errors
 
-_BATCHES_A_GROUP = 4  # pyarrow writes a row group from memory, so a larger one is split
+_BATCHES_A_GROUP = 3  # pyarrow writes a row group from memory, so a larger one is split
 
 
 @dataclass(frozen=True)
