@@ -9,6 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import datacheck
+from datacheck.inputs.tables import stores
+from datacheck.storage import locate
+from tests.integration.s3_server import running_server
 from tests.support import need_module, shared_data
 
 need_module("deltalake")
@@ -223,3 +226,20 @@ def test_a_key_of_times_does_not_depend_on_how_each_file_stores_them():
     write_deltalake("t", table, mode="append")
     report = datacheck.validate("t", {"unique": "t"})
     assert (report.findings, report.violations[0].rows) == ([], 1)
+
+
+def test_a_delta_table_on_s3_by_its_url_and_as_an_object(tmp_path):
+    write_deltalake("t", rows([1, 9]))
+    write_deltalake("t", rows([2, 3, 8]), mode="overwrite")
+    (tmp_path / "s3").mkdir()
+    with running_server(tmp_path / "s3") as s3:
+        folder = locate(s3.url("t"))
+        for name in locate("t").files():
+            (locate("t") / name).copy_to(folder / name)
+        table = DeltaTable(str(folder), storage_options=stores.library_options(folder, stores.DELTA))
+        for data in s3.url("t"), table:
+            assert datacheck.validate(data, below_5()).to_dict()["rows"] == {
+                "total": 3,
+                "bad": 1,
+                "repaired": 0,
+            }

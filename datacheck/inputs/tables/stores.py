@@ -41,8 +41,12 @@ def folder_of(uri: str, options: Mapping[str, Any], library: int, filesystem: An
     ours = {
         name: theirs[key] for name, names in _NAMES.items() if (key := _plain_name(names[library])) in theirs
     }
-    has_own_store = filesystem is None and ours and uri.startswith(("s3://", "s3a://"))
-    return locate(uri, PatientS3(ours) if has_own_store else filesystem)
+    if filesystem is not None or not ours or not uri.startswith(("s3://", "s3a://")):
+        return locate(uri, filesystem)
+    if "://" in ours.get("endpoint_override", ""):
+        ours["scheme"], _, ours["endpoint_override"] = ours["endpoint_override"].rstrip("/").partition("://")
+    with_defaults = fs.S3FileSystem(**ours).__reduce__()[1][0]
+    return locate(uri, PatientS3(with_defaults))
 
 
 def _plain_name(option: str) -> str:
