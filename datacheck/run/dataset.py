@@ -31,14 +31,13 @@ from datacheck.run.contracts import keys_of
 from datacheck.run.engine import Engine, Job
 from datacheck.run.files import scan_part
 from datacheck.run.gates import GateSums, missing_partitions, place_of
-from datacheck.run.local import FileWorkers
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
 from datacheck.run.resume import Pack, others_in
 from datacheck.run.suspects import SuspectColumns
 from datacheck.run.totals import Totals
 from datacheck.run.verdict import Verdict
-from datacheck.run.workers import Workers, workers_for
+from datacheck.run.workers import LocalWorkers, workers_for
 from datacheck.storage import Location, open_source
 from datacheck.storage.remote import SMALL_FILE_BYTES
 from datacheck.threads import Threads
@@ -132,10 +131,7 @@ class _DatasetRun:
         self.pack = None
         if options.state and not options.state.is_local:
             self.pack = Pack(job, [root.given for root in dataset.roots])
-        if options.executor is None:
-            self.workers: Workers = FileWorkers(job, threads, self._watch)
-        else:
-            self.workers = workers_for(options.executor, job, threads, self._watch)
+        self.workers = workers_for(options.executor, job, threads, self._watch)
 
     def find_repeated_keys(self) -> None:
         """Note in each part which of its rows break `unique` or `disjoint`."""
@@ -241,7 +237,7 @@ class _DatasetRun:
     def _scanned(self, parts: list[DataFile]) -> Generator[tuple[DataFile, FileResult]]:
         workers = self.workers
         unstarted = (part for part in parts if not self._watch.halt.is_set())
-        if not isinstance(workers, FileWorkers):
+        if not isinstance(workers, LocalWorkers):
             return workers.map(scan_part, unstarted)
         if all(place.is_local for place in (self._dataset.parent, self._options.state) if place):
             return workers.map_files(scan_part, parts)

@@ -20,10 +20,9 @@ from datacheck.output.folder import OutputFolder
 from datacheck.report.report import HTML_FILE, JSON_FILE, Report
 from datacheck.run.cleaning import Copy, copy_part, measure_copy
 from datacheck.run.gates import GateSums, of_gates, place_of
-from datacheck.run.local import FileWorkers
 from datacheck.run.totals import FileCount, Totals
 from datacheck.run.verdict import Verdict
-from datacheck.run.workers import Workers
+from datacheck.run.workers import LocalWorkers, Workers
 from datacheck.storage import Location
 from datacheck.storage.location import Entry
 from datacheck.storage.remote import SMALL_FILE_BYTES
@@ -141,7 +140,7 @@ class Outputs:
         )
         copies = sorted(copies, key=lambda copy: not copy.scanned.is_rewritten)  # the slow ones first
         results: list[tuple[Copy, Finding | None]] = []
-        if isinstance(workers, FileWorkers):
+        if isinstance(workers, LocalWorkers):
             results += workers.map_waiting(copy_part, filter(_only_waits, copies))
             copies = [copy for copy in copies if not _only_waits(copy)]
         results += workers.map(copy_part, copies)
