@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from datacheck.records import record
 
 Severity = Literal["error", "warning"]
 
@@ -122,7 +123,7 @@ NOT_SCANNED: frozenset[Code] = frozenset(
 )
 
 
-@dataclass(frozen=True)
+@record
 class Finding:
     """A fault of a file, the data set or the declaration. An error fails the run whatever the budget."""
 

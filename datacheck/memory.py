@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 from datacheck.errors import UsageError
 from datacheck.limits import MIB
+from datacheck.records import record
 
 BATCH_BYTES = 16 * MIB  # of decoded rows
 _BATCHES_A_THREAD = 12  # a thread also holds a batch's marks, its bad rows, and the pages that it came from
@@ -20,7 +20,7 @@ _USABLE_SHARE = 0.8  # of a limit, which must also hold Python and the vocabular
 _CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 
-@dataclass(frozen=True)
+@record
 class Memory:
     """What a scan may hold on the host. Without a limit, that is most of what the process can get."""
 

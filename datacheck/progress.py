@@ -2,10 +2,11 @@
 
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from datacheck.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Progress:
     share: float  # of the data's bytes
     rows: int

@@ -11,6 +11,7 @@ from typing import Any, Generic, Literal, TypeVar
 from datacheck.adapters.trainers import without_weights
 from datacheck.api.cache import checker_for
 from datacheck.errors import UsageError
+from datacheck.records import record
 from datacheck.report.report import Report, ValidationFailed
 from datacheck.rules.backend import DeviceChoice
 from datacheck.run.live import BatchChecker
@@ -84,7 +85,7 @@ def checked(
     return Checked(collate_fn, _Arguments(schema, model, tokenizer, names, device))
 
 
-@dataclass(frozen=True)
+@record
 class _Arguments:
     schema: Any
     model: Any

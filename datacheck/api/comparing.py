@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 from datacheck.errors import UsageError
+from datacheck.records import record
 from datacheck.report.comparison import THRESHOLDS, Comparison, compare_runs
 from datacheck.report.comparison_text import describe_comparison
 from datacheck.report.plain_data import to_plain_data
@@ -18,7 +18,7 @@ from datacheck.storage import Pathlike
 Threshold = float | str  # such as 0.05 or "5%"
 
 
-@dataclass(frozen=True, repr=False)
+@record(repr=False)
 class RunComparison(Comparison):
     @property
     def ok(self) -> bool:

@@ -9,7 +9,6 @@ import re
 import time
 import warnings
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -24,6 +23,7 @@ from datacheck.measures import measures_for
 from datacheck.plan.contract import Contract
 from datacheck.plan.declaring import contract_in_memory
 from datacheck.plan.plan import Plan, make_plan
+from datacheck.records import record
 from datacheck.rules import Rule
 from datacheck.rules.backend import CpuBackend
 from datacheck.run.frames import validate_table
@@ -82,7 +82,7 @@ class _Check(pandera.Check):  # type: ignore[misc]
         return result._replace(failure_cases=rows)
 
 
-@dataclass(frozen=True)
+@record
 class _Topic:
     """The rules that one named check stands for."""
 

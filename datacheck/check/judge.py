@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from datacheck.measures.base import Measure
 from datacheck.memory import BATCH_BYTES
 from datacheck.parquet.row_sizes import runs_within
 from datacheck.plan.plan import Plan
+from datacheck.records import record
 from datacheck.rules import Rule
 from datacheck.rules.backend import Backend
 from datacheck.rules.base import Marks
@@ -28,7 +28,7 @@ _ROWS_THAT_FIT = 8  # whatever their size
 _REASON_BYTES = 64  # of an entry in `_violations`
 
 
-@dataclass(frozen=True)
+@record
 class Judge:
     """For the batches of one group of rows."""
 

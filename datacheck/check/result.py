@@ -8,12 +8,13 @@ from dataclasses import dataclass, field
 from datacheck.findings import Finding, Reason, Severity
 from datacheck.inputs.side_files import Footprint
 from datacheck.measures import Summary
+from datacheck.records import record
 from datacheck.rules.evidence import Evidence
 
 EXAMPLES = 5
 
 
-@dataclass(frozen=True)
+@record
 class Offender:
     file: str | None
     row: int

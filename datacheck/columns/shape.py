@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.arrays import dtype_of
+from datacheck.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Shape:
     """Where a named column lies in a table's schema, and what it holds."""
 

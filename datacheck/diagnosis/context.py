@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from datacheck.check.result import Result
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
+from datacheck.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Context:
     result: Result
     contracts: Sequence[Contract]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
@@ -13,6 +12,7 @@ from datacheck import rules
 from datacheck.gpu.batch import NUMBERS, OFFSETS_32, OFFSETS_64, BatchShape
 from datacheck.gpu.builds import Build, locating
 from datacheck.gpu.values import AddressOf, value_test_words
+from datacheck.records import record
 
 _CHECK_WORDS = 20
 _IGNORES = "nan", "not_finite", "not_integer"
@@ -50,7 +50,7 @@ _KINDS: dict[type[rules.Rule], _Of] = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class Checks:
     """The table for one shape of batch on one device. Levels are named by their place in the batch."""
 

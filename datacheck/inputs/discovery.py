@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache
 from typing import Any, TypeVar
 
@@ -19,6 +19,7 @@ from datacheck.inputs.selection import Root, Selection, lies_beside_data, nothin
 from datacheck.inputs.tables.recognising import snapshot_of_object
 from datacheck.inputs.tables.snapshot import Snapshot, TableFile
 from datacheck.lazy import cached_property
+from datacheck.records import record
 from datacheck.rules.keys import RepeatedKey
 from datacheck.storage import Location, locate
 from datacheck.storage.location import Entry
@@ -29,7 +30,7 @@ T = TypeVar("T")
 _FILES_NAMED = 20  # for one kind of finding
 
 
-@dataclass(frozen=True)
+@record
 class DataFile:
     location: Location
     name: str  # below DATA, or below the common parent of several
@@ -50,7 +51,7 @@ class DataFile:
         return self.format.partition if isinstance(self.format, TableFile) else self.partition
 
 
-@dataclass(frozen=True)
+@record
 class Dataset:
     parent: Location
     roots: tuple[Root, ...]

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -14,12 +13,13 @@ import pyarrow as pa
 from datacheck.errors import UsageError
 from datacheck.inputs.frames import is_a
 from datacheck.inputs.stream import Stream
+from datacheck.records import record
 from datacheck.storage.trouble import storage_errors
 
 _ROWS_AT_ONCE = 1_000  # as `datasets` writes them; a row of tokens is large
 
 
-@dataclass(frozen=True)
+@record
 class Streamed:
     """One DATA. Unless it `is_repeatable`, a second reading may give other rows, or none."""
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,10 +14,11 @@ from datacheck.columns.column import Array, Columns, Indices
 from datacheck.columns.shape import Shape
 from datacheck.findings import Reason, Severity
 from datacheck.plan.plan import Plan
+from datacheck.records import record
 from datacheck.screen.base import GateQuestion, Outcome, Screen
 
 
-@dataclass(frozen=True)
+@record
 class Fault:
     """A violation that shows while a part's rows are taken apart, such as offsets that cannot be followed."""
 
@@ -35,7 +35,7 @@ class Fault:
         return cls(column, "length_mismatch", declared, np.array([max(row, 0)]), [found], **more)
 
 
-@dataclass(frozen=True)
+@record
 class Batch:
     """Some consecutive rows of a part, or the screen's candidates among them."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import pyarrow as pa
 
 from datacheck.columns.arrow import columns_of
 from datacheck.columns.shape import shapes_of
 from datacheck.errors import UsageError
+from datacheck.records import record
 from datacheck.rules.sql import SqlEvaluator
 from datacheck.schema.conditions import parse_condition
 from datacheck.storage.partitions import Partition, typed
@@ -18,7 +18,7 @@ from datacheck.storage.partitions import Partition, typed
 _NAME = "--partitions"
 
 
-@dataclass(frozen=True)
+@record
 class PartitionFilter:
     condition: str
 

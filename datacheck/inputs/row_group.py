@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 import pyarrow as pa
@@ -14,6 +14,7 @@ from datacheck.columns.shape import Shape
 from datacheck.inputs.part import Batch
 from datacheck.parquet.decoder import ParquetDecoder, RowPicker, decoding
 from datacheck.parquet.row_sizes import RowSizes
+from datacheck.records import record
 
 Fields = dict[int, pa.Array]  # top-level fields by their index
 
@@ -26,7 +27,7 @@ def stored_fields(file: ParquetDecoder, shapes: Collection[Shape]) -> list[int]:
     return sorted({shape.field for shape in shapes if shape.field < len(file.names)})
 
 
-@dataclass(frozen=True)
+@record
 class RowGroup:
     file: ParquetDecoder
     number: int

@@ -6,7 +6,7 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Callable, Container, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from typing import NamedTuple
@@ -22,6 +22,7 @@ from datacheck.inputs.formats.megatron import Megatron
 from datacheck.inputs.roles import TEMPORARY, Role, holds_json_lines, holds_parquet, is_visible, role_of
 from datacheck.inputs.tables.recognising import is_table_log, refuse_tables, snapshot_at
 from datacheck.inputs.tables.snapshot import Snapshot, TableVersion
+from datacheck.records import record
 from datacheck.storage import Location
 from datacheck.storage.location import Entry
 from datacheck.storage.partitions import is_partition
@@ -32,7 +33,7 @@ _ELSEWHERE = "elsewhere"  # starts the name of a table's file that lies outside 
 _PRECEDENCE = Megatron, RawIds, ArrowIpc, Npy, JsonLines
 
 
-@dataclass(frozen=True)
+@record
 class Root:
     """One DATA argument, or as much of a glob as lies in one folder, which has a Merlin schema of its own."""
 

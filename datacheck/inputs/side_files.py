@@ -6,7 +6,6 @@ import os
 import posixpath
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,11 +24,12 @@ from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
 from datacheck.inputs.roles import is_hidden
 from datacheck.parquet.guards import check_chunks
+from datacheck.records import record
 from datacheck.storage import Location
 from datacheck.storage.partitions import up_through_partitions
 
 
-@dataclass(frozen=True)
+@record
 class Footprint:
     """What side files record of a part."""
 
@@ -37,7 +37,7 @@ class Footprint:
     columns: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@record
 class SideFile:
     location: Location
     parts: dict[str, DataFile]  # the selected ones that it speaks of, by their paths from its folder

@@ -6,18 +6,18 @@ import threading
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.column import Array
 from datacheck.errors import RetryableError
+from datacheck.records import record
 from datacheck.storage import Location, open_source
 from datacheck.storage.trouble import storage_errors
 
 
-@dataclass(frozen=True)
+@record
 class Spill:
     location: Location
     bounds: Array  # for each piece, the byte at which each bucket starts, and where the last one ends

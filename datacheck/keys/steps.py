@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
@@ -17,6 +16,7 @@ from datacheck.columns.shape import Shape
 from datacheck.inputs.part import Batch, Part
 from datacheck.keys.encoding import bytes_of, hashes_of, whole_keys
 from datacheck.keys.spill import Spill, spilling
+from datacheck.records import record
 from datacheck.storage import Location
 from datacheck.threads import Threads
 
@@ -26,7 +26,7 @@ _BUCKET_STARTS = np.arange(BUCKETS, dtype=np.uint64) * np.uint64(2**64 // BUCKET
 _NOMINEES = pa.schema({"key": pa.large_binary(), "row": pa.int64()})
 
 
-@dataclass(frozen=True)
+@record
 class KeyColumns:
     """The columns of a key in one part."""
 

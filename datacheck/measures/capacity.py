@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
@@ -15,11 +14,12 @@ from datacheck.measures.base import Summaries
 from datacheck.measures.counts import Counts, count_ids
 from datacheck.measures.runs import Run
 from datacheck.measures.values import as_ids, present_values
+from datacheck.records import record
 from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Capacity, Declaration
 
 
-@dataclass(frozen=True)
+@record
 class TableKeys:
     """Each GPU's keys, until it has too many. Which GPU overflows first would depend on the order."""
 
@@ -30,7 +30,7 @@ class TableKeys:
         return TableKeys(tuple(ours + theirs for ours, theirs in zip(self.gpus, other.gpus, strict=True)))
 
 
-@dataclass(frozen=True)
+@record
 class SlotKeys:
     """The keys that one column adds to a table."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import accumulate
 from typing import Any
 
@@ -17,6 +16,7 @@ from datacheck.columns.arrays import to_numpy
 from datacheck.columns.column import Array, Indices
 from datacheck.columns.counting import Bins, count_repeats
 from datacheck.measures.runs import Run
+from datacheck.records import record
 from datacheck.rules.backend import Backend
 
 _MOST_BINS = 1 << 16  # their counters stay in the cache
@@ -25,7 +25,7 @@ _MOST_BATCHES, _MOST_UNSORTED = 8, 1 << 19
 _TEXTS_AT_ONCE = 4
 
 
-@dataclass(frozen=True)
+@record
 class Backlog:
     """Ids are mostly numbered by frequency, so the lowest are counted in place and only the rest sorted."""
 

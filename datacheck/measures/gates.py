@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any, Literal
 
@@ -21,6 +21,7 @@ from datacheck.findings import Finding
 from datacheck.measures.base import Measure, Summaries
 from datacheck.measures.counts import Counts, count_ids
 from datacheck.measures.values import present_values, total_of
+from datacheck.records import record
 from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import counted_values
@@ -28,7 +29,7 @@ from datacheck.schema.spec import CountGate, NullsGate, NumberRange, ShareSpec
 from datacheck.screen.base import GateCounts, GateQuestion
 
 
-@dataclass(frozen=True)
+@record
 class Average:
     """An exact total, so that the order of adding does not show in the result."""
 
@@ -40,7 +41,7 @@ class Average:
         return Average(self.total + other.total, self.count + other.count)
 
 
-@dataclass(frozen=True)
+@record
 class ShareOf:
     column: str
     values: tuple[Any, ...]
@@ -61,7 +62,7 @@ class ShareOf:
         return Average(Fraction(counts.matches), counts.values)
 
 
-@dataclass(frozen=True)
+@record
 class Mean:
     column: str
 
@@ -79,7 +80,7 @@ class Mean:
         return Average(counts.total, counts.finite)
 
 
-@dataclass(frozen=True)
+@record
 class NullRows:
     column: str
 
@@ -94,7 +95,7 @@ class NullRows:
         )
 
 
-@dataclass(frozen=True)
+@record
 class DistinctValues:
     """They are kept only until there are enough to decide the gate."""
 
@@ -105,7 +106,7 @@ class DistinctValues:
         return DistinctValues(self.counts + other.counts)
 
 
-@dataclass(frozen=True)
+@record
 class CountDistinct:
     column: str
     most: int  # more than this many need not be told apart

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from datacheck.columns.column import Array
 from datacheck.columns.counting import Bins
+from datacheck.records import record
 from datacheck.rules.backend import Backend
 
 # A bin is the top ten bits of a float32: its sign, its exponent and the first bit of its fraction.
@@ -15,7 +14,7 @@ _BINS = Bins(exponent=22, first=0, size=1024)
 _NEGATIVE, _INFINITE = 512, 510
 
 
-@dataclass(frozen=True)
+@record
 class Magnitudes:
     bins: tuple[int, ...]  # ascending; only those that hold something
     counts: tuple[int, ...]

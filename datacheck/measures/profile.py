@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any, Literal
 
@@ -18,6 +17,7 @@ from datacheck.measures.magnitudes import Magnitudes, magnitudes_of
 from datacheck.measures.runs import Run
 from datacheck.measures.spread import Spread, spread_of, spread_of_run
 from datacheck.measures.values import as_ids, present_values
+from datacheck.records import record
 from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Declaration
 
@@ -26,7 +26,7 @@ MOST_DISTINCT_VALUES = 1_000_000
 _IN_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
-@dataclass(frozen=True)
+@record
 class Profile:
     values: int
     nulls: int  # values and lists
@@ -67,7 +67,7 @@ def profile_key(column: str) -> str:
     return f"profile:{column}"
 
 
-@dataclass(frozen=True)
+@record
 class Profiler:
     column: str
     is_text: bool

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import sys
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
@@ -14,12 +13,13 @@ from datacheck.columns.column import Array
 from datacheck.columns.counting import Bins
 from datacheck.measures.runs import Run
 from datacheck.measures.values import total_of
+from datacheck.records import record
 from datacheck.rules.backend import Backend
 
 _MOST_BINS = 32
 
 
-@dataclass(frozen=True)
+@record
 class Spread:
     """The bins are the narrowest of width 2**exponent, laid from 0, that cover the range.
 

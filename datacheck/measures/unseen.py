@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -12,6 +11,7 @@ from datacheck.columns.column import Column
 from datacheck.columns.shape import Shape, number_type
 from datacheck.measures.gates import Average
 from datacheck.measures.values import present_values
+from datacheck.records import record
 from datacheck.rules.backend import Backend
 from datacheck.schema.declaration import Declaration
 
@@ -20,7 +20,7 @@ def unseen_key(column: str) -> str:
     return f"unseen:{column}"
 
 
-@dataclass(frozen=True)
+@record
 class UnseenIds:
     column: str
     ids: range

@@ -5,11 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from datacheck.findings import NOT_SCANNED, Cause, Finding, Severity
 from datacheck.lazy import cached_property
+from datacheck.records import record
 from datacheck.rules.binding import Side
 from datacheck.schema import lint
 from datacheck.schema.declaration import Declaration
@@ -19,7 +20,7 @@ from datacheck.tokens.passages import TextSource
 from datacheck.tokens.tokenizer import Tokenizer
 
 
-@dataclass(frozen=True)
+@record
 class Habits:
     """What a sample of token data has shown, and every row is then held to."""
 
@@ -27,7 +28,7 @@ class Habits:
     without_targets: tuple[str, ...] = ()  # the labels in which no row had anything to learn
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Contract:
     schema: Declaration
     trainer: Declaration | None = None

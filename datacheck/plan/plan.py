@@ -148,17 +148,17 @@ def _bind_column(plan: Plan, declaration: Declaration, name: str) -> None:
     spec, shape = declaration.column(name), plan.shapes[name]
     assert spec is not None
     if name in plan.keyed:  # the nulls of a store are reported once, on the stored columns
-        spec = spec.model_copy(update={"nullable": True, "nullable_elements": True})
+        spec = replace(spec, nullable=True, nullable_elements=True)
     if declaration is plan.contract.trainer and (own := plan.contract.schema.column(name)):
         # `allow` says what the trainer never looks up, so it holds for the trainer's table too.
         if own.allow and plan.contract.may_allow(name):
-            spec = spec.model_copy(update={"allow": (*(spec.allow or ()), *own.allow)})
+            spec = replace(spec, allow=(*(spec.allow or ()), *own.allow))
         plan.findings += stored_type_against_trainer(
             plan.contract.schema, declaration, name, type_name(shape.type)
         )
     if spec.labels_of:
         ignored = LabelColumn.of(name, spec.labels_of).ignore
-        spec = spec.model_copy(update={"allow": tuple(dict.fromkeys([*(spec.allow or ()), ignored]))})
+        spec = replace(spec, allow=tuple(dict.fromkeys([*(spec.allow or ()), ignored])))
     _bind(plan, declaration, spec, shape)
     has_type = not (name in plan.unstored or pa.types.is_null(shape.type) or pa.types.is_struct(shape.type))
     plan.types[name] = stored_type(shape) if has_type else ""

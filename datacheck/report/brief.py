@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 
 from datacheck.credentials import without_secrets
 from datacheck.errors import DatacheckError
 from datacheck.findings import Finding, Severity
+from datacheck.records import record
 from datacheck.report.causes import FaultGroup, grouped_by_cause, name_of
 from datacheck.report.contents import Contents
 from datacheck.report.words import short_path
@@ -31,7 +31,7 @@ def inert(text: str) -> str:
     return _STARTS_OF_MARKUP.sub(rf"\g<0>{_ZERO_WIDTH_SPACE}", text)
 
 
-@dataclass(frozen=True)
+@record
 class BriefFault:
     """A violation or a finding that speaks for all with its cause. Its texts are short and inert."""
 

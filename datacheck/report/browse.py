@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, get_args
 
@@ -13,6 +12,7 @@ import pyarrow.compute as pc
 from datacheck.check.rejects import VIOLATIONS
 from datacheck.errors import UsageError, did_you_mean
 from datacheck.findings import Reason
+from datacheck.records import record
 from datacheck.report.contents import Violation
 from datacheck.report.report import Report
 from datacheck.report.stored import distinct_names, opened, plain_values
@@ -25,7 +25,7 @@ _BATCH_ROWS, _CONVERTED_ROWS = 2048, 32
 _LONG_LIST = 10_000
 
 
-@dataclass(frozen=True)
+@record
 class Filter:
     """Each field admits any of its entries, and anything if it has none."""
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from datacheck.check.rejects import ADDED_COLUMNS, FILE, REPAIRED, ROW, VIOLATIONS
 from datacheck.errors import missing_extra
 from datacheck.findings import CUT_AT_THE_END
+from datacheck.records import record
 from datacheck.report.browse import Filter, StoredRow
 from datacheck.report.contents import Contents
 from datacheck.report.passages import passage_line
@@ -36,7 +36,7 @@ def closing_line(report: Contents, wanted: Filter, shown: int, *, has_more: bool
     return Styled(text)
 
 
-@dataclass(frozen=True)
+@record
 class RowText:
     """Decodes the tokens of quarantined rows."""
 

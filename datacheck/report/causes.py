@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 
 from datacheck.findings import Code, Finding, Severity
+from datacheck.records import record
 from datacheck.report.contents import Contents, Violation
 from datacheck.report.words import listed
 
@@ -15,7 +15,7 @@ _ONE_CAUSE: frozenset[Code] = frozenset(
 )
 
 
-@dataclass(frozen=True)
+@record
 class FaultGroup:
     """Violations, or findings, with one cause. The first is the largest, and speaks for all."""
 

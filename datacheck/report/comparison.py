@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from datacheck.errors import UsageError
+from datacheck.records import record
 from datacheck.report.contents import Contents, Status, VocabularyPrint
 from datacheck.report.drift.distances import column_distance
 from datacheck.report.drift.samples import ColumnSample
@@ -44,7 +45,7 @@ class Move:
     vocabulary: VocabularyChange | None = None  # how one differs that both runs have
 
 
-@dataclass(frozen=True)
+@record
 class ComparedRun:
     status: Status
     complete: bool
@@ -52,7 +53,7 @@ class ComparedRun:
     ended: str
 
 
-@dataclass(frozen=True)
+@record
 class Comparison:
     """What moved between two runs. Its fields are the keys that `datacheck compare --json` prints."""
 

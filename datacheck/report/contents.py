@@ -5,10 +5,10 @@ A field that has a default is left out of the JSON while it is None.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
 
 from datacheck.findings import Cause, Finding, Reason, Severity
+from datacheck.records import record
 from datacheck.report.drifted import Drift
 from datacheck.report.profile import ColumnProfile
 from datacheck.tokens.passages import TextRun, TextSource
@@ -18,14 +18,14 @@ Status = Literal["passed", "tolerated", "failed"]
 FORMAT = 1
 
 
-@dataclass(frozen=True)
+@record
 class RowCounts:
     total: int
     bad: int
     repaired: int
 
 
-@dataclass(frozen=True)
+@record
 class Overrun:
     """A scope with more bad rows than the budget allows."""
 
@@ -34,14 +34,14 @@ class Overrun:
     bad: int
 
 
-@dataclass(frozen=True)
+@record
 class BudgetOutcome:
     max_bad: str
     exceeded: list[Overrun]
     needed: str | None  # the budget that would tolerate these rows
 
 
-@dataclass(frozen=True)
+@record
 class Example:
     file: str | None
     row: int
@@ -49,7 +49,7 @@ class Example:
     value: str | None
 
 
-@dataclass(frozen=True)
+@record
 class Excerpt:
     """The elements of a list around an example's offender."""
 
@@ -58,7 +58,7 @@ class Excerpt:
     text: list[TextRun] | None = None  # the tokens there, decoded
 
 
-@dataclass(frozen=True)
+@record
 class Violation:
     """All rows that break one rule in one column."""
 
@@ -75,12 +75,12 @@ class Violation:
     cause: Cause | None = None
 
 
-@dataclass(frozen=True)
+@record
 class CheckedColumn:
     values: int
 
 
-@dataclass(frozen=True)
+@record
 class VocabularyReading:
     """How to read a vocabulary's file again."""
 
@@ -90,7 +90,7 @@ class VocabularyReading:
     first: int | None = None
 
 
-@dataclass(frozen=True)
+@record
 class VocabularyPrint:
     """What a column's ids mean: a refitted Categorify can keep the size and change the rest."""
 
@@ -110,27 +110,27 @@ class VocabularyPrint:
         return list(filter(None, [self.fingerprint, self.category_fingerprint or self.pairs_fingerprint]))
 
 
-@dataclass(frozen=True)
+@record
 class FileRows:
     path: str
     rows: int
     bad: int
 
 
-@dataclass(frozen=True)
+@record
 class ScreenShares:
     cleared: float
     left: dict[str, float]  # by why the values were decoded
 
 
-@dataclass(frozen=True)
+@record
 class ReadTable:
     path: str
     format: str
     version: int | None  # a Delta version or an Iceberg snapshot
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class RunFacts:
     """The only part of a report that depends on the device, the threads and the time."""
 
@@ -154,7 +154,7 @@ class RunFacts:
     ended: str
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class Contents:
     version: int
     status: Status

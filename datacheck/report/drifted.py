@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal
+
+from datacheck.records import record
 
 DriftSign = Literal[
     "rows",
@@ -24,7 +25,7 @@ DriftSign = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@record
 class DriftFigures:
     """The figure that moved."""
 
@@ -34,7 +35,7 @@ class DriftFigures:
     baselines: list[float]
 
 
-@dataclass(frozen=True)
+@record
 class DriftShares:
     """How the values fall into the same bins in every run."""
 
@@ -44,7 +45,7 @@ class DriftShares:
     baselines: list[list[float]]
 
 
-@dataclass(frozen=True)
+@record
 class Drift:
     column: str | None  # None for the row count
     sign: DriftSign

@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import get_args
 
 from prometheus_client import generate_latest
 from prometheus_client.core import GaugeMetricFamily
 
+from datacheck.records import record
 from datacheck.report.contents import Contents, Status
 from datacheck.text import printable
 
@@ -62,7 +62,7 @@ def _labelled(
     return gauge
 
 
-@dataclass(frozen=True)
+@record
 class _Fixed:
     """A collector of its own. The library's `Gauge` would share values with the host program's metrics."""
 

@@ -2,23 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from datacheck.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Histogram:
     edges: list[float]  # one more than there are counts
     counts: list[int]
 
 
-@dataclass(frozen=True, kw_only=True)
+@record(kw_only=True)
 class VocabularySpan:
     first: int | None = None
     last: int | None = None
     size: int
 
 
-@dataclass(frozen=True)
+@record
 class FrequentId:
     id: int | str
     count: int
@@ -26,13 +26,13 @@ class FrequentId:
     reserved: list[str] | None = None
 
 
-@dataclass(frozen=True)
+@record
 class CountedIds:
     ids: list[int | str]
     counts: list[int]
 
 
-@dataclass(frozen=True)
+@record
 class MagnitudeCounts:
     """Numbers by the step of 1, 1.5, 2, 3, 4, 6, ... that they reach, seen from 0."""
 
@@ -40,7 +40,7 @@ class MagnitudeCounts:
     counts: list[int]
 
 
-@dataclass(frozen=True)
+@record
 class ReservedShares:
     """Of the values, for each kind of reserved id that the column has."""
 
@@ -49,13 +49,13 @@ class ReservedShares:
     padding: float | None = None
 
 
-@dataclass(frozen=True)
+@record
 class LengthLimits:
     min: int | None
     max: int | None
 
 
-@dataclass(frozen=True)
+@record
 class LengthProfile:
     min: int
     max: int
@@ -64,7 +64,7 @@ class LengthProfile:
     histogram: Histogram
 
 
-@dataclass(frozen=True)
+@record
 class ColumnProfile:
     values: int
     nulls: int

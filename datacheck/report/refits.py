@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -14,6 +13,7 @@ from datacheck.errors import DatacheckError
 from datacheck.findings import Finding
 from datacheck.lazy import cached_property
 from datacheck.plan.contract import Contract
+from datacheck.records import record
 from datacheck.report.contents import Contents, VocabularyPrint
 from datacheck.report.profile import ColumnProfile
 from datacheck.report.vocabularies import copy_name, vocabulary_files, vocabulary_prints
@@ -30,14 +30,14 @@ _NAMED = 5
 _SHOWN_OF_A_VALUE = 60  # characters
 
 
-@dataclass(frozen=True)
+@record
 class MovedValue:
     value: str
     a: int
     b: int | None  # None if the later mapping lacks it
 
 
-@dataclass(frozen=True)
+@record
 class VocabularyChange:
     kind: Literal["same", "grew", "changed", "unknown"]
     message: str

@@ -8,7 +8,6 @@ Only `NotNull` marks a null; every other rule abstains on one.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -17,12 +16,13 @@ from datacheck.columns.column import Array, Columns, Indices
 from datacheck.columns.lists import ancestors, sum_lists
 from datacheck.columns.texts import values_as_text
 from datacheck.findings import Reason, Severity
+from datacheck.records import record
 from datacheck.rules.evidence import Evidence
 
 NO_POSITION = -1
 
 
-@dataclass(frozen=True)
+@record
 class Marks:
     """Where one rule is broken in one batch."""
 
@@ -32,7 +32,7 @@ class Marks:
     count: int  # all marked items
 
 
-@dataclass(frozen=True)
+@record
 class Rule(ABC):
     """A declaration bound to the types of one part. Its fields are plain data, so kernels can run it too."""
 
@@ -76,7 +76,7 @@ class Rule(ABC):
         return marks.items if marks.count == len(marks.items) else self.offenders(columns)
 
 
-@dataclass(frozen=True)
+@record
 class PairRule(Rule):
     """A rule between two columns. It abstains where either side is null."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 
 import numpy as np
@@ -13,6 +13,7 @@ from datacheck.columns.arrow import to_arrow
 from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.shape import Shape, stored_type
 from datacheck.findings import Finding, Reason, Severity
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule
 from datacheck.rules.binding import missing_column
 from datacheck.rules.evidence import Evidence, count_signs
@@ -23,7 +24,7 @@ from datacheck.schema.conditions import parse_condition
 from datacheck.schema.declaration import Declaration, ForeignCheck
 
 
-@dataclass(frozen=True)
+@record
 class Condition(Rule):
     """Marks the rows that `failing_rows` gives. For a check, `column` holds the check's name."""
 
@@ -42,7 +43,7 @@ class Condition(Rule):
         return pa.nulls(len(marks.rows), pa.string())
 
 
-@dataclass(frozen=True)
+@record
 class SqlCheck(Condition, RestingRule):
     """It shows the values that it read."""
 

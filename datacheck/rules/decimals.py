@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -14,6 +13,7 @@ from datacheck.columns.arrays import from_numpy
 from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.numbers import bounds_in, values_in
 from datacheck.columns.shape import is_whole_decimal
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding, range_in_words
 from datacheck.rules.evidence import Evidence
@@ -23,7 +23,7 @@ from datacheck.schema.members import IntegerSet
 _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
 
 
-@dataclass(frozen=True)
+@record
 class DecimalWithin(Rule):
     """Marks decimals without a fraction as `Within` marks integers. None is ever narrowed."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,7 @@ from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors, elements_of
 from datacheck.columns.shape import stored_type
 from datacheck.errors import SchemaError
+from datacheck.records import record
 from datacheck.rules import twins
 from datacheck.rules.base import Marks
 from datacheck.rules.binding import Binding, missing_column
@@ -80,7 +81,7 @@ def _codes(*sides: Vector) -> list[Array]:
     return np.split(np.unique(np.concatenate(arrays), return_inverse=True)[1], cuts)
 
 
-@dataclass(frozen=True)
+@record
 class ElementRule(RestingRule):
     type: pa.DataType
     padding: Padding | None
@@ -113,7 +114,7 @@ class ElementRule(RestingRule):
         return Evidence(span=span, signs=count_signs(self._signs(own, places, lists)))
 
 
-@dataclass(frozen=True)
+@record
 class Sorted(ElementRule):
     """Marks an element that belongs before the one before it in its innermost list."""
 
@@ -141,7 +142,7 @@ def _steps(own: _Elements, sign: str) -> Indices:
     return is_step.nonzero()[0]
 
 
-@dataclass(frozen=True)
+@record
 class UniqueElements(ElementRule):
     """Marks an element that equals an earlier one of its innermost list."""
 
@@ -154,7 +155,7 @@ class UniqueElements(ElementRule):
         }
 
 
-@dataclass(frozen=True)
+@record
 class Disjoint(ElementRule):
     """Marks a value that `other` holds too, anywhere in the same row."""
 

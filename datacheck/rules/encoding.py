@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +13,7 @@ from datacheck.columns.lists import runs_of, sum_lists
 from datacheck.columns.shape import Shape, is_text, number_type, stored_type
 from datacheck.columns.texts import values_as_text
 from datacheck.findings import Finding
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule
 from datacheck.rules.binding import Binding, Side, missing_column
 from datacheck.rules.evidence import Evidence, span_of
@@ -27,7 +27,7 @@ UNKNOWN_VALUE, STORED_AS_UNSEEN = "unknown_value", "stored_as_unseen"
 _SHOWN_OF_A_VALUE = 60  # characters
 
 
-@dataclass(frozen=True)
+@record
 class _BesideRaw(Rule):
     """A list of ids may be longer than its list of raw values, by padding at one end."""
 
@@ -58,7 +58,7 @@ class _BesideRaw(Rule):
         return starts, fits
 
 
-@dataclass(frozen=True)
+@record
 class PaddedLength(_BesideRaw):
     """Marks rows whose ids are not as many as their raw values, even without the padding."""
 
@@ -73,7 +73,7 @@ class PaddedLength(_BesideRaw):
         return from_numpy(columns[self.column].lengths()[marks.rows]).cast(pa.string())
 
 
-@dataclass(frozen=True)
+@record
 class WrongId(_BesideRaw):
     """Marks ids that are not their raw value's. It abstains outside the vocabulary and on uneven lists."""
 

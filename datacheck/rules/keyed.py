@@ -6,7 +6,7 @@ Each key is unpacked into a column of its own, `values.key`, a list of bags that
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +16,12 @@ from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.lists import elements_of, runs_of, sum_lists
 from datacheck.columns.shape import Shape, is_text
 from datacheck.findings import Severity
+from datacheck.records import record
 from datacheck.rules.conditions import Condition
 from datacheck.schema.spec import KeyedSpec
 
 
-@dataclass(frozen=True)
+@record
 class KeyedStore:
     values: str
     spec: KeyedSpec
@@ -107,7 +108,7 @@ class KeyedStore:
         return _Rows(lengths, bounds, key_counts, places, is_arranged)
 
 
-@dataclass(frozen=True)
+@record
 class _Rows:
     lengths: Indices  # of every bag
     bounds: Indices  # split those into rows

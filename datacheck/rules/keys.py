@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import pyarrow as pa
 
@@ -14,6 +14,7 @@ from datacheck.columns.row_sets import RowBitmap
 from datacheck.columns.texts import values_as_text
 from datacheck.findings import Reason, Severity
 from datacheck.lazy import cached_property
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule
 from datacheck.schema.declaration import Declaration
 
@@ -30,7 +31,7 @@ _WORDS = {
 }
 
 
-@dataclass(frozen=True)
+@record
 class RepeatedKey(Rule):
     """Its `column` is the key's names, joined by commas."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +13,7 @@ from datacheck.columns.column import NO_ITEMS, Column, Columns, Indices
 from datacheck.columns.lists import elements_of, lengths_at, sum_lists
 from datacheck.columns.shape import type_name
 from datacheck.columns.texts import numbers_as_text
+from datacheck.records import record
 from datacheck.rules.base import Marks, PairRule, Rule, marked
 from datacheck.rules.binding import Binding, range_in_words
 from datacheck.rules.evidence import Evidence, span_of
@@ -21,7 +22,7 @@ from datacheck.rules.values import Within
 _NO_LIMIT = 2**63 - 1
 
 
-@dataclass(frozen=True)
+@record
 class Length(Rule):
     """Marks lists whose length is outside `low..high`. Each side is its own rule, as the reasons differ."""
 
@@ -48,7 +49,7 @@ class Length(Rule):
         return replace(self, low=max(self.low, other.low), high=min(self.high, other.high))
 
 
-@dataclass(frozen=True)
+@record
 class SameLength(PairRule):
     """Marks lists whose length differs from that of the list in the same place in `other`.
 
@@ -79,7 +80,7 @@ class SameLength(PairRule):
         return numbers_as_text(lengths_at(columns[self.column], self.depth, marks.items))
 
 
-@dataclass(frozen=True)
+@record
 class SumsToLength(PairRule):
     """Marks rows whose integer, or the exact sum of whose list of integers, is not the length of `other`.
 
@@ -105,7 +106,7 @@ class SumsToLength(PairRule):
         return numbers_as_text(sum_lists(column.values, column.offsets[0])[marks.items])
 
 
-@dataclass(frozen=True)
+@record
 class SumsToTokens(PairRule):
     """As `SumsToLength`, where `other` has a mask: the lengths may count its padding or leave it out."""
 

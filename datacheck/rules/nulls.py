@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.column import NO_ITEMS, Columns, Indices
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule
 from datacheck.rules.binding import Binding
 
 
-@dataclass(frozen=True)
+@record
 class NotNull(Rule):
     """Marks null items."""
 

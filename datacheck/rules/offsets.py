@@ -6,7 +6,7 @@ A file stores one such list in each row. A live batch has a single one, and is j
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors, elements_of, lengths_at, sum_lists
 from datacheck.columns.texts import values_as_text
 from datacheck.findings import Reason, Severity
+from datacheck.records import record
 from datacheck.rules.base import NO_POSITION, Marks, PairRule, marked
 from datacheck.rules.binding import Binding
 from datacheck.rules.evidence import Evidence, Sign, count_signs
@@ -33,7 +34,7 @@ def are_sound(offsets: Array, length: int, include_last: bool) -> bool:
     return not (offsets[1:] < offsets[:-1]).any()
 
 
-@dataclass(frozen=True)
+@record
 class OffsetsRule(PairRule):
     """A rule on a list of integer offsets into the list `other`. It abstains on a row with a null offset."""
 
@@ -59,7 +60,7 @@ class OffsetsRule(PairRule):
         return items if rows is None else items[rows[ancestors(columns[self.column], items, 1)]]
 
 
-@dataclass(frozen=True)
+@record
 class _EdgeRule(OffsetsRule):
     """It marks a row, and shows the offset at one of its ends."""
 
@@ -68,7 +69,7 @@ class _EdgeRule(OffsetsRule):
         return values_as_text(column, column.offsets[0][marks.rows] + positions, positions == NO_POSITION)
 
 
-@dataclass(frozen=True)
+@record
 class OffsetsStart(_EdgeRule):
     """Marks rows whose first offset is not 0, or that have no offset although `other` has elements."""
 
@@ -81,7 +82,7 @@ class OffsetsStart(_EdgeRule):
         return np.where(lengths_at(columns[self.column], 0, marks.rows) > 0, 0, NO_POSITION)
 
 
-@dataclass(frozen=True)
+@record
 class OffsetsEnd(_EdgeRule):
     """Marks rows whose last offset differs from (`include_last`) or exceeds the length of `other`."""
 
@@ -94,7 +95,7 @@ class OffsetsEnd(_EdgeRule):
         return lengths_at(columns[self.column], 0, marks.rows) - 1
 
 
-@dataclass(frozen=True)
+@record
 class OffsetsOrder(OffsetsRule):
     """Marks offsets that are below the one before."""
 
@@ -102,7 +103,7 @@ class OffsetsOrder(OffsetsRule):
         return self._in_comparable_rows(_against_previous(columns[self.column], np.less), columns)
 
 
-@dataclass(frozen=True)
+@record
 class EmptyBag(OffsetsRule):
     """Marks offsets equal to the next, or, for the last without `include_last`, to the length of `other`."""
 

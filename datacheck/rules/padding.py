@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
@@ -15,6 +14,7 @@ from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors, elements_of, sum_lists
 from datacheck.columns.shape import Shape, is_text, number_type
 from datacheck.columns.texts import numbers_as_text
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding
 from datacheck.rules.lengths import Length
@@ -24,7 +24,7 @@ from datacheck.schema.spec import ColumnSpec
 Padding = int | float | str
 
 
-@dataclass(frozen=True)
+@record
 class EnoughIds(Rule):
     """Marks innermost lists with fewer than `least` elements that are not `padding` (a null is not)."""
 
@@ -42,7 +42,7 @@ class EnoughIds(Rule):
         return sum_lists(~is_padding(column, self.padding), column.offsets[-1])
 
 
-@dataclass(frozen=True)
+@record
 class PaddingSide(Rule):
     """Marks padding with a real id after it (`right`) or before it (`left`) in its innermost list."""
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 import numpy as np
 
 from datacheck.columns.column import Array, Columns, Indices
 from datacheck.columns.lists import ancestors
 from datacheck.findings import Reason
+from datacheck.records import record
 from datacheck.rules.base import Rule
 
 BAD_VALUES: tuple[Reason, ...] = ("out_of_vocabulary", "not_integer", "not_finite", "out_of_range")
 
 
-@dataclass(frozen=True)
+@record
 class RestingRule(Rule):
     rests_on: tuple[Rule, ...] = field(default=(), compare=False, kw_only=True)
 

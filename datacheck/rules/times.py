@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.column import Column, Columns, Indices
 from datacheck.columns.shape import is_text
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding
 from datacheck.rules.evidence import Evidence, Sign, count_signs
@@ -19,7 +18,7 @@ from datacheck.schema.periods import Period
 _EARLY_1970 = 31 * DAY_SECONDS  # Today's seconds fall before this when they are read as milliseconds.
 
 
-@dataclass(frozen=True)
+@record
 class InPeriod(Rule):
     """Marks times outside `first..last`, which are nanoseconds, and text that is no time."""
 

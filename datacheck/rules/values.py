@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -20,6 +20,7 @@ from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors
 from datacheck.columns.shape import is_text, is_whole_decimal, number_type, type_name
 from datacheck.findings import Finding
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding, range_in_words
 from datacheck.rules.evidence import Evidence, Sign, count_signs, span_of
@@ -34,7 +35,7 @@ _LONGEST_PADDING = 32  # bytes; a longer string is no padding token
 _FEW_ALLOWED = 4  # So many are compared in whole passes, as -100 may be most of a column of labels.
 
 
-@dataclass(frozen=True)
+@record
 class Finite(Rule):
     """Marks NaN and the infinities of a float column."""
 
@@ -47,7 +48,7 @@ class Finite(Rule):
         return Evidence(signs=_signs_of(columns[self.column].values[self.all_marked(marks, columns)]))
 
 
-@dataclass(frozen=True)
+@record
 class Whole(Rule):
     """Marks the values of a float column that are fractional, NaN or infinite."""
 
@@ -59,7 +60,7 @@ class Whole(Rule):
         return Evidence(signs=_signs_of(columns[self.column].values[self.all_marked(marks, columns)]))
 
 
-@dataclass(frozen=True)
+@record
 class Within(Rule):
     """Marks numbers outside `low..high`, or absent from `members`, unless they are in `allow`.
 
@@ -134,7 +135,7 @@ class Within(Rule):
         )
 
 
-@dataclass(frozen=True)
+@record
 class KnownString(Rule):
     """Marks strings that are in neither `members` nor `allow`."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 import pyarrow as pa
@@ -20,6 +20,7 @@ from datacheck.output import quarantine
 from datacheck.output.quarantine import parquet_writer
 from datacheck.output.rewrite import TypeChanged, rewriting
 from datacheck.parquet.decoder import Unreadable
+from datacheck.records import record
 from datacheck.run.engine import Engine
 from datacheck.run.files import CHANGED, unreadable
 from datacheck.run.totals import FileCount
@@ -30,7 +31,7 @@ from datacheck.storage.trouble import storage_errors
 _BATCHES_A_GROUP = 3  # pyarrow writes a row group from memory, so a larger one is split
 
 
-@dataclass(frozen=True)
+@record
 class Copy:
     scanned: FileCount
     target: Location

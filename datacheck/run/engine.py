@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import pyarrow as pa
 
@@ -16,6 +16,7 @@ from datacheck.inputs.parquet import ParquetPart
 from datacheck.memory import Memory
 from datacheck.plan.contract import Contract
 from datacheck.plan.plan import make_plan
+from datacheck.records import record
 from datacheck.rules.backend import Backend, CpuBackend, DeviceChoice, check_device
 from datacheck.screen.base import Screen
 from datacheck.screen.host import host_screen
@@ -25,7 +26,7 @@ from datacheck.threads import Threads
 _MOST_LAYOUTS = 64
 
 
-@dataclass(frozen=True)
+@record
 class Job:
     contracts: tuple[Contract, ...]  # one for each DATA
     device: DeviceChoice = "auto"

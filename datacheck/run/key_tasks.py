@@ -6,7 +6,7 @@ import io
 import zlib
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple, Protocol
 from zipfile import BadZipFile
@@ -28,6 +28,7 @@ from datacheck.keys.spill import Spill
 from datacheck.keys.steps import BUCKETS, KeyColumns, Nominations, Spilled
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable
+from datacheck.records import record
 from datacheck.rules.binding import missing_column
 from datacheck.rules.keys import RepeatedKey
 from datacheck.run.files import unreadable
@@ -39,7 +40,7 @@ class _HasThreads(Protocol):
     threads: Threads
 
 
-@dataclass(frozen=True)
+@record
 class KeyedPart:
     data: int  # the place of its DATA among the arguments
     source: DataFile | Callable[[], Part]  # a file, or what gives rows in memory
@@ -59,7 +60,7 @@ class KeyedPart:
         return open_part(self.source, self.text_columns.__contains__, memory, to_copy=has_times)
 
 
-@dataclass(frozen=True)
+@record
 class HashTask:
     index: int
     part: KeyedPart
@@ -76,7 +77,7 @@ class Hashed(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
 
-@dataclass(frozen=True)
+@record
 class BucketShare:
     """Some buckets of all spills, with no more of their bounds than those need."""
 
@@ -92,7 +93,7 @@ class BucketShare:
         )
 
 
-@dataclass(frozen=True)
+@record
 class NominationTask:
     task: HashTask
     hashes: Spill

@@ -10,7 +10,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
@@ -24,6 +24,7 @@ from datacheck.inputs.discovery import DataFile, for_each_file
 from datacheck.keys.steps import BUCKETS, Nominations, Spilled
 from datacheck.memory import Memory
 from datacheck.parquet.row_sizes import runs_within
+from datacheck.records import record
 from datacheck.rules.keys import RepeatedKey
 from datacheck.run.key_tasks import (
     BucketShare,
@@ -46,7 +47,7 @@ _FILES_NAMED = 20
 Map = Callable[[Callable[[Any, Any], Any], Iterable[Any]], Iterable[tuple[Any, Any]]]
 
 
-@dataclass(frozen=True)
+@record
 class KeySearch:
     """`scratch` is for this run alone, and `saved` keeps each file's hashes for the next."""
 

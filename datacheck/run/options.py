@@ -5,18 +5,19 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from datacheck.memory import Memory
 from datacheck.progress import Progress
+from datacheck.records import record
 from datacheck.report.drift.judging import Baseline
 from datacheck.rules.backend import DeviceChoice
 from datacheck.schema.values import Budget
 from datacheck.storage import Location
 
 
-@dataclass(frozen=True)
+@record
 class Options:
     out: Location | None = None
     clean: Location | None = None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 from datacheck._version import __version__
 from datacheck.errors import UsageError
 from datacheck.lazy import fork_safe_lock
+from datacheck.records import record
 from datacheck.run.engine import Engine, Job
 from datacheck.screen import extension
 from datacheck.threads import Threads
@@ -22,7 +23,7 @@ SECONDS = 0.5  # once a task has taken this long, it hands back the items that i
 _IDLE_SECONDS = 600  # a job unused for this long has lost its coordinator
 
 
-@dataclass(frozen=True, repr=False)  # a cluster prints a task that fails, and these bytes hold credentials
+@record(repr=False)  # a cluster prints a task that fails, and these bytes hold credentials
 class Task:
     """Pickled beforehand, so that a scheduler on the way has nothing to build."""
 

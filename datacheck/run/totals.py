@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 
 from datacheck.check.result import FileResult, Result
 from datacheck.findings import Finding
@@ -13,12 +13,13 @@ from datacheck.inputs.side_files import Footprint
 from datacheck.measures.base import Summaries
 from datacheck.output.quarantine import file_name
 from datacheck.plan.contract import Contract
+from datacheck.records import record
 from datacheck.run.gates import of_gates
 
 _FILES_NAMED = 20  # for one and the same fault of a column
 
 
-@dataclass(frozen=True)
+@record
 class FileCount:
     """What is remembered of each file."""
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.errors import SchemaError
+from datacheck.records import record
 from datacheck.storage import Location, open_source
 
 PADDING_ID, NULL_ID, FIRST_UNSEEN_ID = 0, 1, 2  # from NVTabular 23.06
 
 
-@dataclass(frozen=True)
+@record
 class Categories:
     """How Categorify encoded a column. A `mapping` has only the reserved ids."""
 
@@ -35,7 +35,7 @@ class Categories:
         return cls(file, start_index, (PADDING_ID,), (start_index,), range(start_index, start_index + 1))
 
 
-@dataclass(frozen=True)
+@record
 class UniqueFile:
     rows: int
     start: int  # where its pandas index starts: the first kept id since 23.06, and 0 before

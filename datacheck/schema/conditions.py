@@ -7,12 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from datacheck import limits
 from datacheck.errors import did_you_mean
+from datacheck.records import record
 from datacheck.schema import literals
 
 QUANTIFIERS = ("ALL", "ANY")
@@ -48,7 +48,7 @@ _CONSTANTS = {"TRUE": True, "FALSE": False, "NULL": None}
 _RESERVED = {"AND", "OR", "NOT", "IS", "IN", "BETWEEN", "LIKE", "WHEN", "THEN", "ELSE", "END", "AS", "SELECT"}
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Node:
     operator: str  # "column", "literal", an SQL operator or a function
     operands: tuple[Node, ...] = ()

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from datacheck.errors import did_you_mean
 from datacheck.findings import NOT_SCANNED, Code, Reason
-from datacheck.schema.spec import ColumnSpec, PartitionSpec, VocabularySpec
+from datacheck.schema.spec import ColumnSpec, PartitionSpec, RepairSpec, VocabularySpec
 
 Problems = Iterator[tuple[str, str]]
 
@@ -160,7 +160,7 @@ def _in_repair(spec: ColumnSpec) -> Problems:
         "null_element": not spec.nullable_elements,
         "too_long": bool(spec.length) and spec.length is not None and spec.length[0].max is not None,
     }
-    for reason, replacement in spec.repair or ():
+    for reason, replacement in vars(spec.repair or RepairSpec()).items():
         if replacement is None:
             continue
         if not can_occur[reason]:

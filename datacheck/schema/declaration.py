@@ -5,19 +5,21 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal, Protocol
 
 from datacheck.errors import SchemaError, did_you_mean
 from datacheck.findings import Cause, Finding
 from datacheck.lazy import cached_property
+from datacheck.records import record
 from datacheck.schema import contradictions
 from datacheck.schema.categorify import Categories
 from datacheck.schema.conditions import parse_condition
 from datacheck.schema.document import check_size
 from datacheck.schema.mapping import IdMapping
-from datacheck.schema.spec import ColumnSpec, SchemaSpec, parse
+from datacheck.schema.parsing import parse
+from datacheck.schema.spec import ColumnSpec, SchemaSpec
 from datacheck.schema.vocabulary import Vocabularies, Vocabulary
 from datacheck.storage import Location, locate
 from datacheck.tokens.tokenizer import Tokenizer
@@ -25,7 +27,7 @@ from datacheck.tokens.tokenizer import Tokenizer
 Keys = dict[str, Any]
 
 
-@dataclass(frozen=True)
+@record
 class Capacity:
     """An embedding table that gives each distinct key a row, and so limits how many there may be."""
 
@@ -36,7 +38,7 @@ class Capacity:
     placement: Literal["by_key", "by_slot"]  # a key lives on GPU key % GPUs, or on its column's index % GPUs
 
 
-@dataclass(frozen=True)
+@record
 class ForeignCheck:
     """Another library's row-wise check, run as it is on each batch."""
 
@@ -55,7 +57,7 @@ class Deferred(Protocol):
         """For the `Shape`s of one layout. The result's `findings` are that layout's."""
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Declaration:
     source: str  # names it in messages
     settings: Keys  # the top-level keys but `columns`

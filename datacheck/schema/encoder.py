@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.arrays import to_numpy
 from datacheck.columns.column import Array, Indices
 from datacheck.errors import SchemaError
+from datacheck.records import record
 from datacheck.schema.categorify import Categories, read_unique_file
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.mapping import ABSENT, IdMapping
@@ -18,7 +17,7 @@ from datacheck.schema.vocabulary import Vocabulary
 from datacheck.storage import Location
 
 
-@dataclass(frozen=True)
+@record
 class Encoder:
     file: Location
     mapping: IdMapping

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
 
 import pyarrow as pa
 
 from datacheck.errors import SchemaError
 from datacheck.lazy import cached_property
+from datacheck.records import record
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.mapping import IdMapping, as_text, digest_of
 from datacheck.schema.member_files import read_members
 from datacheck.schema.vocabulary import Vocabulary
 
 
-@dataclass(frozen=True)
+@record
 class VocabularyExtent:
     frame: str  # a digest of all that growth leaves as it is
     size: int

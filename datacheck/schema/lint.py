@@ -16,7 +16,7 @@ from datacheck.findings import Finding
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.empty_keys import empty_keys
 from datacheck.schema.encoder import encoder_of
-from datacheck.schema.spec import ColumnSpec
+from datacheck.schema.spec import ColumnSpec, RepairSpec
 from datacheck.schema.vocabulary import Vocabulary
 
 # A raw value such as <pad>, [UNK] or "" is only a name for its reserved id.
@@ -134,7 +134,7 @@ def too_narrow(name: str, what: str, dtype: str, vocabulary: Vocabulary) -> Find
 
 
 def _refuse_bad_replacements(source: str, name: str, spec: ColumnSpec, vocabulary: Vocabulary | None) -> None:
-    for reason, replacement in spec.repair or ():
+    for reason, replacement in vars(spec.repair or RepairSpec()).items():
         if (
             replacement is not None
             and reason != "too_long"

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass
 from datetime import date, time
 from typing import Any
 
+from datacheck.records import record
 from datacheck.schema.literals import microseconds_at
 
 _DAY = r"\d{4}-\d\d?-\d\d?"
@@ -14,7 +14,7 @@ _CLOCK = r"\d\d:\d\d(:\d\d(\.\d+)?)?"
 _NANOSECONDS_A_DAY = 86_400 * 10**9
 
 
-@dataclass(frozen=True)
+@record
 class TimeBound:
     """The first and the last nanosecond that it names, since 1970 in UTC or since midnight."""
 
@@ -24,7 +24,7 @@ class TimeBound:
     is_clock: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class Period:
     min: TimeBound | None
     max: TimeBound | None

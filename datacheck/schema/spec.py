@@ -4,60 +4,16 @@ Every key is optional here, since any one may come from another layer. What the 
 is checked in `contradictions`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import Annotated, Any, Literal, TypeVar
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    PrivateAttr,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
-
-from datacheck.errors import SchemaError, did_you_mean
+from datacheck.schema.parsing import OneOrMore, Shorthand, Spec, key
 from datacheck.schema.periods import Period, is_time, period
 from datacheck.schema.values import Bound, Count, Dtype, File, Integer, MaxBad, Member, Number, Share
 
-T = TypeVar("T")
-S = TypeVar("S", bound="Spec")
-
-
-def _as_list(value: Any) -> Any:
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _allow_single(schema: dict[str, Any]) -> None:
-    schema["anyOf"].append(schema["anyOf"][0]["items"])
-
-
-OneOrMore = Annotated[tuple[T, ...], BeforeValidator(_as_list)]
-
-
-class Spec(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True, defer_build=True)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        if isinstance(given, dict):
-            for key in given:
-                if key not in cls.model_fields:
-                    advice = (
-                        did_you_mean(str(key), cls.model_fields)
-                        or f" The keys are {', '.join(cls.model_fields)}."
-                    )
-                    raise ValueError(f"unknown key {key!r}.{advice}")
-        return given
-
-
-def key(description: str, *, single: bool = False) -> Any:
-    return Field(None, description=description, json_schema_extra=_allow_single if single else None)
+_NAME_IS_RESOLVED_LATER = Shorthand(lambda given: None if isinstance(given, str) else given, str)
+_NAME_IS_THE_COLUMN = Shorthand(lambda given: {"column": given} if isinstance(given, str) else given, str)
 
 
 class VocabularySpec(Spec):
@@ -144,7 +100,7 @@ class KeyedSpec(Spec):
 
 class SpecialSpec(Spec):
     start: Integer | None = key("The token that begins a text.")
-    end: OneOrMore[Integer] | None = key("The tokens that end one.", single=True)
+    end: OneOrMore[Integer] | None = key("The tokens that end one.")
     unknown: Integer | None = key("The token for what the tokenizer cannot spell.")
 
 
@@ -166,7 +122,7 @@ class PositionsSpec(Spec):
 
 
 class ShareSpec(GateSpec):
-    of: OneOrMore[Member] | None = key("The values to count, or `unseen`.", single=True)
+    of: OneOrMore[Member] | None = key("The values to count, or `unseen`.")
     min: Share | None = None
     max: Share | None = None
 
@@ -182,13 +138,13 @@ class RepairSpec(Spec):
 
 
 class ColumnSpec(Spec):
-    vocabulary: VocabularySpec | None = key("A vocabulary, or the name of one under `vocabularies`.")
-    encodes: str | None = key("The column with the raw values that these ids stand for.")
-    allow: OneOrMore[Member] | None = key(
-        "Values outside the vocabulary that are never looked up.", single=True
+    vocabulary: Annotated[VocabularySpec | None, _NAME_IS_RESOLVED_LATER] = key(
+        "A vocabulary, or the name of one under `vocabularies`."
     )
-    dtype: OneOrMore[Dtype] | None = key("The stored value type, or the accepted ones.", single=True)
-    expected_dtype: OneOrMore[Dtype] | None = key("As `dtype`, but another type only warns.", single=True)
+    encodes: str | None = key("The column with the raw values that these ids stand for.")
+    allow: OneOrMore[Member] | None = key("Values outside the vocabulary that are never looked up.")
+    dtype: OneOrMore[Dtype] | None = key("The stored value type, or the accepted ones.")
+    expected_dtype: OneOrMore[Dtype] | None = key("As `dtype`, but another type only warns.")
     cast_to: Dtype | None = key("The type that the trainer narrows to.")
     min: Bound | None = key("A number, a date or a time. Inclusive.")
     max: Bound | None = key("Likewise. A date includes all of its day.")
@@ -196,7 +152,7 @@ class ColumnSpec(Spec):
     nullable: bool | None = None
     nullable_elements: bool | None = None
     finite: bool | None = key("Whether floats must be finite; true unless given.")
-    length: OneOrMore[CountRange] | None = key("Stored elements; a list has an entry a level.", single=True)
+    length: OneOrMore[CountRange] | None = key("Stored elements; a list has an entry a level.")
     padding: PaddingSpec | None = None
     sorted: Literal["ascending", "descending"] | None = key("The order within each list. Ties are fine.")
     unique_elements: bool | None = key("Whether no list may hold an element twice.")
@@ -207,48 +163,35 @@ class ColumnSpec(Spec):
     keyed: KeyedSpec | None = key("Each row holds the ids of a whole KeyedJaggedTensor.")
     special: SpecialSpec | None = key("This column holds a tokenizer's ids, and these are its special ones.")
     mask_of: str | None = key("This column is the attention mask of another.")
-    labels_of: LabelsSpec | None = key("This column holds the labels of another.")
-    positions_of: PositionsSpec | None = key("This column holds the positions of another's tokens.")
+    labels_of: Annotated[LabelsSpec | None, _NAME_IS_THE_COLUMN] = key(
+        "This column holds the labels of another."
+    )
+    positions_of: Annotated[PositionsSpec | None, _NAME_IS_THE_COLUMN] = key(
+        "This column holds the positions of another's tokens."
+    )
     share: ShareSpec | None = None
     mean: MeanGate | None = None
     nulls: NullsGate | None = key("The share of rows that are null.")
     distinct: CountGate | None = key("The number of distinct values.")
     drift: DriftSpec | None = key("Applies only with --baseline.")
     repair: RepairSpec | None = key("Applies only with --clean or split.")
-    warn: OneOrMore[str] | None = key("Rules and findings that are only reported.", single=True)
+    warn: OneOrMore[str] | None = key("Rules and findings that are only reported.")
 
-    _period: Period | None = PrivateAttr(None)
+    _period: Period | None = None
 
-    @model_validator(mode="wrap")
     @classmethod
-    def _times_apart(cls, given: Any, validated: Callable[[Any], ColumnSpec]) -> ColumnSpec:
+    def read_with(cls, given: Any, read: Callable[[Any], Self]) -> Self:
         """Bounds that are times become the `period`, so that `min` and `max` are always numbers."""
         if not isinstance(given, dict) or not (is_time(given.get("min")) or is_time(given.get("max"))):
-            return validated(given)
-        spec = validated(given | {"min": None, "max": None})
+            return read(given)
+        spec = read(given | {"min": None, "max": None})
         if spec.repair and spec.repair.out_of_range is not None:
             raise ValueError("a date or a time that is out of range cannot be repaired")
-        spec._period = period(given.get("min"), given.get("max"))
-        return spec
+        return replace(spec, _period=period(given.get("min"), given.get("max")))
 
     @property
     def period(self) -> Period | None:
         return self._period
-
-    @field_validator("vocabulary", mode="before", json_schema_input_type=VocabularySpec | str | None)
-    @classmethod
-    def _name_is_resolved_later(cls, given: Any) -> Any:
-        return None if isinstance(given, str) else given
-
-    @field_validator("labels_of", mode="before", json_schema_input_type=LabelsSpec | str | None)
-    @classmethod
-    def _labels_of_a_name(cls, given: Any) -> Any:
-        return {"column": given} if isinstance(given, str) else given
-
-    @field_validator("positions_of", mode="before", json_schema_input_type=PositionsSpec | str | None)
-    @classmethod
-    def _positions_of_a_name(cls, given: Any) -> Any:
-        return {"column": given} if isinstance(given, str) else given
 
     @property
     def token_columns(self) -> list[str]:
@@ -276,41 +219,10 @@ class SchemaSpec(Spec):
     columns: dict[str, ColumnSpec | None] | None = key("By name, or by a pattern with *, ? or [...].")
     checks: dict[str, str | None] | None = key("Row-wise SQL conditions, by name.")
     rows: CountGate | None = None
-    unique: OneOrMore[str] | None = key("The columns of a key that no two rows may share.", single=True)
-    disjoint: OneOrMore[str] | None = key("The columns of a key that no two DATA may share.", single=True)
+    unique: OneOrMore[str] | None = key("The columns of a key that no two rows may share.")
+    disjoint: OneOrMore[str] | None = key("The columns of a key that no two DATA may share.")
     partitions: dict[str, PartitionSpec | None] | None = key("The partitions that must be there, by column.")
     undeclared: Literal["ignore", "warn", "error"] | None = key("For columns that nothing declares.")
     max_bad: MaxBad | None = key("A number of rows, or a share such as 0.1%.")
-    warn: OneOrMore[str] | None = key("Rules, findings and checks that are only reported.", single=True)
+    warn: OneOrMore[str] | None = key("Rules, findings and checks that are only reported.")
     model: dict[str, Any] | None = key("The trainer: its `kind` and settings.")
-
-
-def parse(spec: type[S], given: Any, source: str, at: str = "") -> S:
-    """Validate, or raise a SchemaError that names the file and the key of each mistake."""
-    try:
-        return spec.model_validate(given)
-    except ValidationError as error:
-        lines = []
-        for mistake in error.errors()[:10]:
-            where = ".".join(filter(None, [at, *(step for step in mistake["loc"] if isinstance(step, str))]))
-            lines.append(f"{source}: {where + ': ' if where else ''}{_in_words(mistake)}")
-        raise SchemaError("\n".join(lines)) from None
-
-
-def _in_words(mistake: Any) -> str:
-    given = f"{mistake['input']!r:.60}"
-    if mistake["type"] == "value_error":
-        words = str(mistake["ctx"]["error"])
-    elif mistake["type"] in ("model_type", "dict_type"):
-        words = f"expected keys and values, as in {{key: value}}, not {given}"
-    elif mistake["type"] in ("tuple_type", "list_type"):
-        words = f"expected a list, not {given}"
-    elif mistake["type"] == "missing":
-        words = "this key is required"
-    elif mistake["type"] == "literal_error":
-        expected = mistake["ctx"]["expected"]
-        advice = did_you_mean(str(mistake["input"]), expected.split("'")[1::2])
-        words = f"expected {expected}, not {given}.{advice}"
-    else:
-        words = f"{mistake['msg'].replace('Input should be', 'expected').split(',')[0]}, not {given}"
-    return words if words.endswith((".", "?")) else f"{words}."

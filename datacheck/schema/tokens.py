@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from datacheck.columns.column import Columns
 from datacheck.columns.shape import Shape, number_type
+from datacheck.records import record
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.spec import ColumnSpec, LabelsSpec
 
 IGNORED_LABEL = -100
 
 
-@dataclass(frozen=True)
+@record
 class LabelColumn:
     """`labels_of`, with its defaults filled in."""
 
@@ -26,10 +27,11 @@ class LabelColumn:
 
     @classmethod
     def of(cls, name: str, spec: LabelsSpec) -> LabelColumn:
-        return cls(name, **spec.model_dump(exclude={"column"}, exclude_none=True))
+        given = {key: value for key, value in vars(spec).items() if key != "column" and value is not None}
+        return cls(name, **given)
 
 
-@dataclass(frozen=True)
+@record
 class TokenColumn:
     name: str
     known: range | None = None  # the ids that every vocabulary of the column spans

@@ -6,15 +6,14 @@ import math
 import numbers
 import os
 import re
-from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
 from fractions import Fraction
 from typing import Annotated, Any
 
-from pydantic import PlainValidator
-
 from datacheck.errors import did_you_mean
+from datacheck.records import record
+from datacheck.schema.parsing import ReadBy
 from datacheck.storage import Location
 
 DTYPES = (
@@ -83,7 +82,7 @@ def percent(share: Fraction | float) -> str:
     return f"{float(share) * 100:.4g}%"
 
 
-@dataclass(frozen=True)
+@record
 class Budget:
     """How many bad rows a run tolerates: a count, or a share of the rows."""
 
@@ -116,12 +115,12 @@ def _file(value: Any) -> Any:
     return value
 
 
-Number = Annotated[int | float, PlainValidator(number, json_schema_input_type=float)]
-Bound = Annotated[int | float, PlainValidator(number, json_schema_input_type=float | str)]
-Integer = Annotated[int, PlainValidator(integer, json_schema_input_type=int)]
-Count = Annotated[int, PlainValidator(count, json_schema_input_type=int)]
-Member = Annotated[int | str, PlainValidator(_member, json_schema_input_type=int | str)]
-Dtype = Annotated[str, PlainValidator(_dtype, json_schema_input_type=str)]
-Share = Annotated[Fraction, PlainValidator(_share, json_schema_input_type=float | str)]
-MaxBad = Annotated[Budget, PlainValidator(Budget.parse, json_schema_input_type=int | str)]
-File = Annotated[Location, PlainValidator(_file, json_schema_input_type=str)]
+Number = Annotated[int | float, ReadBy(number, float)]
+Bound = Annotated[int | float, ReadBy(number, float | str)]
+Integer = Annotated[int, ReadBy(integer, int)]
+Count = Annotated[int, ReadBy(count, int)]
+Member = Annotated[int | str, ReadBy(_member, int | str)]
+Dtype = Annotated[str, ReadBy(_dtype, str)]
+Share = Annotated[Fraction, ReadBy(_share, float | str)]
+MaxBad = Annotated[Budget, ReadBy(Budget.parse, int | str)]
+File = Annotated[Location, ReadBy(_file, str)]

@@ -98,11 +98,7 @@ class Vocabularies:
 
     def load(self, spec: VocabularySpec) -> Vocabulary:
         # `reserved` is a dict, which has no hash.
-        key = (
-            (spec.model_copy(update={"reserved": None}), *spec.reserved.items())
-            if spec.reserved is not None
-            else spec
-        )
+        key = (replace(spec, reserved=None), *spec.reserved.items()) if spec.reserved is not None else spec
         with self._lock:
             if key not in self._loaded:
                 self._loaded[key] = _load(spec)

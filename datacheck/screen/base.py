@@ -19,6 +19,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.columns.column import NO_ITEMS, Indices
+from datacheck.records import record
 from datacheck.rules import Rule
 
 R = TypeVar("R", bound=Rule)
@@ -87,7 +88,7 @@ class Bytes(Protocol):
         ...
 
 
-@dataclass(frozen=True)
+@record
 class GateQuestion:
     """What a column's gates want counted, among its values that are not null."""
 
@@ -95,7 +96,7 @@ class GateQuestion:
     total: bool = False
 
 
-@dataclass(frozen=True)
+@record
 class GateCounts:
     """The answer to a `GateQuestion`, for all rows of a chunk."""
 
@@ -105,7 +106,7 @@ class GateCounts:
     total: Fraction
 
 
-@dataclass(frozen=True)
+@record
 class Target:
     """One Parquet leaf of a file, with the rules declared on it. A struct has a target for each leaf."""
 
@@ -121,7 +122,7 @@ class Target:
         return [rule for rule in self.rules if isinstance(rule, kind)]
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Suspects:
     """A chunk in which all other rows are cleared."""
 

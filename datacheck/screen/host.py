@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +12,7 @@ import pyarrow.parquet as pq
 from datacheck.columns.counting import sum_of_terms
 from datacheck.limits import MIB
 from datacheck.memory import BATCH_BYTES, Memory
+from datacheck.records import record
 from datacheck.screen.base import Bytes, GateCounts, Left, Outcome, Screen, Suspects, Target
 from datacheck.screen.chunks import CODECS, find_chunks
 from datacheck.screen.extension import native
@@ -40,7 +40,7 @@ def rows_worth_cutting(rows: int) -> int:
     return min(max(rows // 10, 16), 1 << 17)
 
 
-@dataclass(frozen=True)
+@record
 class HostScreen:
     read_size: int = MIB
     waiting_rows: int = 1 << 22  # how far linked columns may get ahead of each other, over all links

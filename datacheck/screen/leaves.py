@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.columns.shape import is_list, is_text, number_type, plain
+from datacheck.records import record
 from datacheck.screen.base import Left, NotScreened, Target
 
 MAX_LEVEL = 15  # as in native/host/plan.h
@@ -34,7 +34,7 @@ class Fork(NamedTuple):
     level: int
 
 
-@dataclass(frozen=True)
+@record
 class Leaf:
     index: int
     physical_type: str

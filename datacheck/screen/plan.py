@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 from operator import eq
 from typing import Literal
@@ -12,6 +12,7 @@ from typing import Literal
 import pyarrow.parquet as pq
 
 from datacheck import rules
+from datacheck.records import record
 from datacheck.screen.base import GateQuestion, Left, NotScreened, Target
 from datacheck.screen.leaves import Fork, Leaf, leaf_of
 from datacheck.screen.values import (
@@ -28,7 +29,7 @@ from datacheck.screen.values import (
 KINDS = ("int32", "uint32", "int64", "uint64", "float32", "float64")
 
 
-@dataclass(frozen=True)
+@record
 class Link:
     """What each row of a column must say about the length of the list in `other`."""
 
@@ -38,7 +39,7 @@ class Link:
     allow_empty: bool = True
 
 
-@dataclass(frozen=True)
+@record
 class ColumnPlan:
     """A test that is at least as strict as all the rules of one leaf."""
 
@@ -65,7 +66,7 @@ class ColumnPlan:
         return int(number) % 2**64
 
 
-@dataclass(frozen=True)
+@record
 class ScreenPlan:
     columns: dict[str, ColumnPlan]  # in the order of their leaves
     left: dict[str, str]  # what no chunk of can be screened, and why

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
 from datacheck import rules
+from datacheck.records import record
 from datacheck.screen.base import Left, NotScreened, Target
 from datacheck.screen.leaves import Leaf
 
@@ -19,7 +19,7 @@ MAX_ALLOWED = 64
 MAX_LENGTH = 2**31 - 1
 
 
-@dataclass(frozen=True)
+@record
 class ValueTest:
     """A column's value rules, merged. A value passes if it is in `allow`, or else meets all the rest."""
 
@@ -32,13 +32,13 @@ class ValueTest:
     can_refuse: bool  # if not, the values need not be looked at
 
 
-@dataclass(frozen=True)
+@record
 class TextTest:
     members: StringSet
     allow: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@record
 class Padding:
     value: int | float | str
     side: Literal["left", "right"] | None

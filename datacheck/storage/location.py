@@ -8,7 +8,7 @@ import posixpath
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote
@@ -18,6 +18,7 @@ from pyarrow import fs
 
 from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, UsageError
+from datacheck.records import record
 from datacheck.storage import urls
 from datacheck.storage.fsspec_handler import FsspecHandler
 from datacheck.storage.remote import RemoteFile, S3File, etag_number
@@ -40,7 +41,7 @@ class Entry(NamedTuple):
     version: tuple[int | None, ...]  # changes when the file does
 
 
-@dataclass(frozen=True)
+@record
 class Location:
     """Printing one never shows a credential. Every method raises only errors of ours."""
 

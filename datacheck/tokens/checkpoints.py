@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import os
 import re
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from datacheck import limits
 from datacheck.errors import RetryableError, SchemaError, UsageError, missing_extra
+from datacheck.records import record
 from datacheck.storage import Location, locate
 
 CONFIG, GENERATION_CONFIG, TOKENIZER = "config.json", "generation_config.json", "tokenizer.json"
@@ -22,7 +22,7 @@ _ON_THE_HUB = re.compile(r"hf://(?P<name>[\w.-]+/[\w.-]+)(@(?P<revision>[^/]+))?
 _FILE_SUFFIXES = ".json", ".yaml", ".yml", ".safetensors"
 
 
-@dataclass(frozen=True)
+@record
 class Checkpoint:
     place: Location | str  # a folder, or hf://OWNER/NAME
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import groupby
 from typing import Any
 
+from datacheck.records import record
 from datacheck.tokens.codec import Codec
 
 _REACH = 12  # tokens on each side
 
 
-@dataclass(frozen=True)
+@record
 class TextSource:
     """Where the text is for a column that has an element for each token."""
 
@@ -23,7 +23,7 @@ class TextSource:
     shift: int
 
 
-@dataclass(frozen=True)
+@record
 class TextRun:
     """Neighbouring tokens of one kind, decoded."""
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from datacheck import limits
 from datacheck.errors import UsageError
+from datacheck.records import record
 from datacheck.storage import Location
 from datacheck.tokens.checkpoints import TOKENIZER, TOKENIZER_CONFIGS, Checkpoint, find
 from datacheck.tokens.codec import Codec, load_codec
@@ -23,7 +24,7 @@ _USUAL_NAMES = {
 _LIVE = "the tokenizer"
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class Tokenizer:
     source: str  # names it in messages
     place: str | None = None  # where it can be read again; None for a live object

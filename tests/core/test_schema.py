@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import runpy
 from pathlib import Path
 
 import jsonschema
@@ -12,7 +13,6 @@ import yaml
 
 import datacheck
 from datacheck import Schema, SchemaError, limits
-from datacheck.schema.spec import SchemaSpec
 from tests.core.helpers import codes, counts, write
 from tests.support import ROOT
 
@@ -191,7 +191,10 @@ def test_a_bad_vocabulary_file_is_named(name, make, message, monkeypatch):
 
 def test_the_json_schema_is_current_and_accepts_the_examples():
     published = json.loads((ROOT / "schemas/datacheck.schema.json").read_text())
-    assert published == SchemaSpec.model_json_schema(), "run scripts/write-json-schema"
+    assert (
+        published
+        == runpy.run_path(str(Path(__file__).parents[2] / "scripts/write-json-schema"))["json_schema"]()
+    ), "run scripts/write-json-schema"
     examples = list((ROOT / "schemas").glob("*.yaml"))
     assert examples
     for example in examples:

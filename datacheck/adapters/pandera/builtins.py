@@ -6,13 +6,13 @@ import datetime
 import enum
 import math
 import re
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from datacheck import limits
 from datacheck.adapters.pandera.dtypes import Untranslatable
+from datacheck.records import record
 from datacheck.schema.literals import arrow_pattern
 
 COLUMN = "{0}"  # conditions are templates for `str.format`, since a pattern's columns are named later
@@ -28,7 +28,7 @@ _ONE_SIDED = {
 _MOST_LISTED = limits.CONDITION_TOKENS // 3 - 10  # each takes a comma and perhaps a sign
 
 
-@dataclass(frozen=True)
+@record
 class Builtin:
     name: str
     arguments: dict[str, Any]

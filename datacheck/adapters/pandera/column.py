@@ -9,6 +9,7 @@ from typing import Any
 from datacheck.adapters.pandera.builtins import COLUMN, Builtin
 from datacheck.adapters.pandera.dtypes import FLOATS, INTEGERS, Untranslatable, ValueType, value_type
 from datacheck.adapters.pandera.foreign import RowWise
+from datacheck.records import record
 from datacheck.schema.lint import exact_integers
 
 WHOLE_COLUMN = "it judges a whole column, and data is read batch by batch"
@@ -16,7 +17,7 @@ CHANGES_DATA = "it changes the data, and datacheck checks data as it is stored"
 _NOT_NAN = f"{COLUMN} = {COLUMN}"  # NaN fails every comparison of ours
 
 
-@dataclass(frozen=True)
+@record
 class CheckDemand:
     name: str
     test: str | RowWise  # SQL about COLUMN, or pandera's own code

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import typing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.shape import is_list, is_text, plain
+from datacheck.records import record
 from datacheck.schema.values import DTYPES
 
 INTEGERS = tuple(name for name in DTYPES if "int" in name)
@@ -31,7 +32,7 @@ class Untranslatable(Exception):
     """Nothing of ours flags the same rows. The message says why."""
 
 
-@dataclass(frozen=True)
+@record
 class ValueType:
     dtypes: tuple[str, ...] = ()  # what its values may be stored as
     kind: str | None = None  # one of KINDS, where `dtypes` cannot say it

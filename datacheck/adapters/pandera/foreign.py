@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import uuid
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
@@ -11,11 +11,12 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from datacheck.errors import SchemaError
+from datacheck.records import record
 
 _PROBED_ROWS = 64
 
 
-@dataclass(frozen=True)
+@record
 class RowWise:
     check: Any = field(repr=False)
     label: str  # names it in messages

@@ -5,13 +5,13 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from datacheck.adapters.pandera.column import CheckDemand, Demands
 from datacheck.adapters.pandera.dtypes import KINDS
 from datacheck.columns.shape import Shape
 from datacheck.findings import Finding, Severity
+from datacheck.records import record
 from datacheck.schema.declaration import Declaration, ForeignCheck
 from datacheck.schema.names import exact_key, quoted
 
@@ -50,7 +50,7 @@ def _names(shapes: Sequence[Shape]) -> list[str]:
     return [shape.name for shape in shapes if not shape.path and not _UNNAMED_INDEX.fullmatch(shape.name)]
 
 
-@dataclass(frozen=True)
+@record
 class Selector:
     """A column's name in pandera: itself, or a regular expression that is searched for."""
 
@@ -64,7 +64,7 @@ class Selector:
         return [name for name in names if re.search(self.pattern, name) and name not in self.excluded]
 
 
-@dataclass(frozen=True)
+@record
 class Selected:
     """Demands on the columns that a selector finds."""
 
@@ -87,7 +87,7 @@ class Selected:
         return declaration(self.source, [(name, self.demands) for name in names], findings=tuple(findings))
 
 
-@dataclass(frozen=True)
+@record
 class FrameChecks:
     source: str
     description: str
@@ -105,7 +105,7 @@ class FrameChecks:
         return declaration(self.source, [(name, on_each) for name in names], on_all)
 
 
-@dataclass(frozen=True)
+@record
 class Arrangement:
     """Which columns there may be, and in which order."""
 

@@ -13,7 +13,8 @@ from datacheck.adapters.trainers.settings import Resolved, resolve
 from datacheck.adapters.trainers.special_ids import apply_tokenizer
 from datacheck.errors import UsageError
 from datacheck.schema.declaration import Declaration
-from datacheck.schema.spec import SchemaSpec, parse
+from datacheck.schema.parsing import parse
+from datacheck.schema.spec import SchemaSpec
 from datacheck.tokens.tokenizer import tokenizer_of
 
 __all__ = ["Facts", "declare_trainer", "draft_for", "recognises", "resolve", "without_weights"]
@@ -21,7 +22,7 @@ __all__ = ["Facts", "declare_trainer", "draft_for", "recognises", "resolve", "wi
 
 def recognises(document: Any) -> bool:
     """Whether a parsed file is a trainer's configuration rather than a schema."""
-    is_ours = isinstance(document, dict) and document.keys() <= SchemaSpec.model_fields.keys()
+    is_ours = isinstance(document, dict) and document.keys() <= SchemaSpec.keys_by_name().keys()
     return not is_ours and kind_of(document) is not None  # so that a schema does not load the adapters
 
 

@@ -6,15 +6,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
-from pydantic import PlainValidator
-
 from datacheck.adapters.trainers.facts import Facts
 from datacheck.columns.shape import Shape
 from datacheck.errors import SchemaError
 from datacheck.findings import Cause, Code, Finding, Reason
+from datacheck.records import record
 from datacheck.schema.declaration import Capacity, Declaration, Keys, is_pattern, matches
 from datacheck.schema.names import exact_key
-from datacheck.schema.spec import Spec
+from datacheck.schema.parsing import ReadBy, Spec
 from datacheck.schema.values import integer
 from datacheck.storage import Location
 
@@ -25,10 +24,10 @@ def _positive(value: Any) -> int:
     return whole
 
 
-Positive = Annotated[int, PlainValidator(_positive, json_schema_input_type=int)]
+Positive = Annotated[int, ReadBy(_positive, int)]
 
 
-@dataclass(frozen=True)
+@record
 class Trainer:
     """A module of this package that names one `TRAINER` is an adapter.
 
@@ -43,7 +42,7 @@ class Trainer:
     read: Callable[[Any, Location], Keys] = lambda configuration, folder: {}
 
 
-@dataclass(frozen=True)
+@record
 class _Absent:
     """Columns that the trainer would read but the first file lacks. No later file may bring them."""
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator
-
 from datacheck.adapters.trainers.base import Draft, Positive, Trainer, present, some
+from datacheck.records import record
 from datacheck.schema.declaration import Keys
-from datacheck.schema.spec import OneOrMore, Spec
+from datacheck.schema.parsing import OneOrMore, Shorthand, Spec
 from datacheck.schema.values import Count, Dtype
 from datacheck.storage import Location
 
@@ -33,7 +31,7 @@ def _from_flag(given: Any) -> Any:
     return [int(size) for size in given.split(",")] if isinstance(given, str) else given
 
 
-Sizes = Annotated[OneOrMore[Positive], BeforeValidator(_from_flag)]
+Sizes = Annotated[OneOrMore[Positive], Shorthand(_from_flag, str)]
 
 
 class DlrmTable(Spec):
@@ -60,7 +58,7 @@ class DlrmSettings(Spec):
     gpus: Positive | None = None
 
 
-@dataclass(frozen=True)
+@record
 class _Categorical:
     name: str
     rows: int | None

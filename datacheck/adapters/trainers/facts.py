@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import pyarrow as pa
 
 from datacheck.columns.shape import Shape, shapes_of
 from datacheck.lazy import cached_property
+from datacheck.records import record
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.names import exact_key
 from datacheck.storage import Location
@@ -16,7 +15,7 @@ from datacheck.tokens.tokenizer import Tokenizer
 TENSOR = {b"datacheck": b"tensor"}  # the metadata of a field that is an array in a live batch
 
 
-@dataclass(frozen=True)
+@record
 class Facts:
     schema: Declaration  # the data's own, perhaps empty; `schema.spec.model` holds its `model:` keys
     columns: pa.Schema | None = None  # of the first file or the frame; None for `lint` and `import`

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from datacheck.adapters.trainers import pytorch, tables
 from datacheck.adapters.trainers.base import Draft, Positive, Trainer
-from datacheck.schema.spec import Spec
+from datacheck.schema.parsing import Spec
 from datacheck.schema.values import Count
 
 _BAD_ID = "FBTT checks no id: it silently reads a spare row, or memory outside its cores."
@@ -56,7 +57,7 @@ def declare(settings: FbttSettings, draft: Draft) -> None:
     every = {**settings.tables, **bags}
     for column, feature, name in tables.lookups(draft, every, settings.features, pytorch.TorchFeature()):
         if name in bags:
-            bag = bags[name].model_copy(update={"mode": bags[name].mode or "sum"})
+            bag = replace(bags[name], mode=bags[name].mode or "sum")
             pytorch.declare_lookup(draft, column, feature, name, bag)
             continue
         if feature.weights:

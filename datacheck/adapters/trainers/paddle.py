@@ -8,7 +8,7 @@ from typing import Literal
 from datacheck.adapters.trainers import tables
 from datacheck.adapters.trainers.base import Draft, Positive, Trainer
 from datacheck.schema.names import quoted
-from datacheck.schema.spec import OneOrMore, Spec
+from datacheck.schema.parsing import OneOrMore, Spec
 from datacheck.schema.values import Integer, Number
 
 _BAD_ID = "Paddle asserts on such an id on a GPU. On the CPU it may silently return stray memory."

@@ -10,7 +10,7 @@ from datacheck.adapters.trainers.base import Draft, Positive, Trainer, present
 from datacheck.adapters.trainers.safetensors import Header
 from datacheck.schema.declaration import Keys
 from datacheck.schema.names import WEIGHTS_SUFFIX
-from datacheck.schema.spec import OneOrMore, Spec
+from datacheck.schema.parsing import OneOrMore, Spec
 from datacheck.schema.values import DTYPES, Dtype, Integer
 from datacheck.storage import Location
 

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import json
-from dataclasses import dataclass
 
 from datacheck import limits
 from datacheck.errors import SchemaError, UsageError
+from datacheck.records import record
 from datacheck.storage import Location, open_source
 
 _LENGTH_BYTES = 8
 _DTYPES = {"F16": "float16", "F32": "float32", "F64": "float64"}
 
 
-@dataclass(frozen=True)
+@record
 class Header:
     matrices: dict[str, tuple[int, str | None]]  # the rows and type of each tensor of two dimensions
 

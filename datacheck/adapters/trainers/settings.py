@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from datacheck.adapters.trainers import safetensors
 from datacheck.adapters.trainers.registry import kind_of, trainers
 from datacheck.errors import SchemaError, UsageError, did_you_mean
 from datacheck.findings import Finding
+from datacheck.records import record
 from datacheck.schema.declaration import Declaration, Keys
 from datacheck.schema.document import parse_document, read_text
 from datacheck.storage import Location, locate
@@ -20,7 +21,7 @@ from datacheck.tokens.checkpoints import Checkpoint
 _ARGUMENT = "the model"
 
 
-@dataclass(frozen=True)
+@record
 class Layer:
     kind: str | None
     keys: Keys
@@ -29,7 +30,7 @@ class Layer:
     checkpoint: Checkpoint | None = None
 
 
-@dataclass(frozen=True)
+@record
 class Resolved:
     kind: str
     keys: Keys

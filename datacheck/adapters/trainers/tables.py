@@ -2,23 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any, TypeVar
-
-from pydantic import model_validator
+from collections.abc import Callable, Mapping
+from typing import Any, Self, TypeVar
 
 from datacheck.adapters.trainers.base import Draft, some
 from datacheck.errors import did_you_mean
-from datacheck.schema.spec import Spec
+from datacheck.schema.parsing import Spec
 
 
 class Feature(Spec):
     table: str | None = None  # may be left out where there is one table, or one of the column's name
 
-    @model_validator(mode="wrap")
     @classmethod
-    def _a_name_is_the_table(cls, given: Any, validate: Any) -> Any:
-        return validate({"table": given} if isinstance(given, str) else given)
+    def read_with(cls, given: Any, read: Callable[[Any], Self]) -> Self:
+        """A name stands for the table."""
+        return read({"table": given} if isinstance(given, str) else given)
 
 
 F = TypeVar("F", bound=Feature)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datacheck.adapters.trainers import tables
 from datacheck.adapters.trainers.base import Draft, Positive, Trainer
-from datacheck.schema.spec import Spec
+from datacheck.schema.parsing import Spec
 from datacheck.schema.values import Integer
 
 _BAD_ID = "On a GPU, Torch7 trips the device-side assert `srcIndex < srcSelectDimSize` for such an id."

@@ -14,6 +14,7 @@ from datacheck.gpu.device import Device
 from datacheck.gpu.job import LEVEL_BYTES, KernelJob, job_layout
 from datacheck.gpu.screen.selection import Nesting, Selection
 from datacheck.gpu.transfer import Workspace
+from datacheck.records import record
 from datacheck.screen.chunks import CODECS, Chunk
 from datacheck.screen.plan import ColumnPlan
 
@@ -135,7 +136,7 @@ def likely_room(chunk: Chunk, metadata: pq.ColumnChunkMetaData) -> Room:
     return Room(16 + min(chunk.entries // 512, stored // 16), stated if chunk.codec else 0)
 
 
-@dataclass(frozen=True)
+@record
 class _DeviceLevel:
     type: int
     most_items: int

@@ -5,7 +5,6 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,13 +16,14 @@ from datacheck.inputs.formats.base import Format, read_numbers
 from datacheck.inputs.stream import Stream
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable
+from datacheck.records import record
 from datacheck.storage import Source
 
 _NPY_HEADER_BYTES = 1 << 14  # NumPy itself reads none that is longer
 _PIECES_A_BATCH = 4  # Several pieces are in flight for each thread.
 
 
-@dataclass(frozen=True)
+@record
 class Npy(Format):
     """A row for each index of the first dimension. Further dimensions are lists."""
 
@@ -53,7 +53,7 @@ class Npy(Format):
         return _Array(source, header.tell(), shape, dtype, is_column_major).stream(self.column, memory)
 
 
-@dataclass(frozen=True)
+@record
 class RawIds(Format):
     """One flat stream, with a row for each id."""
 
@@ -70,7 +70,7 @@ class RawIds(Format):
         return _Array(source, 0, (source.size // dtype.itemsize,), dtype, False).stream(self.column, memory)
 
 
-@dataclass(frozen=True)
+@record
 class _Array:
     source: Source
     start: int

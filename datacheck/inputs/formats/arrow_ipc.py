@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import chain
 
 import pyarrow as pa
@@ -12,13 +11,14 @@ from datacheck.inputs.formats.base import Format
 from datacheck.inputs.stream import Stream
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable, decoding
+from datacheck.records import record
 from datacheck.storage import Source
 
 _FILE_MAGIC = b"ARROW1"
 _END_OF_STREAM = b"\xff\xff\xff\xff\0\0\0\0"
 
 
-@dataclass(frozen=True)
+@record
 class ArrowIpc(Format):
     def read(self, source: Source, memory: Memory) -> Stream:
         file, is_file_format = source.for_pyarrow(), source.read(0, len(_FILE_MAGIC)) == _FILE_MAGIC

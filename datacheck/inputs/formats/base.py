@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,10 +12,11 @@ from datacheck.columns.column import Array
 from datacheck.inputs.stream import Stream
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable
+from datacheck.records import record
 from datacheck.storage import Source
 
 
-@dataclass(frozen=True)
+@record
 class Format(ABC):
     """Its fields are all that reading depends on besides the file. A saved result is keyed by them."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from datacheck.errors import UsageError
 from datacheck.inputs.formats.arrays import Npy, RawIds
@@ -11,6 +11,7 @@ from datacheck.inputs.formats.arrow_ipc import ArrowIpc
 from datacheck.inputs.formats.base import Format
 from datacheck.inputs.formats.json_lines import CODECS, JsonLines
 from datacheck.inputs.formats.megatron import Megatron
+from datacheck.records import record
 from datacheck.schema.declaration import Declaration
 from datacheck.storage import Location
 
@@ -19,7 +20,7 @@ KNOWN_FORMATS = "Parquet, Arrow, JSON lines, .npy, and .bin with an .idx or with
 _ID_TYPES = [f"{sign}int{bits}" for bits in (8, 16, 32, 64) for sign in ("u", "")]
 
 
-@dataclass(frozen=True)
+@record
 class Formats:
     """What is needed to read DATA, and its files do not say."""
 

@@ -11,7 +11,6 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +24,7 @@ from datacheck.inputs.formats.base import Format
 from datacheck.inputs.stream import Stream
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable, decoding
+from datacheck.records import record
 from datacheck.storage import Source
 
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}  # by suffix
@@ -46,7 +46,7 @@ class _Lines(NamedTuple):
         return _Lines(self.first, self.text[: self.ends[count - 1]], self.ends[:count])
 
 
-@dataclass(frozen=True)
+@record
 class JsonLines(Format):
     codec: str | None
 

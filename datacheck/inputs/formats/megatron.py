@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +18,7 @@ from datacheck.inputs.stream import Stream
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable
 from datacheck.parquet.row_sizes import runs_within
+from datacheck.records import record
 from datacheck.storage import Location, Source, open_source
 
 _HEADER = struct.Struct("<9sQBQQ")  # magic, version, type of the ids, sequences, entries of the documents
@@ -28,7 +28,7 @@ _LENGTH, _POINTER = np.dtype("<i4"), np.dtype("<i8")
 _ENTRIES_AT_ONCE = 1 << 18
 
 
-@dataclass(frozen=True)
+@record
 class Megatron(Format):
     """A row for each sequence."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -15,6 +14,7 @@ from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
 from datacheck.inputs.live.sequences import Broadcast, offsets_by_row
 from datacheck.inputs.part import Fault
 from datacheck.plan.contract import Contract
+from datacheck.records import record
 
 
 def _flat(reading: Reading, name: str) -> ArrayFeature:
@@ -23,7 +23,7 @@ def _flat(reading: Reading, name: str) -> ArrayFeature:
     return feature
 
 
-@dataclass(frozen=True)
+@record
 class Bags:
     """The feature `name` holds the offsets, or else the lengths, of the flat feature `of`."""
 
@@ -45,7 +45,7 @@ class Bags:
             reading.add(self.of, ids.values, split)
 
 
-@dataclass(frozen=True)
+@record
 class PackedRows(Bags):
     """The flat offsets `name` count through all rows of the matrix `of`, as flash attention takes them."""
 
@@ -59,7 +59,7 @@ class PackedRows(Bags):
         reading.features[self.name] = ArrowFeature(offsets_by_row(to_host(given), *ids.shape), type)
 
 
-@dataclass(frozen=True)
+@record
 class FlatSequences(Bags):
     """Offsets into flat tokens, where positions restart too. Each sequence is a row, with its own two."""
 
@@ -74,7 +74,7 @@ class FlatSequences(Bags):
             )
 
 
-@dataclass(frozen=True)
+@record
 class Parallel:
     """The flat feature `name`, such as the weights, is split as `of` is."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
@@ -15,6 +14,7 @@ from datacheck.columns.shape import shapes_of
 from datacheck.errors import UsageError
 from datacheck.inputs.frames import CONVERSION_ERRORS, from_pandas
 from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
+from datacheck.records import record
 
 
 class FeatureReader(Protocol):
@@ -35,7 +35,7 @@ def numeric_array(given: Any, name: str, into: Reading) -> Array:
     return array if array.ndim else array.reshape(1)
 
 
-@dataclass(frozen=True)
+@record
 class OneLeaf:
     """One leaf that is one feature."""
 
@@ -96,7 +96,7 @@ def _is_number(dtype: Any) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
 
 
-@dataclass(frozen=True)
+@record
 class MerlinLeaves:
     """`name__values` with `name__offsets`."""
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from datacheck.columns.column import Array, Column
 from datacheck.inputs.live.arrays import compute
 from datacheck.inputs.live.features import ArrayFeature, Reading
+from datacheck.records import record
 
 
-@dataclass(frozen=True)
+@record
 class Broadcast:
     """The feature `name` may have a single row, which then serves every row of `of`."""
 

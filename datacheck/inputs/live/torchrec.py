@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate, pairwise
 from typing import Any
 
@@ -22,6 +21,7 @@ from datacheck.inputs.live.features import ArrayFeature, Reading
 from datacheck.inputs.live.readers import OneLeaf, numeric_array
 from datacheck.inputs.live.splits import Split
 from datacheck.inputs.part import Fault
+from datacheck.records import record
 from datacheck.schema.names import WEIGHTS_SUFFIX
 
 
@@ -59,7 +59,7 @@ class JaggedLeaf(OneLeaf):
             into.add(self.name + WEIGHTS_SUFFIX, weights, split if len(weights) == len(values) else None)
 
 
-@dataclass(frozen=True)
+@record
 class KeyedLeaf:
     """Key-major: all the rows of the first key, then those of the second."""
 

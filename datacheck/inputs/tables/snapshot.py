@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
@@ -18,6 +18,7 @@ from datacheck.inputs.stream import Stream
 from datacheck.inputs.tables.columns import FIELD_ID, absent, conformed, find, reads_alike
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import ParquetDecoder, Unreadable, decoding
+from datacheck.records import record
 from datacheck.storage import Location, Source
 from datacheck.storage.partitions import Partition
 from datacheck.storage.trouble import storage_errors
@@ -34,7 +35,7 @@ class Snapshot(NamedTuple):
     files: list[tuple[Location, int, TableFile]]  # with their sizes
 
 
-@dataclass(frozen=True, repr=False)
+@record(repr=False)
 class TableFile(Format):
     """A Parquet file, less its deleted rows and under the table's columns."""
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import pairwise
 
 from datacheck.lazy import cached_property
+from datacheck.records import record
 from datacheck.report.drift.samples import ColumnSample
 
 _LIKE_WIDTHS = 4  # the ranges that a counter runs through in two runs, as a ratio
@@ -14,7 +14,7 @@ _OVERLAP = 0.25
 _FEWEST_OF_A_COUNTER = 50
 
 
-@dataclass(frozen=True)
+@record
 class ColumnHistory:
     now: ColumnSample
     baselines: Sequence[ColumnSample]

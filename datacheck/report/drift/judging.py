@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from statistics import median
 
 from datacheck.findings import Finding, Severity
+from datacheck.records import record
 from datacheck.report.drift.distances import column_distance
 from datacheck.report.drift.history import ColumnHistory
 from datacheck.report.drift.samples import ColumnSample
@@ -20,7 +21,7 @@ from datacheck.report.words import percent
 _TOO_SMALL = 0.1  # of the usual rows. Chance would let such a baseline excuse anything.
 
 
-@dataclass(frozen=True)
+@record
 class Baseline:
     name: str
     rows: int

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
 from datacheck.lazy import cached_property
+from datacheck.records import record
 from datacheck.report.profile import ColumnProfile, Histogram
 
 _FEWEST_TIME_BINS = 6  # with fewer, a stray date has squashed the histogram
@@ -28,7 +28,7 @@ class Estimate(NamedTuple):
     error: float = 0.0  # the standard error of its logarithm
 
 
-@dataclass(frozen=True, eq=False)
+@record(eq=False)
 class ColumnSample:
     profile: ColumnProfile
     rows: int

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 from statistics import median
 
+from datacheck.records import record
 from datacheck.report.drift.allowance import is_unusual
 from datacheck.report.drift.distances import Gap, length_gap, level_gap, odds_gap, turnover, value_gap
 from datacheck.report.drift.history import ColumnHistory
@@ -31,7 +31,7 @@ _FEW_VALUES = 12  # as labels and ratings have
 _RESERVED_IDS = 3  # the first ids of a vocabulary often stand for padding, null and unseen
 
 
-@dataclass(frozen=True)
+@record
 class Symptom:
     sign: DriftSign
     message: str

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors, elements_of, sum_lists
+from datacheck.records import record
 from datacheck.rules.base import Marks
 from datacheck.rules.binding import Binding
 from datacheck.rules.evidence import Evidence, Sign, count_signs
@@ -18,7 +17,7 @@ from datacheck.schema.tokens import LabelColumn, TokenColumn, is_list_of_numbers
 _PADDING_RUN = 2  # Without a mask, a single padding id at the end of a row may be chance.
 
 
-@dataclass(frozen=True)
+@record
 class _LabelRule(TokenRule):
     ignore: int
     shift: int  # The label at place i stands for the token at place i + shift.
@@ -45,7 +44,7 @@ class _LabelRule(TokenRule):
         return np.compress(is_in_run, items)
 
 
-@dataclass(frozen=True)
+@record
 class WrongLabel(_LabelRule):
     """Marks labels that are neither ignored nor the id that they stand for. It passes over padding."""
 
@@ -80,7 +79,7 @@ class WrongLabel(_LabelRule):
         return Evidence(signs=count_signs(shown))
 
 
-@dataclass(frozen=True)
+@record
 class LossOnPadding(_LabelRule):
     """Marks labels on padding. A shifted label may stand on padding if its token does not."""
 
@@ -105,7 +104,7 @@ class LossOnPadding(_LabelRule):
         return rows.stored_items(items[is_bad])
 
 
-@dataclass(frozen=True)
+@record
 class FewTargets(TokenRule):
     """Marks rows with fewer than `least` labels that are not ignored. Empty input is left to `length`."""
 
@@ -136,7 +135,7 @@ class FewTargets(TokenRule):
         return pa.array([f"{count} to learn" for count in sum_lists(is_target, bounds).tolist()], pa.string())
 
 
-@dataclass(frozen=True)
+@record
 class NoTargetAtAll(FewTargets):
     """For a live batch whose single rows may well have no label. If none has one, the loss is NaN."""
 

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.column import NO_ITEMS, Columns, Indices
+from datacheck.records import record
 from datacheck.rules.base import Marks
 from datacheck.rules.binding import Binding, Side
 from datacheck.rules.evidence import Evidence, Sign
 from datacheck.rules.tokens.rows import Aligned, TokenRule, follow
 
 
-@dataclass(frozen=True)
+@record
 class AttendedPadding(TokenRule):
     """Marks the elements of the mask that attend to the padding id."""
 
@@ -28,7 +28,7 @@ class AttendedPadding(TokenRule):
         return rows.stored_items(is_bad.nonzero()[0])
 
 
-@dataclass(frozen=True)
+@record
 class NothingAttended(TokenRule):
     """Marks masks that are all 0. An empty row is left to `length`."""
 
@@ -42,7 +42,7 @@ class NothingAttended(TokenRule):
         return Evidence(signs=Counter({Sign.NOTHING_ATTENDED.value: len(marks.rows)}))
 
 
-@dataclass(frozen=True)
+@record
 class OtherSide(TokenRule):
     """Marks rows that are padded on the side that is not the `usual` one.
 

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.column import NO_ITEMS, Array, Column, Columns, Indices
 from datacheck.columns.lists import ancestors, sum_lists
+from datacheck.records import record
 from datacheck.rules.base import Marks
 from datacheck.rules.binding import Binding, missing_column
 from datacheck.rules.evidence import Evidence, Sign, count_signs
 from datacheck.rules.tokens.rows import Aligned, TokenRule, follow, is_known, is_whole
 
 
-@dataclass(frozen=True)
+@record
 class PositionOrder(TokenRule):
     """Marks positions that neither count on nor restart, or that do the wrong one of the two.
 

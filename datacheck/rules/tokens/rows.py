@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from datacheck.columns.column import Array, Column, Columns, Indices
 from datacheck.columns.lists import elements_of, sum_lists
+from datacheck.records import record
 from datacheck.rules.base import Marks, Rule
 from datacheck.rules.binding import Binding
 from datacheck.rules.lengths import SameLength
@@ -84,7 +84,7 @@ def is_known(ids: Array, known: range | None) -> Array:
     return (ids >= known.start) & (ids < known.stop)
 
 
-@dataclass(frozen=True)
+@record
 class TokenRule(Rule):
     """It abstains on a row where a list that it reads has a null or another length."""
 

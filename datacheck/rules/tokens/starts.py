@@ -2,17 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from datacheck.columns.column import NO_ITEMS, Columns, Indices
+from datacheck.records import record
 from datacheck.rules.binding import Binding
 from datacheck.rules.tokens.rows import TokenRule
 from datacheck.schema.tokens import is_list_of_numbers
 
 
-@dataclass(frozen=True)
+@record
 class RepeatedStart(TokenRule):
     """Marks an attended start token that follows another."""
 

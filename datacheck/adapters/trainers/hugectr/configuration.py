@@ -51,7 +51,7 @@ def read(document: Any, folder: Location) -> Keys:
 
 
 def _known(keys: Keys, spec: type[Input | Embedding]) -> Keys:
-    return {key: keys[key] for key in spec.model_fields if key in keys}
+    return {key: keys[key] for key in spec.keys_by_name() if key in keys}
 
 
 def _solver(solver: Keys | None, data: Keys) -> Keys:

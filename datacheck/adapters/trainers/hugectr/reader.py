@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from itertools import accumulate
 
 from datacheck.adapters.trainers.base import Draft, some
 from datacheck.adapters.trainers.hugectr.roles import Roles, slot_count
 from datacheck.adapters.trainers.hugectr.settings import HugectrSettings, Input
+from datacheck.records import record
 from datacheck.schema.lint import exact_integers
 from datacheck.schema.names import quoted
 
@@ -23,7 +23,7 @@ _TOO_MANY = "HugeCTR checks no length: the extra keys overwrite other rows' keys
 _EMPTY_KEY = "HugeCTR marks the empty places of its hash table with the largest key."
 
 
-@dataclass(frozen=True)
+@record
 class Slot:
     input: str | None
     column: str | None  # None where that is not known

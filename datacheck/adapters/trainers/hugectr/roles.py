@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import dataclass
 from itertools import zip_longest
 
 from datacheck import limits
@@ -11,12 +10,13 @@ from datacheck.adapters.merlin import data_folder
 from datacheck.adapters.side_files import METADATA_JSON, read_metadata_json
 from datacheck.adapters.trainers.base import Draft, some
 from datacheck.adapters.trainers.hugectr.settings import HugectrSettings
+from datacheck.records import record
 from datacheck.storage import Location
 
 _ROLES = ("cats", "conts", "labels")
 
 
-@dataclass(frozen=True)
+@record
 class Roles:
     """None where that is not known."""
 

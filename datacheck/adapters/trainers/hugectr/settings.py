@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from datacheck.adapters.trainers.base import Positive
-from datacheck.schema.spec import OneOrMore, Spec
+from datacheck.schema.parsing import OneOrMore, Spec
 from datacheck.schema.values import Count, Number
 
 Optimizer = Literal["SGD", "MomentumSGD", "Nesterov", "AdaGrad", "RMSProp", "Adam", "Ftrl"]

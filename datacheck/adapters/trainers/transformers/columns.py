@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import pyarrow as pa
 
 from datacheck.adapters.trainers.base import Draft
 from datacheck.adapters.trainers.special_ids import declare_special_ids
 from datacheck.adapters.trainers.transformers.settings import Argument, TransformersSettings
+from datacheck.records import record
 from datacheck.schema.declaration import Keys
 from datacheck.schema.tokens import IGNORED_LABEL
 
@@ -51,7 +50,7 @@ def declare(settings: TransformersSettings, draft: Draft) -> None:
     draft.depends_on_data = "Labels, token types, masks and positions are checked where the data has them."
 
 
-@dataclass(frozen=True)
+@record
 class _TransformersModel:
     settings: TransformersSettings
     draft: Draft

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from datacheck.adapters.trainers.base import Positive
-from datacheck.schema.spec import OneOrMore, Spec
+from datacheck.schema.parsing import OneOrMore, Spec
 from datacheck.schema.values import Integer
 
 Argument = Literal[
@@ -28,7 +28,7 @@ class TransformersSettings(Spec):
     packs: bool = True  # whether a row may be longer than that if its positions restart
     max_target_positions: Positive | None = None  # the same for the decoder, where it is another
     trained_positions: Positive | None = None  # the same where there may be no such table: it only warns
-    first_position: int = 0
+    first_position: Integer = 0
     type_vocab_size: Positive | None = None
     labels: Literal[
         "tokens", "next_tokens", "target_tokens", "transcripts", "classes", "token_classes", "unchecked"
