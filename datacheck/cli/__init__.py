@@ -6,40 +6,23 @@ import atexit
 import gc
 import os
 import sys
-from typing import Annotated
 
-import typer
+import click
 
 from datacheck._version import __version__
 from datacheck.cli import declarations, infer, kernels, process, results, validate
 from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, RetryableError
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+_COMMANDS = (
+    *(validate.validate, results.show, results.compare, declarations.lint, declarations.import_),
+    *(infer.infer, validate.demo, kernels.compile_kernels),
 )
-app.command()(validate.validate)
-app.command()(results.show)
-app.command()(results.compare)
-app.command()(declarations.lint)
-app.command("import")(declarations.import_)
-app.command()(infer.infer)
-app.command()(validate.demo)
-app.command()(kernels.compile_kernels)
 
 
-def _print_version(asked: bool) -> None:
-    if asked:
-        print(f"datacheck {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
-    ] = False,
-) -> None:
+@click.group(commands=_COMMANDS, context_settings={"show_default": True, "max_content_width": 110})
+@click.version_option(__version__, message="datacheck %(version)s", help="Print the version.")
+def app() -> None:
     """Check ids, sequence lengths and offsets against their vocabularies before training.
 
     Exit status: 0 passed or tolerated, 1 failed, 2 could not run, 3 could not finish (trying again may help).
@@ -49,7 +32,6 @@ def _root(
 def _shorten_start_and_exit() -> None:
     """The process is our own here, unlike under a Python call."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy would start a thread for each core
-    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # it would look through every installed package
     atexit.register(gc.freeze)  # Python would look through every object
 
 
@@ -61,7 +43,7 @@ def main() -> None:
         with process.as_a_command():
             app(prog_name="datacheck")
     except SystemExit as exit:
-        # Typer has told of a wrong command line on standard error, and exits while it handles that error.
+        # Click has told of a wrong command line on standard error, and exits while it handles that error.
         refusal = getattr(exit.__context__, "format_message", None)
         if refusal and exit.code == DatacheckError.exit_status:
             process.print_error_as_json(without_credentials(refusal()), DatacheckError.exit_status)

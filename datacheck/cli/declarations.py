@@ -3,20 +3,23 @@
 from __future__ import annotations
 
 import sys
-from typing import Annotated
 
-from typer import Argument, Exit
+from click import argument, command
 
+from datacheck.cli import options
 from datacheck.cli.process import printing
-from datacheck.cli.validate import AsJson, Model, Tokenizer
-
-File = Annotated[
-    str, Argument(metavar="FILE", help="Our schema, Merlin's, pandera's YAML or a trainer's configuration.")
-]
 
 
-def lint(file: File, model: Model = None, tokenizer: Tokenizer = None, as_json: AsJson = False) -> None:
-    """Run the checks that need no data."""
+@command()
+@argument("file")
+@options.model
+@options.tokenizer
+@options.as_json
+def lint(file: str, model: str | None, tokenizer: str | None, as_json: bool) -> None:
+    """Run the checks that need no data.
+
+    FILE is our schema, Merlin's, pandera's YAML or a trainer's configuration.
+    """
     import json
 
     from datacheck.api import schemas
@@ -30,11 +33,16 @@ def lint(file: File, model: Model = None, tokenizer: Tokenizer = None, as_json: 
             print(json.dumps({key: document[key] for key in ("version", "status", "findings")}, indent=1))
         else:
             show(lint_summary(report._contents))
-    raise Exit(0 if report.ok else 1)
+    sys.exit(0 if report.ok else 1)
 
 
-def import_(file: File) -> None:
-    """Print any declaration, resolved, as our YAML."""
+@command("import")
+@argument("file")
+def import_(file: str) -> None:
+    """Print any declaration, resolved, as our YAML.
+
+    FILE is our schema, Merlin's, pandera's YAML or a trainer's configuration.
+    """
     from datacheck.adapters.reading import read_declaration
     from datacheck.adapters.writing import write_declaration
 

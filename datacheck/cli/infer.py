@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import sys
 
+from click import command
+
+from datacheck.cli import options
 from datacheck.cli.process import printing
-from datacheck.cli.validate import Data, Dtype
 
 
-def infer(data: Data, dtype: Dtype = None) -> None:
-    """Draft a first schema from data, and print it as YAML."""
+@command()
+@options.data
+@options.dtype
+def infer(data: tuple[str, ...], dtype: str | None) -> None:
+    """Draft a first schema from data, and print it as YAML.
+
+    DATA are folders, files, globs or URLs.
+    """
     from datacheck.cli.console import progress_display
     from datacheck.drafting import draft_schema
 

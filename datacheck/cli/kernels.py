@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import Annotated
-
-from typer import Argument
+from click import argument, command
 
 from datacheck.cli.process import printing
 
-Architectures = Annotated[
-    list[int],
-    Argument(
-        metavar="ARCH...", help="Compute capabilities: 80 for an A100, 89 for an L4, 90 for an H100 or H200."
-    ),
-]
 
+@command("compile-kernels")
+@argument("architectures", type=int, metavar="ARCH...", nargs=-1, required=True)
+def compile_kernels(architectures: tuple[int, ...]) -> None:
+    """Compile the GPU kernels ahead of any run. It needs no GPU.
 
-def compile_kernels(architectures: Architectures) -> None:
-    """Compile the GPU kernels ahead of any run. It needs no GPU."""
+    ARCH are compute capabilities: 80 for an A100, 89 for an L4, 90 for an H100 or H200.
+    """
     from datacheck.gpu.builds import ALL_BUILDS
     from datacheck.gpu.precompiled import cache_folder, precompile
 

@@ -2,92 +2,73 @@
 
 from __future__ import annotations
 
+import sys
 from contextlib import ExitStack
-from typing import Annotated, Literal
+from typing import Any
 
-from typer import Argument, Exit, Option
+from click import Choice, Context, IntRange, argument, command, option, pass_context
 
+from datacheck.cli import options
 from datacheck.cli.process import printing
 
-Data = Annotated[list[str], Argument(metavar="DATA...", help="Folders, files, globs or URLs.")]
-Model = Annotated[
-    str | None,
-    Option(metavar="PATH", help="The trainer's own configuration, a checkpoint folder or hf://OWNER/NAME."),
-]
-Tokenizer = Annotated[
-    str | None,
-    Option(metavar="PATH", help="A tokenizer.json, a folder or hf://OWNER/NAME. [default: the checkpoint's]"),
-]
-Dtype = Annotated[str | None, Option(metavar="TYPE", help="Of the ids in a raw .bin file, such as uint16.")]
-AsJson = Annotated[bool, Option("--json", help="Print JSON, and only that, on standard output.")]
 
-
+@command()
+@options.data
+@option("--schema", metavar="FILE", help="The declaration. [default: the Merlin schema beside the data]")
+@options.model
+@options.tokenizer
+@options.dtype
+@option("--table-version", type=int, metavar="N", help="A Delta version or an Iceberg snapshot.")
+@option("--partitions", metavar="CONDITION", help="Only the partitions where it holds.")
+@option("--require-success", is_flag=True, help="Exit with 3 if DATA is absent or lacks _SUCCESS.")
+@option("--out", default="datacheck-out", metavar="DIR", help="For the report and the quarantined rows.")
+@option("--clean", metavar="DIR", help="Write a copy without the bad rows.")
+@option("--max-bad", metavar="100|0.1%", help="The bad rows to tolerate.")
+@option("--budget-new-files", is_flag=True, help="With --resume, hold a share on the new files too.")
+@option("--fail-fast", is_flag=True, help="Stop once the run must fail.")
+@option("--device", type=Choice(["auto", "cpu", "gpu"]), default="auto", help="Where the checks run.")
+@option("--threads", type=int, metavar="N", help="[default: all cores]")
+@option(
+    "--io-threads", type=IntRange(1), default=32, metavar="N", help="Requests in flight to an object store."
+)
+@option("--profile", is_flag=True, help="Add extremes, distinct ids and distributions.")
+@option(
+    "--baseline",
+    multiple=True,
+    metavar="OUT",
+    help="An earlier run to compare with. Repeatable; implies --profile.",
+)
+@option("--resume", is_flag=True, help="Scan only the files that are new or changed.")
+@option("--state", metavar="DIR", help="For --resume. [default: under --out]")
+@option("--scheduler", metavar="ADDRESS", help="Spread the files over a Dask cluster.")
+@option("--memory", type=int, metavar="MIB", help="The most to hold on the host. [default: the container's]")
+@option("--gpu-memory", type=IntRange(1), metavar="MIB", help="The most to use on each GPU.")
+@option("--no-screen", is_flag=True, help="Decode every page. Only the time differs.")
+@option("--metrics", metavar="FILE", help="Write Prometheus text.")
+@option("--markdown", metavar="FILE", help="Write a summary for a chat or a pull request.")
+@options.as_json
 def validate(
-    data: Data,
-    schema: Annotated[
-        str | None,
-        Option(metavar="FILE", help="The declaration. [default: the Merlin schema beside the data]"),
-    ] = None,
-    model: Model = None,
-    tokenizer: Tokenizer = None,
-    dtype: Dtype = None,
-    table_version: Annotated[
-        int | None, Option(metavar="N", help="A Delta version or an Iceberg snapshot.")
-    ] = None,
-    partitions: Annotated[
-        str | None, Option(metavar="CONDITION", help="Only the partitions where it holds.")
-    ] = None,
-    require_success: Annotated[
-        bool, Option("--require-success", help="Exit with 3 if DATA is absent or lacks _SUCCESS.")
-    ] = False,
-    out: Annotated[
-        str, Option(metavar="DIR", help="For the report and the quarantined rows.")
-    ] = "datacheck-out",
-    clean: Annotated[str | None, Option(metavar="DIR", help="Write a copy without the bad rows.")] = None,
-    max_bad: Annotated[str | None, Option(metavar="100|0.1%", help="The bad rows to tolerate.")] = None,
-    budget_new_files: Annotated[
-        bool, Option("--budget-new-files", help="With --resume, hold a share on the new files too.")
-    ] = False,
-    fail_fast: Annotated[bool, Option("--fail-fast", help="Stop once the run must fail.")] = False,
-    device: Annotated[Literal["auto", "cpu", "gpu"], Option(help="Where the checks run.")] = "auto",
-    threads: Annotated[int | None, Option(metavar="N", help="[default: all cores]")] = None,
-    io_threads: Annotated[
-        int, Option(metavar="N", min=1, help="Requests in flight to an object store.")
-    ] = 32,
-    profile: Annotated[
-        bool, Option("--profile", help="Add extremes, distinct ids and distributions.")
-    ] = False,
-    baseline: Annotated[
-        list[str] | None,
-        Option(metavar="OUT", help="An earlier run to compare with. Repeatable; implies --profile."),
-    ] = None,
-    resume: Annotated[bool, Option("--resume", help="Scan only the files that are new or changed.")] = False,
-    state: Annotated[str | None, Option(metavar="DIR", help="For --resume. [default: under --out]")] = None,
-    scheduler: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Spread the files over a Dask cluster.")
-    ] = None,
-    memory: Annotated[
-        int | None, Option(metavar="MIB", help="The most to hold on the host. [default: the container's]")
-    ] = None,
-    gpu_memory: Annotated[
-        int | None, Option(metavar="MIB", min=1, help="The most to use on each GPU.")
-    ] = None,
-    no_screen: Annotated[
-        bool, Option("--no-screen", help="Decode every page. Only the time differs.")
-    ] = False,
-    metrics: Annotated[str | None, Option(metavar="FILE", help="Write Prometheus text.")] = None,
-    markdown: Annotated[
-        str | None, Option(metavar="FILE", help="Write a summary for a chat or a pull request.")
-    ] = None,
-    as_json: AsJson = False,
+    data: tuple[str, ...],
+    baseline: tuple[str, ...],
+    scheduler: str | None,
+    gpu_memory: int | None,
+    no_screen: bool,
+    metrics: str | None,
+    markdown: str | None,
+    as_json: bool,
+    **as_in_the_call: Any,
 ) -> None:
-    """Scan data against its declaration, and set the bad rows aside."""
+    """Scan data, and set the bad rows aside.
+
+    DATA are folders, files, globs or URLs.
+    """
     from datacheck import validate as validate_data
     from datacheck.cli.console import progress_display, show
     from datacheck.report.alerts import Alerts
 
     with ExitStack() as stack:
-        alerts = stack.enter_context(Alerts(metrics, markdown, outside=(out, clean)))
+        folders = as_in_the_call["out"], as_in_the_call["clean"]
+        alerts = stack.enter_context(Alerts(metrics, markdown, outside=folders))
         executor = None
         if scheduler:
             from datacheck.integrations.dask import connect
@@ -95,30 +76,12 @@ def validate(
             executor = stack.enter_context(connect(scheduler))
         report = validate_data(
             data,
-            schema,
-            model=model,
-            tokenizer=tokenizer,
-            dtype=dtype,
-            table_version=table_version,
-            partitions=partitions,
-            require_success=require_success,
-            out=out,
-            clean=clean,
-            max_bad=max_bad,
-            budget_new_files=budget_new_files,
-            device=device,
-            fail_fast=fail_fast,
-            threads=threads,
-            io_threads=io_threads,
-            profile=profile,
-            baseline=baseline or None,
-            resume=resume,
-            state=state,
+            baseline=list(baseline) if baseline else None,
             executor=executor,
-            memory=memory,
             gpu_memory=gpu_memory and gpu_memory << 20,
             screen=not no_screen,
             progress=stack.enter_context(progress_display()),
+            **as_in_the_call,
         )
         alerts.write(report)
     with printing():
@@ -128,18 +91,23 @@ def validate(
             from datacheck.report.terminal import summary
 
             show(summary(report._contents))
-    raise Exit(0 if report.ok else 1)
+    sys.exit(0 if report.ok else 1)
 
 
-def demo(
-    folder: Annotated[str, Argument(metavar="[DIR]", help="Where to write it.")] = "datacheck-demo",
-) -> None:
-    """Write a small faulty data set and validate it."""
+@command()
+@argument("folder", metavar="[DIR]", default="datacheck-demo")
+@pass_context
+def demo(context: Context, folder: str) -> None:
+    """Write a small faulty data set and validate it.
+
+    DIR is datacheck-demo unless given.
+    """
     import shlex
 
     from datacheck.cli.demo import write_demo
 
     data, schema, out = write_demo(folder)
+    arguments = [data, "--schema", schema, "--out", out]
     with printing():
-        print(f"$ {shlex.join(['datacheck', 'validate', data, '--schema', schema, '--out', out])}\n")
-    validate([data], schema=schema, out=out)
+        print(f"$ datacheck validate {shlex.join(arguments)}\n")
+    context.invoke(validate, data=(data,), baseline=(), schema=schema, out=out)

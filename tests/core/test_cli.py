@@ -67,7 +67,7 @@ def imported_by(*arguments):
 
 
 def test_only_what_is_needed_is_imported():
-    assert imported_by("--help") & {"typer", "numpy", "pyarrow", "pydantic"} == {"typer"}
+    assert imported_by("--help") & {"click", "numpy", "pyarrow", "pydantic"} == {"click"}
     heavy = {"pyarrow", "pandas", "polars", "cupy", "tensorflow_metadata"}
     assert imported_by(*VALIDATE, "--clean", "clean", "--max-bad", "1") & heavy == {"pyarrow"}
 
