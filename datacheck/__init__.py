@@ -54,6 +54,9 @@ def __getattr__(name: str) -> Any:
     try:
         return globals().setdefault(name, getattr(import_module(f"datacheck.{_HOMES[name]}"), name))
     finally:
+        if not gc.get_freeze_count():  # Count them as old, or the next collections would go through them all.
+            gc.freeze()
+            gc.unfreeze()
         if was_collecting:
             gc.enable()
 

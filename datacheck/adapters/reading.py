@@ -6,13 +6,13 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
-from datacheck.adapters import merlin, pandera, trainers
-from datacheck.adapters.trainers.safetensors import is_checkpoint
+from datacheck.adapters import merlin, pandera
 from datacheck.errors import SchemaError, UsageError
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.document import parse_document, read_text
+from datacheck.schema.spec import SchemaSpec
 from datacheck.storage import Location, locate
-from datacheck.tokens.checkpoints import CONFIG, is_on_the_hub
+from datacheck.tokens.checkpoints import CONFIG, is_checkpoint, is_on_the_hub
 
 AUTO = "auto"
 
@@ -61,7 +61,7 @@ def _from_document(
     source = str(location or "the schema")
     if merlin.is_json_form(document):
         return merlin.declare(document, location or locate("schema.json"))
-    if trainers.recognises(document):
+    if _is_of_a_trainer(document):
         document = {"model": {"config": location or document}}
     declaration = Declaration.parse(document, source, folder)
     if (extended := declaration.settings.get("extends")) in (None, AUTO):
@@ -70,3 +70,12 @@ def _from_document(
         extended_by += (location.resolved(),)
     base = _read_file(declaration.folder.refer_to(os.fspath(extended)), extended_by)
     return declaration.extending(base)
+
+
+def _is_of_a_trainer(document: Any) -> bool:
+    """Whether a parsed file is a trainer's configuration rather than a schema."""
+    if isinstance(document, dict) and document.keys() <= SchemaSpec.keys_by_name().keys():
+        return False
+    from datacheck.adapters.trainers.registry import kind_of
+
+    return kind_of(document) is not None

@@ -6,7 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from datacheck.api.schemas import Schema, declaration_of
 from datacheck.errors import UsageError
@@ -21,13 +21,15 @@ from datacheck.progress import Progress
 from datacheck.report.alerts import writing_alerts
 from datacheck.report.report import Report
 from datacheck.rules.backend import DeviceChoice
-from datacheck.run.baselines import Baselines, load_baselines
 from datacheck.run.contracts import contracts_for_files
 from datacheck.run.dataset import validate_files
-from datacheck.run.frames import split_frame, validate_streams, validate_table
 from datacheck.run.options import Options
 from datacheck.schema.values import Budget
 from datacheck.storage import Pathlike, locate
+
+if TYPE_CHECKING:
+    from datacheck.report.drift.judging import Baseline
+    from datacheck.run.baselines import Baselines
 
 F = TypeVar("F")
 
@@ -117,7 +119,11 @@ def validate(
         if not out_folder:
             raise UsageError("`resume` needs `out` or `state`, where results are kept.")
         state_folder = out_folder / PRIVATE / "state"
-    baselines = load_baselines(baseline, filesystem)
+    baselines: tuple[Baseline, ...] = ()
+    if baseline is not None:
+        from datacheck.run.baselines import load_baselines
+
+        baselines = load_baselines(baseline, filesystem)
     limit = Memory.of_mib(memory)
     options = Options(
         out=out_folder,
@@ -161,11 +167,15 @@ def validate(
     if frame is not None:
         contract = contract_in_memory(declaration, model, frame.columns, filesystem, tokenizer=tokenizer)
         table = frame.to_arrow(contract.declarations, all_columns=out is not None)
+        from datacheck.run.frames import validate_table
+
         return validate_table(table, contract, options, started)
     if not streams:
         raise UsageError("No data was given.")
     columns, streams[0] = peeked(streams[0])
     contract = contract_in_memory(declaration, model, lambda: columns, filesystem, tokenizer=tokenizer)
+    from datacheck.run.frames import validate_streams
+
     return validate_streams(streams, columns, contract, options, started)
 
 
@@ -191,6 +201,8 @@ def split(
         )
     declaration = None if schema is None else declaration_of(schema)
     contract = contract_in_memory(declaration, model, view.columns, tokenizer=tokenizer)
+    from datacheck.run.frames import split_frame
+
     return split_frame(
         view, contract, Options(max_bad=_budget(max_bad), device=device, threads=threads), started
     )

@@ -41,13 +41,11 @@ def main() -> None:
     process.stop_on_signals()
     try:
         with process.as_a_command():
-            app(prog_name="datacheck")
-    except SystemExit as exit:
-        # Click has told of a wrong command line on standard error, and exits while it handles that error.
-        refusal = getattr(exit.__context__, "format_message", None)
-        if refusal and exit.code == DatacheckError.exit_status:
-            process.print_error_as_json(without_credentials(refusal()), DatacheckError.exit_status)
-        raise
+            app(prog_name="datacheck", standalone_mode=False)
+    except click.ClickException as refusal:
+        refusal.show()
+        process.print_error_as_json(without_credentials(refusal.format_message()), DatacheckError.exit_status)
+        sys.exit(DatacheckError.exit_status)
     except DatacheckError as error:
         process.fail(error, error.exit_status)
     except MemoryError:

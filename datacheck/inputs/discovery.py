@@ -7,23 +7,25 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from datacheck.errors import RetryableError, UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.formats.base import Format
 from datacheck.inputs.formats.choosing import Formats
-from datacheck.inputs.partition_filter import PartitionFilter
 from datacheck.inputs.roles import SUCCESS, TEMPORARY, Role
 from datacheck.inputs.selection import Root, Selection, lies_beside_data, nothing_selected, of_table, select
 from datacheck.inputs.tables.recognising import snapshot_of_object
 from datacheck.inputs.tables.snapshot import Snapshot, TableFile
 from datacheck.lazy import cached_property
 from datacheck.records import record
-from datacheck.rules.keys import RepeatedKey
 from datacheck.storage import Location, locate
 from datacheck.storage.location import Entry
 from datacheck.storage.partitions import Partition, is_partition, partition_of, up_through_partitions
+
+if TYPE_CHECKING:
+    from datacheck.inputs.partition_filter import PartitionFilter
+    from datacheck.rules.keys import RepeatedKey
 
 T = TypeVar("T")
 
@@ -146,7 +148,11 @@ def discover(
     data, formats = data if isinstance(data, list | tuple) else [data], formats or Formats()
     if not data:
         raise UsageError("No data was given.")
-    wanted = None if partitions is None else PartitionFilter(partitions)
+    wanted = None
+    if partitions is not None:
+        from datacheck.inputs.partition_filter import PartitionFilter
+
+        wanted = PartitionFilter(partitions)
     selections = list(_selections(data, filesystem, formats, require_success))
     roots = tuple(root for root, _ in selections)
     if formats.table_version is not None and not any(root.table for root in roots):

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic_core import core_schema
 
 from datacheck.columns import compute as pc
 from datacheck.columns.arrays import to_numpy
@@ -105,7 +104,9 @@ class Counts:
         return Counts, (self._all_runs(), self.limit, self.exceeded)
 
     @classmethod
-    def __get_pydantic_core_schema__(cls, *_: object) -> core_schema.CoreSchema:
+    def __get_pydantic_core_schema__(cls, *_: object) -> Any:
+        from pydantic_core import core_schema
+
         def load(saved: tuple[list[str], int | None, bool]) -> Counts:
             return cls([Run.unpacked(base64.b64decode(run)) for run in saved[0]], *saved[1:])
 

@@ -6,7 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from datacheck.findings import NOT_SCANNED, Cause, Finding, Severity
 from datacheck.lazy import cached_property
@@ -14,10 +14,12 @@ from datacheck.records import record
 from datacheck.rules.binding import Side
 from datacheck.schema import lint
 from datacheck.schema.declaration import Declaration
-from datacheck.schema.growth import GrowingVocabulary
 from datacheck.schema.vocabulary import Vocabulary
-from datacheck.tokens.passages import TextSource
-from datacheck.tokens.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from datacheck.schema.growth import GrowingVocabulary
+    from datacheck.tokens.passages import TextSource
+    from datacheck.tokens.tokenizer import Tokenizer
 
 
 @record
@@ -98,6 +100,8 @@ class Contract:
         """The column's vocabulary in each declaration."""
         if column not in self._growing:
             found = ((each, each.vocabulary_of(column)) for each in self.declarations)
+            from datacheck.schema.growth import GrowingVocabulary
+
             growing = [
                 GrowingVocabulary(each, column, vocabulary) if vocabulary else None
                 for each, vocabulary in found

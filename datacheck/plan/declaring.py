@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import Any
 
@@ -10,13 +10,10 @@ import pyarrow as pa
 
 from datacheck.adapters import merlin
 from datacheck.adapters.reading import extends_auto
-from datacheck.adapters.trainers import declare_trainer
-from datacheck.adapters.trainers.facts import Facts
 from datacheck.errors import UsageError
 from datacheck.plan.contract import Contract
 from datacheck.schema.declaration import Declaration
 from datacheck.storage import Location
-from datacheck.tokens.tokenizer import read_tokenizer
 
 HOW_TO_GET_A_SCHEMA = "Pass one with --schema; `datacheck infer DATA` drafts one."
 
@@ -37,7 +34,7 @@ def contract_in_memory(
             f"{given.source}: `extends: auto` needs data in files. Give the Merlin schema's path instead."
         )
     schema = with_tokenizer(over_merlin(given, None), tokenizer, filesystem)
-    return make_contract(schema, model, lambda: Facts(schema, columns()), filesystem)
+    return make_contract(schema, model, columns, filesystem)
 
 
 def over_merlin(given: Declaration | None, file: Location | None) -> Declaration:
@@ -48,12 +45,29 @@ def over_merlin(given: Declaration | None, file: Location | None) -> Declaration
 
 def with_tokenizer(schema: Declaration, tokenizer: Any, filesystem: Any) -> Declaration:
     """From `--tokenizer` or `tokenizer=` (None if not given). It outranks a checkpoint's own."""
-    return schema if tokenizer is None else replace(schema, tokenizer=read_tokenizer(tokenizer, filesystem))
+    if tokenizer is None:
+        return schema
+    from datacheck.tokens.tokenizer import read_tokenizer
+
+    return replace(schema, tokenizer=read_tokenizer(tokenizer, filesystem))
 
 
-def make_contract(schema: Declaration, model: Any, facts: Callable[[], Facts], filesystem: Any) -> Contract:
-    has_trainer = model is not None or bool(schema.spec.model) or schema.tokenizer is not None
-    contract = Contract(schema, declare_trainer(model, facts(), filesystem) if has_trainer else None)
+def make_contract(
+    schema: Declaration,
+    model: Any,
+    columns: Callable[[], pa.Schema | None],
+    filesystem: Any,
+    folder: Location | None = None,
+    files: Iterable[Location] = (),
+) -> Contract:
+    """`columns`, `folder` and `files` are for a trainer's `Facts`."""
+    trainer = None
+    if model is not None or schema.spec.model or schema.tokenizer is not None:
+        from datacheck.adapters.trainers import declare_trainer
+        from datacheck.adapters.trainers.facts import Facts
+
+        trainer = declare_trainer(model, Facts(schema, columns(), folder, tuple(files)), filesystem)
+    contract = Contract(schema, trainer)
     if not any(
         each.names
         or each.patterns

@@ -7,6 +7,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -16,15 +17,17 @@ from datacheck.columns.shape import Shape, stored_type, type_name
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
 from datacheck.plan.undeclared import undeclared_columns
-from datacheck.rules import FAMILIES, Condition, Rule
+from datacheck.rules import Condition, Rule, binders_for
 from datacheck.rules.binding import Binding, missing_column
 from datacheck.rules.conditions import bind_checks
-from datacheck.rules.keyed import KeyedStore
 from datacheck.rules.resting import RestingRule
 from datacheck.schema.declaration import Declaration, matches
 from datacheck.schema.lint import lint_column, stored_integers, stored_type_against_trainer
 from datacheck.schema.spec import ColumnSpec
 from datacheck.schema.tokens import LabelColumn, TokenColumn, token_columns
+
+if TYPE_CHECKING:
+    from datacheck.rules.keyed import KeyedStore
 
 
 @dataclass(eq=False)
@@ -78,6 +81,8 @@ def make_plan(contract: Contract, shapes: Iterable[Shape], unstored: Collection[
     plan = Plan(contract, {shape.name: shape for shape in shapes}, unstored)
     for name in contract.schema.names:
         if (spec := contract.schema.column(name)) and spec.keyed and name in plan.shapes:
+            from datacheck.rules.keyed import KeyedStore
+
             _bind_keyed(plan, KeyedStore(name, spec.keyed))
     deferred = [
         each.declare(shapes) for declaration in contract.declarations for each in declaration.deferred
@@ -188,7 +193,7 @@ def _bind(plan: Plan, declaration: Declaration, spec: ColumnSpec, shape: Shape) 
         padded_sides=plan.contract.habits.padded_sides,
         without_targets=plan.contract.habits.without_targets,
     )
-    for bind in FAMILIES:
+    for bind in binders_for(spec):
         bind(binding)
     plan.declared |= binding.declared
     plan.findings += binding.findings

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from datacheck.columns.shape import Shape
 from datacheck.errors import did_you_mean
 from datacheck.findings import Finding, Severity
-from datacheck.schema.conditions import parse_condition
 from datacheck.schema.declaration import Declaration
 
 
@@ -34,8 +33,8 @@ def undeclared_columns(
 def _named_by(declaration: Declaration, shapes: Collection[str]) -> Iterator[str]:
     yield from (*(declaration.spec.unique or ()), *(declaration.spec.disjoint or ()))
     yield from declaration.spec.partitions or ()
-    for sql in declaration.checks.values():
-        yield from parse_condition(sql).columns()
+    for columns in declaration.columns_of_checks.values():
+        yield from columns
     for capacity in declaration.capacities:
         yield from capacity.columns
     for name in shapes:

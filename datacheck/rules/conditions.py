@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import field
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -19,9 +20,10 @@ from datacheck.rules.binding import missing_column
 from datacheck.rules.evidence import Evidence, count_signs
 from datacheck.rules.padding import declared_padding, is_padding
 from datacheck.rules.resting import BAD_VALUES, RestingRule
-from datacheck.rules.sql import SqlEvaluator
-from datacheck.schema.conditions import parse_condition
 from datacheck.schema.declaration import Declaration, ForeignCheck
+
+if TYPE_CHECKING:
+    from datacheck.rules.sql import SqlEvaluator
 
 
 @record
@@ -78,10 +80,7 @@ def bind_checks(
     declaration: Declaration, shapes: Mapping[str, Shape], severity: Callable[[str], Severity]
 ) -> Iterator[Condition | Finding]:
     """A rule for each check, or the findings that say why it cannot run on these columns."""
-    checks = {
-        name: (sql, tuple(dict.fromkeys(parse_condition(sql).columns())))
-        for name, sql in declaration.checks.items()
-    }
+    checks = {name: (sql, declaration.columns_of_checks[name]) for name, sql in declaration.checks.items()}
     checks |= {name: (check.description, check.columns) for name, check in declaration.foreign_checks.items()}
     for name, (words, columns) in checks.items():
         if absent := [column for column in columns if column not in shapes]:
@@ -94,6 +93,8 @@ def bind_checks(
             failing_rows = partial(_failing_foreign_check, foreign, read)
             yield Condition(name, "check", severity(name), 0, words, columns, failing_rows)
             continue
+        from datacheck.rules.sql import SqlEvaluator
+
         try:
             evaluator = SqlEvaluator(name, words, read, _paddings(declaration, read))
         except ValueError as error:

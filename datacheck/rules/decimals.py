@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -18,7 +18,9 @@ from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding, range_in_words
 from datacheck.rules.evidence import Evidence
 from datacheck.rules.values import Within
-from datacheck.schema.members import IntegerSet
+
+if TYPE_CHECKING:
+    from datacheck.schema.members import IntegerSet
 
 _INT64, _UINT64 = np.dtype(np.int64), np.dtype(np.uint64)
 

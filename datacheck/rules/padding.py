@@ -18,7 +18,6 @@ from datacheck.records import record
 from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding
 from datacheck.rules.lengths import Length
-from datacheck.rules.sql.vectors import of_values
 from datacheck.schema.spec import ColumnSpec
 
 Padding = int | float | str
@@ -76,8 +75,12 @@ class PaddingSide(Rule):
 def is_padding(column: Column, padding: float | str) -> Array:
     if isinstance(padding, str):
         return np.asarray(pc.equal(column.values, pa.scalar(padding, column.values.type)).fill_null(False))
-    is_number = isinstance(column.values, np.ndarray)
-    equal = (column.values if is_number else of_values(column.values, column.values.type).values) == padding
+    values = column.values
+    if not isinstance(values, np.ndarray):
+        from datacheck.rules.sql.vectors import of_values
+
+        values = of_values(values, values.type).values
+    equal: Array = values == padding
     return equal if column.valid[-1] is None else equal & column.valid[-1]
 
 

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import pyarrow as pa
@@ -25,8 +25,10 @@ from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding, range_in_words
 from datacheck.rules.evidence import Evidence, Sign, count_signs, span_of
 from datacheck.schema.lint import holds_ids, too_narrow
-from datacheck.schema.members import IntegerSet, StringSet
 from datacheck.schema.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from datacheck.schema.members import IntegerSet, StringSet
 
 # Which floats a `Within` leaves to another rule, so that one fault has one reason.
 Ignored = Literal["nan", "not_finite", "not_integer"]

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from datacheck.adapters import merlin
 from datacheck.adapters.reading import extends_auto
-from datacheck.adapters.trainers import Facts
 from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
@@ -21,10 +20,12 @@ from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.contract import Contract
 from datacheck.plan.declaring import HOW_TO_GET_A_SCHEMA, make_contract, over_merlin, with_tokenizer
 from datacheck.rules.keys import RepeatedKey, declared_keys
-from datacheck.run.token_sample import Openers, sampled
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.lint import disagreements
 from datacheck.storage import Location
+
+if TYPE_CHECKING:
+    from datacheck.run.token_sample import Openers
 
 
 def contracts_for_files(
@@ -53,12 +54,17 @@ def contracts_for_files(
         schema = with_tokenizer(over_merlin(given, key), tokenizer, filesystem)
         parts = [part for part in dataset.parts if not uses_merlin or beside[part.root] == key]
         first = cache(partial(_first_columns, parts, memory))
-        contract = make_contract(schema, model, _facts(parts, root.folder, schema, first), filesystem)
-        openers: Openers = {
-            part.name: partial(open_part, part, contract.declares_text, memory) for part in parts
-        }
-        by_file[key], of_sample = sampled(contract, first, openers)
-        findings += [*contract.lint(), *of_sample]
+        files = (part.location for part in parts)
+        contract = make_contract(schema, model, first, filesystem, root.folder, files)
+        findings += contract.lint()
+        if contract.declares_tokens:
+            is_text = contract.declares_text
+            openers: Openers = {part.name: partial(open_part, part, is_text, memory) for part in parts}
+            from datacheck.run.token_sample import sampled
+
+            contract, of_sample = sampled(contract, first, openers)
+            findings += of_sample
+        by_file[key] = contract
 
     if uses_merlin:
         findings += disagreements([contract.schema for contract in by_file.values()])
@@ -81,13 +87,6 @@ def _unused_schema(folder: Location) -> Location | None:
 
 def keys_of(contract: Contract) -> list[RepeatedKey]:
     return list(declared_keys(contract.schema, partial(contract.severity, contract.schema)))
-
-
-def _facts(
-    parts: Sequence[DataFile], folder: Location, schema: Declaration, first: Callable[[], pa.Schema | None]
-) -> Callable[[], Facts]:
-    """Gathered only if a trainer asks, as it takes reading a footer."""
-    return lambda: Facts(schema, first(), folder, tuple(part.location for part in parts))
 
 
 def _first_columns(parts: Sequence[DataFile], memory: Memory | None) -> pa.Schema | None:

@@ -26,15 +26,12 @@ from datacheck.report.contents import FileRows, ReadTable, ScreenShares
 from datacheck.report.report import Report
 from datacheck.report.vocabularies import copies_for
 from datacheck.run import budget as budgets
-from datacheck.run.accepted import AcceptedFiles
 from datacheck.run.contracts import keys_of
 from datacheck.run.engine import Engine, Job
 from datacheck.run.files import scan_part
 from datacheck.run.gates import GateSums, missing_partitions, place_of
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
-from datacheck.run.resume import Pack, others_in
-from datacheck.run.suspects import SuspectColumns
 from datacheck.run.totals import Totals
 from datacheck.run.verdict import Verdict
 from datacheck.run.workers import LocalWorkers, workers_for
@@ -87,6 +84,8 @@ def validate_files(
         if run.accepted and report.ok:
             run.accepted.accept_all()
         if options.state and options.out and options.out.holds(options.state):
+            from datacheck.run.resume import others_in
+
             threads.request_each(Location.delete, others_in(options.state, dataset.parts, run.pack))
     return report
 
@@ -106,10 +105,16 @@ class _DatasetRun:
         self._dataset, self._verdict, self._options = dataset, verdict, options
         self.totals = Totals(verdict.contracts, for_a_copy=options.clean is not None)
         self._gates = GateSums(verdict.contracts[0].schema)
-        self.accepted = (
-            AcceptedFiles(options.state, dataset) if options.state and options.budget_new_files else None
-        )
-        self._suspects, self._threads = SuspectColumns(), threads
+        self.accepted = None
+        if options.state and options.budget_new_files:
+            from datacheck.run.accepted import AcceptedFiles
+
+            self.accepted = AcceptedFiles(options.state, dataset)
+        self._threads, self._suspects = threads, None
+        if options.profile:
+            from datacheck.run.suspects import SuspectColumns
+
+            self._suspects = SuspectColumns()
         self._watch = Watch(self._on_rows, threads.check)
         self._files = {file.name: file for file in dataset.parts}
         self._tripwire: budgets.Tripwire | None = None
@@ -130,6 +135,8 @@ class _DatasetRun:
         self._outputs = outputs
         self.pack = None
         if options.state and not options.state.is_local:
+            from datacheck.run.resume import Pack
+
             self.pack = Pack(job, [root.given for root in dataset.roots])
         self.workers = workers_for(options.executor, job, threads, self._watch)
 
@@ -179,7 +186,8 @@ class _DatasetRun:
                 if self.pack:
                     self.pack.keep(part, scanned)
                 summaries = scanned.result.summaries
-                self._suspects.add(summaries, dataset.data_of(part), dict(part.partition_values))
+                if self._suspects:
+                    self._suspects.add(summaries, dataset.data_of(part), dict(part.partition_values))
                 if self._gates.has_gates:
                     self._gates.add(place_of(part, dataset), scanned.result.rows, summaries)
                 if self.totals.add(part, scanned) and self._options.fail_fast:
@@ -201,7 +209,8 @@ class _DatasetRun:
         files = self.totals.files.values()
         counts = [(self._scopes_of(file.part), file.rows, file.bad) for file in files]
         verdict.conclude(self.totals.result, self.totals.types, counts)
-        verdict.judge_profile(self._suspects, self._options.baselines, self._threads.count)
+        if self._suspects:
+            verdict.judge_profile(self._suspects, self._options.baselines, self._threads.count)
         verdict.files = [
             FileRows(file.part.name, file.rows, file.bad)
             for file in sorted(files, key=lambda file: file.part.name)

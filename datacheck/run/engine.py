@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import threading
 from contextlib import AbstractContextManager
 from dataclasses import field
@@ -18,6 +19,7 @@ from datacheck.plan.contract import Contract
 from datacheck.plan.plan import make_plan
 from datacheck.records import record
 from datacheck.rules.backend import Backend, CpuBackend, DeviceChoice, check_device
+from datacheck.screen import extension
 from datacheck.screen.base import Screen
 from datacheck.screen.host import host_screen
 from datacheck.storage import Location, Source
@@ -102,3 +104,16 @@ class Engine:
                 )
                 self._scanners = [(layout, scanner), *self._scanners[:_MOST_LAYOUTS]]
         return scanner
+
+
+def lacks_screen(job: Job) -> bool:
+    """Whether the job would use the native screen, but this installation has none."""
+    return job.screen and extension.native is None
+
+
+def warn_of_no_screen(who: str) -> None:
+    logging.getLogger("datacheck").warning(
+        "%s lacks the native screen, so it decodes every page, which is several times slower. "
+        "Install datacheck from a wheel, or with a C++ compiler at hand.",
+        who,
+    )

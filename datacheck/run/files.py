@@ -13,13 +13,11 @@ from datacheck.columns.shape import stored_type
 from datacheck.findings import Cause, Finding
 from datacheck.inputs.discovery import DataFile
 from datacheck.inputs.parquet import ParquetPart
-from datacheck.inputs.shadowing import shadowed_columns
 from datacheck.inputs.side_files import Footprint
 from datacheck.output.quarantine import file_name, quarantine_at
 from datacheck.parquet.decoder import Unreadable
 from datacheck.plan.plan import Plan
 from datacheck.run.engine import Engine
-from datacheck.run.resume import State, listed_key, opened_key
 from datacheck.storage import Location, Source, open_source
 
 CHANGED = "it changed while it was being read"
@@ -30,22 +28,35 @@ def scan_part(engine: Engine, part: DataFile, listed_state: Container[str] | Non
     job = engine.job
     quarantine = job.quarantine / file_name(part.name) if job.quarantine else None
     try:
-        with ExitStack() as stack:
-            key, source = listed_key(job, part) if job.state else None, None
-            if job.state and key is None:
-                source = stack.enter_context(open_source(part.location, part.size))
-                key = opened_key(job, part, source)
-            state = State(job, part, key, listed_state) if key else None
-            if state and (saved := state.restore(quarantine)) is not None:
-                engine.watch.on_rows(part.name, saved.result.rows, saved.result.bad, 1.0)
-                return saved
-            source = source or stack.enter_context(open_source(part.location, part.size))
-            scanned = _scan_one_version(engine, part, source, quarantine)
-        if state and not engine.watch.halt.is_set():
-            state.save(scanned, quarantine)
-        return scanned
+        if job.state:
+            return _restore_or_scan(engine, part, quarantine, listed_state)
+        with open_source(part.location, part.size) as source:
+            return _scan_one_version(engine, part, source, quarantine)
     except (Unreadable, FileNotFoundError) as error:
         return FileResult(findings=[unreadable(error)])
+
+
+def _restore_or_scan(
+    engine: Engine, part: DataFile, quarantine: Location | None, listed_state: Container[str] | None
+) -> FileResult:
+    from datacheck.run.resume import State, listed_key
+
+    job, source = engine.job, None
+    with ExitStack() as stack:
+        if (key := listed_key(job, part)) is None:
+            source = stack.enter_context(open_source(part.location, part.size))
+            from datacheck.run.resume import opened_key
+
+            key = opened_key(job, part, source)
+        state = State(job, part, key, listed_state)
+        if (saved := state.restore(quarantine)) is not None:
+            engine.watch.on_rows(part.name, saved.result.rows, saved.result.bad, 1.0)
+            return saved
+        source = source or stack.enter_context(open_source(part.location, part.size))
+        scanned = _scan_one_version(engine, part, source, quarantine)
+    if not engine.watch.halt.is_set():
+        state.save(scanned, quarantine)
+    return scanned
 
 
 def unreadable(error: Exception, file: str | None = None) -> Finding:
@@ -83,6 +94,8 @@ def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location 
         )
         if file and any(key in file.names for key, _ in found.partition):
             read = {*scanner.plan.columns, *(name for rule in scanner.plan.rules for name in rule.reads)}
+            from datacheck.inputs.shadowing import shadowed_columns
+
             scanned.findings = [*scanned.findings, *shadowed_columns(found, file, read)]
         with quarantine_at(quarantine, file) as set_aside:
             scanned.result = scanner.scan(part, engine.threads, set_aside, found.repeats)

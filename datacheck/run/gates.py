@@ -8,16 +8,19 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from datetime import date
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from datacheck.check.result import Result
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
-from datacheck.inputs.partition_filter import PartitionFilter
 from datacheck.measures.base import Summaries
 from datacheck.measures.gates import GateSummary, judge_gates
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.spec import GateSpec, PartitionSpec
 from datacheck.storage.partitions import Partition
+
+if TYPE_CHECKING:
+    from datacheck.inputs.partition_filter import PartitionFilter
 
 _SCOPES_NAMED = 20  # for one column's gates
 _MISSING_NAMED, _MISSING_COUNTED = 10, 10_000

@@ -6,15 +6,17 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor
 from dataclasses import field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from datacheck.memory import Memory
 from datacheck.progress import Progress
 from datacheck.records import record
-from datacheck.report.drift.judging import Baseline
 from datacheck.rules.backend import DeviceChoice
 from datacheck.schema.values import Budget
 from datacheck.storage import Location
+
+if TYPE_CHECKING:
+    from datacheck.report.drift.judging import Baseline
 
 
 @record

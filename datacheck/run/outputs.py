@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from datacheck.errors import DatacheckError, RetryableError, UsageError
 from datacheck.findings import Finding
@@ -15,10 +15,9 @@ from datacheck.inputs.discovery import Dataset, for_each_file
 from datacheck.inputs.formats.json_lines import JsonLines
 from datacheck.inputs.roles import SUCCESS
 from datacheck.lazy import cached_property
-from datacheck.output import quarantine, side_files
+from datacheck.output import quarantine
 from datacheck.output.folder import OutputFolder
 from datacheck.report.report import HTML_FILE, JSON_FILE, Report
-from datacheck.run.cleaning import Copy, copy_part, measure_copy
 from datacheck.run.gates import GateSums, of_gates, place_of
 from datacheck.run.totals import FileCount, Totals
 from datacheck.run.verdict import Verdict
@@ -27,6 +26,9 @@ from datacheck.storage import Location
 from datacheck.storage.location import Entry
 from datacheck.storage.remote import SMALL_FILE_BYTES
 from datacheck.threads import Threads
+
+if TYPE_CHECKING:
+    from datacheck.run.cleaning import Copy
 
 _REMOVALS_NAMED = 20
 
@@ -92,6 +94,8 @@ class Outputs:
 
     def stage_clean_copy(self, dataset: Dataset, totals: Totals, verdict: Verdict, workers: Workers) -> None:
         """What goes wrong with it is added to the verdict."""
+        from datacheck.run.cleaning import Copy
+
         clean, files = self.clean, [totals.files[name] for name in sorted(totals.files)]
         assert clean is not None
         # Empty JSON lines have no columns, and readers take a folder's columns from its first file.
@@ -124,6 +128,8 @@ class Outputs:
         for file in staged:
             entries[file.copy_name] = waiting.get(places[file.copy_name].below(clean.staging), Entry(0, ()))
         self._copied = {file.copy_name: _origin(clean, file.key, entries[file.copy_name]) for file in files}
+        from datacheck.output import side_files
+
         for name, location in side_files.companions(dataset).items():
             if name not in places:
                 location.copy_to(clean.staged(name))
@@ -135,6 +141,8 @@ class Outputs:
         verdict.add(findings)
 
     def _copy(self, copies: list[Copy], workers: Workers) -> list[Finding]:
+        from datacheck.run.cleaning import copy_part
+
         self._each(
             self._stage_quarantine, self._kept_quarantine & {copy.scanned.part.name for copy in copies}
         )
@@ -229,12 +237,16 @@ def _only_waits(copy: Copy) -> bool:
 def _gates_of_the_copy(
     dataset: Dataset, totals: Totals, places: Mapping[str, Location], workers: Workers
 ) -> Iterator[Finding]:
+    from datacheck.run.cleaning import Copy
+
     sums, files = GateSums(totals.contracts[0].schema, whole=True), totals.files.values()
     rewritten = [Copy(file, places[file.copy_name]) for file in files if file.is_rewritten and file.rows]
     if not (rewritten and sums.has_gates):
         return
     for file in files:
         sums.add(place_of(file.part, dataset), file.rows - file.bad, file.gates)
+    from datacheck.run.cleaning import measure_copy
+
     for copy, result in workers.map(measure_copy, rewritten if of_gates(totals.result.summaries) else []):
         sums.add(place_of(copy.scanned.part, dataset), 0, result.summaries)
     for finding in sums.findings(totals.types):

@@ -12,8 +12,7 @@ from datacheck._version import __version__
 from datacheck.errors import UsageError
 from datacheck.lazy import fork_safe_lock
 from datacheck.records import record
-from datacheck.run.engine import Engine, Job
-from datacheck.screen import extension
+from datacheck.run.engine import Engine, lacks_screen
 from datacheck.threads import Threads
 
 if TYPE_CHECKING:
@@ -91,11 +90,6 @@ def run_task(task: Task) -> Reply:
     except Exception as error:
         reply.error = error
     return reply
-
-
-def lacks_screen(job: Job) -> bool:
-    """Whether the job would use the native screen, but this installation has none."""
-    return job.screen and extension.native is None
 
 
 def _find(task: Task) -> _Kept | None:

@@ -6,14 +6,11 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from datacheck import limits, measures
 from datacheck._version import __version__
-from datacheck.check.result import Result, Tally
-from datacheck.diagnosis.context import Context
-from datacheck.diagnosis.encoding import diagnose_wrong_ids
-from datacheck.diagnosis.hints import diagnose
+from datacheck.check.result import Result
 from datacheck.findings import Finding
 from datacheck.plan.contract import Contract
 from datacheck.report.contents import (
@@ -21,27 +18,23 @@ from datacheck.report.contents import (
     BudgetOutcome,
     CheckedColumn,
     Contents,
-    Example,
-    Excerpt,
     FileRows,
     Overrun,
     RowCounts,
     RunFacts,
     Status,
-    Violation,
 )
-from datacheck.report.drift.judging import Baseline
 from datacheck.report.drifted import Drift
 from datacheck.report.profile import ColumnProfile
-from datacheck.report.refits import changes_since, recorded_now
 from datacheck.report.vocabularies import vocabulary_files, vocabulary_prints
 from datacheck.report.words import cut
 from datacheck.run import budget as budgets
-from datacheck.run.baselines import drift_from
-from datacheck.run.profiles import describe_profiles
-from datacheck.run.quoting import Passages, quote_examples
-from datacheck.run.suspects import SuspectColumns
 from datacheck.schema.values import Budget
+
+if TYPE_CHECKING:
+    from datacheck.report.drift.judging import Baseline
+    from datacheck.run.quoting import Passages
+    from datacheck.run.suspects import SuspectColumns
 
 _OVERRUNS_NAMED = 20
 
@@ -89,6 +82,8 @@ class Verdict:
 
     def judge_profile(self, suspects: SuspectColumns, baselines: Sequence[Baseline], threads: int) -> None:
         """After `conclude` and before a clean copy, which a drift past its limit withholds."""
+        from datacheck.run.profiles import describe_profiles
+
         schema, declarations, rows = (
             self.contracts[0].schema,
             self.contracts[0].declarations,
@@ -96,7 +91,11 @@ class Verdict:
         )
         self.profile = describe_profiles(declarations, self.types, self.result.summaries, threads)
         if baselines:
+            from datacheck.report.refits import recorded_now
+
             now = recorded_now(self.contracts, self.profile)
+            from datacheck.report.refits import changes_since
+
             self.add(changes_since([(each.name, each.vocabularies) for each in baselines], now))
         if not self.complete:
             return
@@ -108,6 +107,8 @@ class Verdict:
                 for name in profile
                 if (spec := schema.column(name)) and spec.drift and spec.drift.max is not None
             }
+            from datacheck.run.baselines import drift_from
+
             findings, self.drift = drift_from(baselines, profile, rows, most)
             self.add(findings)
 
@@ -132,10 +133,13 @@ class Verdict:
         result, contracts = self.result, list(dict.fromkeys(self.contracts))
         tallies = sorted(result.tallies.values(), key=lambda t: (t.severity, -t.rows, t.column, t.reason))
         file_rows = {file.path: file.rows for file in self.files}
-        context = Context(result, contracts, self.rows_by_file, file_rows, self.findings)
-        passages = dict(self.passages)
-        for contract in contracts:
-            passages |= quote_examples(contract, tallies)
+        violations = []
+        if tallies:
+            from datacheck.diagnosis.context import Context
+            from datacheck.run.violations import explain
+
+            context = Context(result, contracts, self.rows_by_file, file_rows, self.findings)
+            violations = explain(tallies, context, self.passages)
         tokenizer = contracts[0].tokenizer
         local_files = {name: file.path for name, file in vocabulary_files(contracts).items() if file.is_local}
         sources = dict.fromkeys(each.source for contract in contracts for each in contract.declarations)
@@ -145,7 +149,7 @@ class Verdict:
             complete=self.complete,
             rows=RowCounts(result.rows, result.bad, result.repaired),
             budget=self._budget(),
-            violations=[_violation(tally, context, passages) for tally in tallies],
+            violations=violations,
             findings=[
                 replace(each, message=cut(each.message, limits.REPORTED_MESSAGE))
                 for each in sorted(set(self.findings), key=Finding.sort_key)
@@ -175,29 +179,3 @@ class Verdict:
         if worst and self.complete:
             needed = str(self.result.bad) if self.budget.share is None else budgets.sufficient_share(worst)
         return BudgetOutcome(str(self.budget), worst[:_OVERRUNS_NAMED], needed)
-
-
-def _violation(tally: Tally, context: Context, passages: Passages) -> Violation:
-    cause, hint = diagnose(tally, context)
-    if tally.reason == "wrong_id":
-        cause, likely = diagnose_wrong_ids(tally, context)
-        hint = " ".join(filter(None, [likely, hint]))
-    return Violation(
-        tally.column,
-        tally.reason,
-        tally.severity,
-        tally.rows,
-        tally.values,
-        tally.repaired,
-        cut(tally.declared, limits.REPORTED_MESSAGE),
-        [
-            Example(each.file, each.row, each.position, each.value and cut(each.value, limits.REPORTED_VALUE))
-            for each in tally.examples
-        ],
-        [
-            Excerpt(each.around_from, list(each.around), passages.get((tally.key, each)))
-            for each in tally.examples
-        ],
-        hint and cut(hint, limits.REPORTED_MESSAGE),
-        cause,
-    )

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import field, replace
 from fnmatch import fnmatchcase
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from datacheck.errors import SchemaError, did_you_mean
 from datacheck.findings import Cause, Finding
@@ -15,14 +15,15 @@ from datacheck.lazy import cached_property
 from datacheck.records import record
 from datacheck.schema import contradictions
 from datacheck.schema.categorify import Categories
-from datacheck.schema.conditions import parse_condition
 from datacheck.schema.document import check_size
-from datacheck.schema.mapping import IdMapping
 from datacheck.schema.parsing import parse
 from datacheck.schema.spec import ColumnSpec, SchemaSpec
 from datacheck.schema.vocabulary import Vocabularies, Vocabulary
 from datacheck.storage import Location, locate
-from datacheck.tokens.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from datacheck.schema.mapping import IdMapping
+    from datacheck.tokens.tokenizer import Tokenizer
 
 Keys = dict[str, Any]
 
@@ -131,6 +132,8 @@ class Declaration:
         for key in "unique", "disjoint":
             self._refuse("", [(key, "a key needs at least one column.")] if getattr(spec, key) == () else ())
         for name, sql in self.checks.items():
+            from datacheck.schema.conditions import parse_condition
+
             try:
                 parse_condition(sql)
             except ValueError as error:
@@ -224,10 +227,21 @@ class Declaration:
         return False
 
     @cached_property
+    def columns_of_checks(self) -> dict[str, tuple[str, ...]]:
+        """The columns that each of `checks` reads."""
+        if not self.checks:
+            return {}
+        from datacheck.schema.conditions import parse_condition
+
+        return {
+            name: tuple(dict.fromkeys(parse_condition(sql).columns())) for name, sql in self.checks.items()
+        }
+
+    @cached_property
     def _mentioned(self) -> set[str]:
         """Any text among a column's keys may be another column's name."""
         names = {*self.names, *self.patterns, *(text for _, keys in self.entries for text in _texts(keys))}
-        names.update(*(parse_condition(sql).columns() for sql in self.checks.values()))
+        names.update(*self.columns_of_checks.values())
         names.update(self.spec.unique or (), self.spec.disjoint or ())
         return names.union(*(check.columns for check in self.foreign_checks.values()))
 

@@ -15,7 +15,6 @@ from datacheck.errors import SchemaError
 from datacheck.findings import Finding
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.empty_keys import empty_keys
-from datacheck.schema.encoder import encoder_of
 from datacheck.schema.spec import ColumnSpec, RepairSpec
 from datacheck.schema.vocabulary import Vocabulary
 
@@ -38,6 +37,8 @@ def lint_column(declaration: Declaration, name: str, spec: ColumnSpec) -> Iterat
         counted_values(declaration, name, spec)
     # Without data, a stand-in lies beneath `extends: auto`, and it has no category files.
     if spec.encodes and (declaration.merlin_file or name not in declaration.categories):
+        from datacheck.schema.encoder import encoder_of
+
         encoder_of(declaration, name)
     if vocabulary is None:
         return

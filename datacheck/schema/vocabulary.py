@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +15,12 @@ from datacheck.columns.arrays import to_numpy
 from datacheck.errors import SchemaError
 from datacheck.lazy import cached_property, fork_safe_lock
 from datacheck.schema.categorify import Categories, hashed_ids, parts_of, read_unique_file
-from datacheck.schema.mapping import IdMapping
-from datacheck.schema.mapping_files import read_categories, read_mapping
-from datacheck.schema.member_files import is_text_file, read_members
-from datacheck.schema.member_texts import SPELLS_INTEGER
-from datacheck.schema.members import IntegerSet, StringSet
 from datacheck.schema.spec import VocabularySpec
 from datacheck.storage import Location, open_source
+
+if TYPE_CHECKING:
+    from datacheck.schema.mapping import IdMapping
+    from datacheck.schema.members import IntegerSet, StringSet
 
 
 @dataclass(eq=False)
@@ -40,7 +39,11 @@ class Vocabulary:
 
     @cached_property
     def strings(self) -> StringSet | None:
-        return None if self.lines is None else StringSet(self.lines.cast(pa.large_binary()).combine_chunks())
+        if self.lines is None:
+            return None
+        from datacheck.schema.members import StringSet
+
+        return StringSet(self.lines.cast(pa.large_binary()).combine_chunks())
 
     @property
     def repeated(self) -> Sequence[int | str]:
@@ -109,6 +112,8 @@ class Vocabularies:
         """Reads the whole category file, which a check of ranges alone never needs."""
         with self._lock:
             if categories not in self._categories:
+                from datacheck.schema.mapping_files import read_categories
+
                 self._categories[categories] = read_categories(categories)
             return self._categories[categories]
 
@@ -129,6 +134,8 @@ def _load(spec: VocabularySpec) -> Vocabulary:
         ids, categories = unique.ids(spec.categorify, spec.start_index or 0, spec.num_buckets or 0)
         return Vocabulary(ids, file=spec.categorify, categories=categories)
     if spec.file is not None:
+        from datacheck.schema.member_files import read_members
+
         return of_members(spec.file, read_members(spec.file, spec.column))
     values: Any = spec.values
     if isinstance(values[0], str):
@@ -140,6 +147,8 @@ def _load(spec: VocabularySpec) -> Vocabulary:
 
 
 def _from_mapping(file: Location, spec: VocabularySpec) -> Vocabulary:
+    from datacheck.schema.mapping_files import read_mapping
+
     (mapping, null), reserved = read_mapping(file, spec), spec.reserved or {}
     ids = np.unique(np.append(mapping.ids, np.array([*null, *reserved.values()], np.int64)))
     padding, declared_null = ((reserved[kind],) if kind in reserved else () for kind in ("padding", "null"))
@@ -152,6 +161,8 @@ def of_members(file: Location, members: pa.ChunkedArray) -> Vocabulary:
     members = members.drop_null()  # older Categorify files start with one
     if not len(members):
         raise SchemaError(f"{file} holds no members.")
+    from datacheck.schema.member_files import is_text_file
+
     if is_text_file(file) and not pa.types.is_integer(members.type):
         return _from_lines(members, file)
     if pa.types.is_floating(members.type):
@@ -167,6 +178,8 @@ def of_members(file: Location, members: pa.ChunkedArray) -> Vocabulary:
 
 
 def _from_integers(integers: Any, file: Location | None, lines: pa.ChunkedArray | None = None) -> Vocabulary:
+    from datacheck.schema.members import IntegerSet
+
     members = IntegerSet(integers)
     has_gaps = members.size <= members.high - members.low
     ids = range(members.low, members.high + 1)
@@ -174,6 +187,8 @@ def _from_integers(integers: Any, file: Location | None, lines: pa.ChunkedArray 
 
 
 def _from_lines(lines: pa.ChunkedArray, file: Location) -> Vocabulary:
+    from datacheck.schema.member_texts import SPELLS_INTEGER
+
     spells_integer = pc.match_substring_regex(lines, SPELLS_INTEGER)
     if not pc.all(spells_integer).as_py():
         odd = lines[pc.index(spells_integer, False).as_py()].as_py()

@@ -96,3 +96,7 @@ def _is_absent(error: Exception, errors: Any) -> bool:
             return response.status_code in (401, 403, 404)
     is_offline = error.__cause__ is None or isinstance(error.__cause__, errors.OfflineModeIsEnabled)
     return isinstance(error, errors.EntryNotFoundError) and is_offline
+
+
+def is_checkpoint(file: Location) -> bool:
+    return file.name.endswith(".safetensors")

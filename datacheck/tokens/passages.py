@@ -5,10 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Sequence
 from itertools import groupby
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from datacheck.records import record
-from datacheck.tokens.codec import Codec
+
+if TYPE_CHECKING:
+    from datacheck.tokens.codec import Codec
 
 _REACH = 12  # tokens on each side
 

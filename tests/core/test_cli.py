@@ -72,6 +72,13 @@ def test_only_what_is_needed_is_imported():
     assert imported_by(*VALIDATE, "--clean", "clean", "--max-bad", "1") & heavy == {"pyarrow"}
 
 
+def test_a_plain_scan_loads_no_optional_feature():
+    features = "rules.sql", "rules.tokens", "adapters.trainers", "report.drift", "run.distant", "run.resume"
+    imported = imported_by(*VALIDATE)
+    assert "datacheck.check.scanner" in imported
+    assert not imported & {"pydantic", *(f"datacheck.{feature}" for feature in features)}
+
+
 @pytest.mark.parametrize("switch", ["enable", "disable"])
 def test_importing_leaves_the_garbage_collector_as_it_was(switch):
     program = f"import gc, sys; gc.{switch}(); from datacheck import validate; "

@@ -8,22 +8,15 @@ from typing import Any
 
 from datacheck.adapters.trainers.base import Draft
 from datacheck.adapters.trainers.facts import Facts
-from datacheck.adapters.trainers.registry import kind_of, trainers
+from datacheck.adapters.trainers.registry import trainers
 from datacheck.adapters.trainers.settings import Resolved, resolve
 from datacheck.adapters.trainers.special_ids import apply_tokenizer
 from datacheck.errors import UsageError
 from datacheck.schema.declaration import Declaration
 from datacheck.schema.parsing import parse
-from datacheck.schema.spec import SchemaSpec
 from datacheck.tokens.tokenizer import tokenizer_of
 
-__all__ = ["Facts", "declare_trainer", "draft_for", "recognises", "resolve", "without_weights"]
-
-
-def recognises(document: Any) -> bool:
-    """Whether a parsed file is a trainer's configuration rather than a schema."""
-    is_ours = isinstance(document, dict) and document.keys() <= SchemaSpec.keys_by_name().keys()
-    return not is_ours and kind_of(document) is not None  # so that a schema does not load the adapters
+__all__ = ["Facts", "declare_trainer", "draft_for", "resolve", "without_weights"]
 
 
 def declare_trainer(model: Any, facts: Facts, filesystem: Any = None) -> Declaration:

@@ -18,10 +18,6 @@ class Header:
     matrices: dict[str, tuple[int, str | None]]  # the rows and type of each tensor of two dimensions
 
 
-def is_checkpoint(file: Location) -> bool:
-    return file.name.endswith(".safetensors")
-
-
 def read_header(file: Location) -> Header:
     try:
         with open_source(file) as source:

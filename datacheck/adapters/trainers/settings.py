@@ -144,7 +144,7 @@ def _checkpoint(checkpoint: Checkpoint) -> Layer:
 
 
 def _load(file: Location) -> Any:
-    if safetensors.is_checkpoint(file):
+    if checkpoints.is_checkpoint(file):
         return safetensors.read_header(file)
     return parse_document(read_text(file), str(file))
 

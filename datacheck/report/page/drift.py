@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from datacheck.findings import Finding
-from datacheck.report.drift.signs import written
 from datacheck.report.drifted import Drift, DriftFigures, DriftShares
 from datacheck.report.page import charts
 from datacheck.report.page.markup import Content, Html, fitting, left_out, prose, tag
@@ -45,6 +44,8 @@ def _shares(shares: DriftShares, tone: str) -> Content:
 
 
 def _figures(figures: DriftFigures, names: Sequence[str], tone: str) -> Content:
+    from datacheck.report.drift.signs import written
+
     if len(names) != len(figures.baselines):  # some lack this figure
         names = ["A baseline"] * len(figures.baselines)
     rows = [

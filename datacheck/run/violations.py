@@ -1,0 +1,48 @@
+"""From the tallies of a run to the violations in its report, with hints and decoded examples."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from datacheck import limits
+from datacheck.check.result import Tally
+from datacheck.diagnosis.context import Context
+from datacheck.diagnosis.encoding import diagnose_wrong_ids
+from datacheck.diagnosis.hints import diagnose
+from datacheck.report.contents import Example, Excerpt, Violation
+from datacheck.report.words import cut
+from datacheck.run.quoting import Passages, quote_examples
+
+
+def explain(tallies: Sequence[Tally], context: Context, known: Passages) -> list[Violation]:
+    passages = dict(known)
+    for contract in context.contracts:
+        if contract.tokenizer:
+            passages |= quote_examples(contract, tallies)
+    return [_violation(tally, context, passages) for tally in tallies]
+
+
+def _violation(tally: Tally, context: Context, passages: Passages) -> Violation:
+    cause, hint = diagnose(tally, context)
+    if tally.reason == "wrong_id":
+        cause, likely = diagnose_wrong_ids(tally, context)
+        hint = " ".join(filter(None, [likely, hint]))
+    return Violation(
+        tally.column,
+        tally.reason,
+        tally.severity,
+        tally.rows,
+        tally.values,
+        tally.repaired,
+        cut(tally.declared, limits.REPORTED_MESSAGE),
+        [
+            Example(each.file, each.row, each.position, each.value and cut(each.value, limits.REPORTED_VALUE))
+            for each in tally.examples
+        ],
+        [
+            Excerpt(each.around_from, list(each.around), passages.get((tally.key, each)))
+            for each in tally.examples
+        ],
+        hint and cut(hint, limits.REPORTED_MESSAGE),
+        cause,
+    )
