@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 File: TypeAlias = tuple[
     int, Callable[[int, memoryview], int], Callable[[int, memoryview, int], memoryview | None]
 ]
+# The values, the matches, the finite values, and the terms of their sum.
+Counts: TypeAlias = tuple[int, int, int, list[tuple[int, int, int]]]
 # As `StringSet.arrays`.
 _TextSet: TypeAlias = tuple[NDArray[np.uint64], int, NDArray[np.int64], NDArray[np.int64], NDArray[np.uint8]]
 
@@ -46,6 +48,9 @@ class Column:
     ) -> None: ...
     def test_texts(self, members: _TextSet, allow: Sequence[bytes]) -> None: ...
     def test_padding(self, number: int, text: bytes, side: int, least_ids: int) -> None: ...
+    def test_tokens(
+        self, kind: int, ids: int, mask: int | None, token: int, number: int, flag: bool
+    ) -> None: ...
     def count(self, numbers: Sequence[int], texts: Sequence[bytes], is_summed: bool) -> None:
         """Count the values that equal one of these distinct numbers or texts, and perhaps sum them all."""
 
@@ -55,8 +60,7 @@ class Screened:
     verdict: int
     items: int
     candidates: bytes  # ascending rows, as uint32
-    # The values, the matches, the finite values, and the terms of their sum.
-    counts: tuple[int, int, int, list[tuple[int, int, int]]]
+    counts: Counts
 
 def screen_group(
     columns: Sequence[Column],
@@ -69,6 +73,23 @@ def screen_group(
     kept_bytes: int,
     portable: bool,
 ) -> list[Screened]: ...
+def clear_files(
+    columns: Sequence[Column],
+    footer: bytes,  # of a file that pyarrow has opened
+    leaves: int,
+    paths: Sequence[bytes],
+    sizes: Sequence[int],
+    file: File,  # only its codecs are used
+    buffers: Buffers,
+    read_size: int,
+    waiting_rows: int,
+    portable: bool,
+) -> list[list[tuple[int, list[int], list[Counts]]]]:
+    """For each row group of each file: its rows, each column's items, and the counts of those with a gate.
+
+    A file has none unless its footer is like the one given, and all its rows are clear.
+    """
+
 def cut(
     chunks: Sequence[Screened],
     rows: NDArray[np.uint32],

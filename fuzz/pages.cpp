@@ -6,8 +6,7 @@
 #include <vector>
 
 #include "host/cut.h"
-#include "host/footer.h"
-#include "host/group.h"
+#include "host/whole_file.h"
 #include "require.h"
 
 using namespace datacheck;
@@ -15,7 +14,7 @@ using namespace datacheck;
 namespace {
 
 struct Choices {
-  u8 type, nesting, codec, nulls, values, lengths, padding, link, gates, fork;
+  u8 type, nesting, codec, nulls, values, lengths, padding, link, gates, fork, tokens, token_number;
   u16 entries, bytes;
 };
 
@@ -146,6 +145,12 @@ ColumnPlan plan_of(u32 index, const Choices& choices) {
     plan.links.push_back(Link{0, link, bool(choices.link & 64), !(choices.link & 128)});
   if (plan.describes_lengths() && leaf.depth())
     plan.refused_levels |= low_bits(leaf.value_level) & ~low_bits(leaf.item_level());
+  if (choices.tokens) {
+    const std::optional<u32> mask = choices.tokens & 64 ? std::optional(1 - index) : std::nullopt;
+    plan.token_tests.push_back(TokenTest{TokenRule((choices.tokens & 15) % 9), choices.tokens >> 4 & 1u, mask,
+                                         choices.token_number >> 4, choices.token_number & 15,
+                                         choices.tokens >= 128});
+  }
   plan.follows_sibling = index && choices.fork;
   plan.fork =
       Fork{lesser(choices.fork >> 4 & 3u, leaf.depth()), lesser(choices.fork & 15u, leaf.value_level)};
@@ -176,8 +181,9 @@ void screen_the_cut(const ChunkOutcome& outcome, const std::vector<u32>& rows, I
   ByteWriter pages;
   cut.write_to(pages);
 
-  const bool is_linked = !plan.links.empty();
+  const bool is_linked = !plan.links.empty() || !plan.token_tests.empty();
   plan.links.clear();
+  plan.token_tests.clear();
   plan.follows_sibling = false;
   Memory small(Span{pages.bytes.data(), pages.bytes.data() + pages.bytes.size()});
   const std::vector<Chunk> chunks{{&plan, 0, pages.bytes.size(), cut.entries, u32(rows.size()), Codec::none}};
@@ -194,11 +200,26 @@ void screen_the_cut(const ChunkOutcome& outcome, const std::vector<u32>& rows, I
                     : expected == again.candidates);
 }
 
+// As a whole file that is like itself, with a column of int64 and one of strings.
+void screen_as_a_file(Span bytes) {
+  Memory file(bytes);
+  Buffer<u8> tail;
+  const std::optional<FooterFrame> frame = FooterFrame::of(read_footer(file, bytes.size(), tail), 2);
+  if (!frame) return;
+  Choices numbers{}, texts{};
+  numbers.type = 2, texts.type = 8, numbers.nesting = texts.nesting = 1 << 2;
+  const ColumnPlan plans[] = {plan_of(0, numbers), plan_of(1, texts)};
+  Buffers buffers;
+  for (const auto& group :
+       clear_file(Settings{best_isa(), 1 << 20}, *frame, {plans, plans + 1}, file, bytes.size(), buffers))
+    require(group.size() == 2 && group[0].trail.chunk.end <= bytes.size());
+}
+
 }  // namespace
 
 extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   constexpr size_t preamble = sizeof(u16) + 2 * sizeof(Choices);
-  FooterWalk(Span{data, data + size}, 2).run();
+  screen_as_a_file(Span{data, data + size});
   if (size < preamble) return 0;
   ColumnPlan plans[2];
   std::vector<Chunk> chunks;

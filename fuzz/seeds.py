@@ -32,8 +32,19 @@ def page_seeds(rng):
         yield _linked_chunks(rng, link, nullable)
     for type, depth, _ in itertools.product(range(len(TYPES)), range(3), range(5)):
         yield _sibling_chunks(rng, type, depth)
-    file = _written(pa.table({"a": [1], "b": ["x"]}), rng, 0)
-    yield file.getvalue()[-8 - pq.read_metadata(file).serialized_size : -8]
+    for rule, _ in itertools.product(range(1, 10), range(6)):
+        yield _token_chunks(rng, rule)
+    for _ in range(6):
+        yield _written(pa.table({"a": [1, None], "b": ["x", ""]}), rng, 0).getvalue()
+
+
+def _token_chunks(rng, rule):
+    """Two lists of equal lengths, of which the second has this token rule."""
+    lengths, types = rng.integers(0, rng.choice([4, 90]), rng.choice([3, 12])), rng.integers(4, size=2)
+    lists = [[rng.integers(0, 4, length).tolist() for length in lengths] for _ in types]
+    fields = [_field(f"c{i}", TYPES[types[i]], 1, True) for i in (0, 1)]
+    rules = [0] * 7, [0] * 7 + [rule | rng.integers(4) << 6, rng.integers(64) & 0x33]
+    return _seed(pa.table(lists, pa.schema(fields)), rng, types, [_nesting(1, [1, 1])] * 2, rules)
 
 
 def _linked_chunks(rng, link, nullable):
@@ -127,7 +138,8 @@ def _seed(table, rng, types, nestings, rules):
     for i in (0, 1):
         chunk = pq.read_metadata(file).row_group(0).column(i)
         start, size = chunk.dictionary_page_offset or chunk.data_page_offset, chunk.total_compressed_size
-        preamble += struct.pack("<10B2H", types[i], nestings[i], codec, *rules[i], chunk.num_values, size)
+        choices = bytes([types[i], nestings[i], codec, *rules[i]]).ljust(12, b"\0")
+        preamble += choices + struct.pack("<2H", chunk.num_values, size)
         chunks += file.getvalue()[start : start + size]
     return preamble + chunks
 

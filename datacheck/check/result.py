@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from datacheck.findings import Finding, Reason, Severity
@@ -69,10 +70,10 @@ class Result:
         self.repaired += other.repaired
         for tally in other.tallies.values():
             self.add_tally(tally)
-        self.values.update(other.values)
+        add_counts(self.values, other.values)
         for key, summary in other.summaries.items():
             self.add_summary(key, summary)
-        self.left.update(other.left)
+        add_counts(self.left, other.left)
 
     def add_tally(self, tally: Tally) -> None:
         self.tallies.setdefault(tally.key, Tally(tally.column, tally.reason, tally.severity)).add(tally)
@@ -90,3 +91,9 @@ class FileResult:
     stamp: str = ""  # of the file as it was scanned
     key: str = ""  # with --resume: of the file, its declaration and our version
     resumed: bool = False
+
+
+def add_counts(total: Counter[str], more: Mapping[str, int]) -> None:
+    """As `Counter.update`, which takes several times as long."""
+    for key, count in more.items():
+        total[key] = total.get(key, 0) + count

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -11,8 +11,10 @@ import pyarrow as pa
 
 from datacheck.check.judge import Judge
 from datacheck.check.repair import Repairer
-from datacheck.check.result import Result
+from datacheck.check.result import Result, add_counts
 from datacheck.check.spool import Spool
+from datacheck.inputs.pages import PageScreen
+from datacheck.inputs.parquet import ParquetPart
 from datacheck.inputs.part import Batch, Part
 from datacheck.measures import measures_for
 from datacheck.measures.base import Measure
@@ -21,7 +23,7 @@ from datacheck.plan.plan import Plan
 from datacheck.rules.backend import Backend
 from datacheck.rules.conditions import Condition
 from datacheck.rules.keys import RepeatedKey
-from datacheck.screen.base import Left, Outcome, Screen
+from datacheck.screen.base import ClearedFile, Left, Outcome, Screen
 from datacheck.threads import Threads
 
 
@@ -119,6 +121,27 @@ class Scanner:
                 self._pass_the_rest(part, group, result)
         result.values.update(outcome.cleared)
         return result
+
+    def clear_files(
+        self, like: ParquetPart, files: Mapping[str, int]
+    ) -> list[tuple[Result, list[int]] | None]:
+        """For small local files, by path with their sizes: the result and the rows of each row group.
+
+        None for a file that the screen does not clear whole, which must then be opened and scanned.
+        """
+        needs_judge = self._conditions or not all(isinstance(each, Gate) for each in self.measures)
+        if needs_judge or not isinstance(self._screen, PageScreen):
+            return [None] * len(files)
+        return list(map(self._result_if_cleared, self._screen.clear_files(like, files)))
+
+    def _result_if_cleared(self, groups: ClearedFile) -> tuple[Result, list[int]] | None:
+        result = Result()
+        for rows, outcome in groups:
+            if _not_answered(self.measures, outcome, result) or not self._judged <= outcome.cleared.keys():
+                return None
+            result.rows += rows
+            add_counts(result.values, outcome.cleared)
+        return (result, [rows for rows, _ in groups]) if groups else None
 
     def _judge(
         self,

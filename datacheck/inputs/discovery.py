@@ -85,7 +85,7 @@ class Dataset:
 
     def unscanned(self) -> Iterator[Finding]:
         """A finding for whatever may be data and is not among the parts."""
-        scanned = {part.location for part in self.parts}
+        scanned = {part.location for part in self.parts} if any(root.others for root in self.roots) else ()
         skipped: set[str] = set()
         unfinished: dict[Location, list[str]] = {}  # by the folder of the job
         for root in self.roots:
@@ -111,6 +111,8 @@ class Dataset:
 
     def changes_since_listed(self) -> Iterator[Finding]:
         """List each DATA again. A verdict must hold for the files that a trainer finds once the run ends."""
+        if all(root.is_as_listed() for root in self.roots):
+            return
         now: dict[str, Entry] = {}
         for given in dict.fromkeys(root.given for root in self.roots if not root.table):
             for root, selected in select(given, self.formats):
@@ -131,7 +133,8 @@ class Dataset:
             yield from for_each_file(finding, sorted(names), _FILES_NAMED)
 
     def folders_without_parts(self) -> list[str]:
-        filled = {part.name[:end] for part in self.parts for end, sign in enumerate(part.name) if sign == "/"}
+        folders = {part.name[: part.name.rfind("/") + 1] for part in self.parts}
+        filled = {folder[:end] for folder in folders for end, sign in enumerate(folder) if sign == "/"}
         names = (root.given.below(self.parent) for root in self.roots if root.is_folder)
         return [name for name in names if name and name not in filled]
 
@@ -161,13 +164,9 @@ def discover(
     parts: dict[str, DataFile] = {}
     for index, (root, selected) in enumerate(selections):
         for path, (entry, format, location) in _within(wanted, root, selected).items():
-            name, partition = (
-                (root.folder / path).below(parent),
-                () if root.table else _partition_at(root, path),
-            )
-            parts.setdefault(
-                name, DataFile(location or root.folder / path, name, *entry, partition, index, format)
-            )
+            file, partition = root.folder / path, () if root.table else _partition_at(root, path)
+            name = file.below(parent)
+            parts.setdefault(name, DataFile(location or file, name, *entry, partition, index, format))
     dataset = Dataset(parent, roots, tuple(parts[name] for name in sorted(parts)), formats, wanted)
     if wanted:
         _refuse_unfit(wanted, dataset, require_success)

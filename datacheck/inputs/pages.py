@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Protocol
 
 import pyarrow as pa
@@ -17,9 +18,18 @@ from datacheck.lazy import cached_property
 from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.plan.plan import Plan
 from datacheck.rules import NotNull
-from datacheck.screen.base import FileScreen, GateQuestion, Left, Outcome, Screen, Suspects, Target
+from datacheck.screen.base import (
+    ClearedFile,
+    FileScreen,
+    GateQuestion,
+    Left,
+    Outcome,
+    Screen,
+    Suspects,
+    Target,
+)
 from datacheck.screen.extension import native
-from datacheck.screen.host import HostScreen
+from datacheck.screen.host import HostFileScreen, HostScreen
 
 
 class _PagedPart(Protocol):
@@ -71,15 +81,27 @@ class PageScreen:
         skipped |= {leaf: skipped[name] for name, (leaf, _) in self._structs.items() if name in skipped}
         outcome = self._pages.screen(file.source, file.footer, group, skipped) if self._pages else Outcome()
         outcome.left = skipped | outcome.left
+        self._from_leaves_to_columns(outcome, file.group_rows[group])
+        return outcome
+
+    def clear_files(self, like: _PagedPart, files: Mapping[str, int]) -> list[ClearedFile]:
+        """As `HostFileScreen.clear_files`."""
+        if self._unscreened or not isinstance(self._pages, HostFileScreen):
+            return [[]] * len(files)
+        cleared = self._pages.clear_files(like.file.source, like.file.footer, files)
+        for rows, outcome in chain.from_iterable(cleared) if self._structs or self._undeclared else ():
+            self._from_leaves_to_columns(outcome, rows)
+        return cleared
+
+    def _from_leaves_to_columns(self, outcome: Outcome, rows: int) -> None:
         for name, (leaf, depth) in self._structs.items():
-            _share_verdict(outcome, leaf, name, None if depth else file.group_rows[group])
+            _share_verdict(outcome, leaf, name, None if depth else rows)
         for leaf, declared in self._undeclared.items():
             outcome.cleared.pop(leaf, None)
             # pyarrow may refuse the candidates of such a leaf, so its struct has to be decoded.
             if suspects := outcome.narrowed.get(leaf):
                 for name in outcome.cleared.keys() & declared:
                     outcome.narrowed[name] = Suspects(outcome.cleared.pop(name), suspects.rows)
-        return outcome
 
     def batches(
         self,

@@ -21,6 +21,8 @@ SUCCESS, TEMPORARY = "_SUCCESS", "_temporary"
 _PARQUET_SUFFIXES = {"parquet", "parq", "pq"}
 _MAGIC = b"PAR1", b"PARE"  # plain, and with an encrypted footer
 _BARE_PART = re.compile(r"(part|\d)[^.]*")  # as Hive and Impala name their files
+# Visible, and not among Categorify's files. Nearly all files are, and this spares them the other tests.
+_USUAL_PART = re.compile(r"((?!categories/)[^._/][^/]*/)*[^._/][^/]*\.parquet")
 
 _MARKERS = (
     SUCCESS,
@@ -57,6 +59,8 @@ class Role(Enum):
 
 def role_of(folder: Location, path: str, size: int) -> Role:
     """For the file at this path below a DATA's folder."""
+    if _USUAL_PART.fullmatch(path):
+        return Role.DATA
     *folders, name = path.split("/")
     if _PRIVATE_FOLDERS.intersection(folders) or _MARKER.match(name):
         return Role.MARKER

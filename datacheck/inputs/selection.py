@@ -42,6 +42,11 @@ class Root:
     folder: Location  # the same, but for a glob
     others: Mapping[str, Role] = field(default_factory=dict)  # the selected files that are not scanned
     table: TableVersion | None = None
+    listing: Mapping[str, Entry] | None = None  # of a local folder, with all that lies in it
+
+    def is_as_listed(self) -> bool:
+        """A quick way to know that nothing has changed. False says nothing."""
+        return self.listing is not None and self.listing == _listing_of(self.folder)
 
     @property
     def is_folder(self) -> bool:
@@ -112,8 +117,12 @@ def _of_file(given: Location, formats: Formats) -> Selection:
     return Root(given, given.parent, given.parent), {given.name: selected}
 
 
+def _listing_of(folder: Location) -> dict[str, Entry]:
+    return folder.listing(enter=lambda name: name != ".git")
+
+
 def _of_folder(given: Location, formats: Formats) -> list[Selection]:
-    listing = given.listing(enter=lambda name: name != ".git")
+    listing = _listing_of(given)
     if snapshot := snapshot_at(given, listing, formats.table_version):
         return [of_table(snapshot)]
     refuse_tables(given, listing)
@@ -124,7 +133,7 @@ def _of_folder(given: Location, formats: Formats) -> list[Selection]:
     data, others = _sorted_by_role(given, listing, formats)
     splits = saved_dataset.splits_in(given, listing)
     if not splits or not all(path.partition("/")[0] in splits for path in data):
-        return [(Root(given, given, given, others), data)]
+        return [(Root(given, given, given, others, listing=listing if given.is_local else None), data)]
     return [
         (
             Root(given / split, given, given / split, {} if at else _seen_from(split, _reported(others))),

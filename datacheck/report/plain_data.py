@@ -13,19 +13,26 @@ _SCALARS = {str, int, float, bool, NoneType}
 
 
 def to_plain_data(value: Any) -> Any:
-    if type(value) in _SCALARS:
-        return value
+    """Of what is plain already, it makes a copy."""
     if isinstance(value, list | tuple):
-        return [to_plain_data(each) for each in value]
-    if isinstance(value, dict):
-        return {key: to_plain_data(each) for key, each in value.items()}
-    if not is_dataclass(value):
-        return value
-    return {
-        field.name.rstrip("_"): to_plain_data(inner)
-        for field in fields(value)
-        if (inner := getattr(value, field.name)) is not None or field.default is MISSING
-    }
+        return [each if type(each) in _SCALARS else to_plain_data(each) for each in value]
+    if not isinstance(value, dict):
+        if (keys := _keys_of(cast(Any, type(value)))) is None:
+            return value
+        value = {
+            key: inner
+            for name, key, is_required in keys
+            if (inner := getattr(value, name)) is not None or is_required
+        }
+    return {key: each if type(each) in _SCALARS else to_plain_data(each) for key, each in value.items()}
+
+
+@cache
+def _keys_of(kind: Any) -> list[tuple[str, str, bool]] | None:
+    """For each field of a dataclass: its name, its key, and whether that is written even for None."""
+    if not is_dataclass(kind):
+        return None
+    return [(field.name, field.name.rstrip("_"), field.default is MISSING) for field in fields(kind)]
 
 
 def from_plain_data(kind: type[T], data: Any) -> T:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -87,7 +86,7 @@ class Report:
             raise ValidationFailed(self)
 
     def to_dict(self) -> dict[str, Any]:
-        return copy.deepcopy(self._document)
+        return dict(to_plain_data(self._document))
 
     def to_json(self) -> str:
         return json.dumps(self._document, indent=1, allow_nan=False) + "\n"

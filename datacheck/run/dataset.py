@@ -32,6 +32,7 @@ from datacheck.run.files import scan_part
 from datacheck.run.gates import GateSums, missing_partitions, place_of
 from datacheck.run.options import Options
 from datacheck.run.outputs import Outputs
+from datacheck.run.small_files import scan_parts
 from datacheck.run.totals import Totals
 from datacheck.run.verdict import Verdict
 from datacheck.run.workers import LocalWorkers, workers_for
@@ -249,7 +250,7 @@ class _DatasetRun:
         if not isinstance(workers, LocalWorkers):
             return workers.map(scan_part, unstarted)
         if all(place.is_local for place in (self._dataset.parent, self._options.state) if place):
-            return workers.map_files(scan_part, parts)
+            return workers.map_files(scan_parts, parts)
         listed = self._options.state.files() if self._options.state and parts else None
         return workers.map_waiting(partial(scan_part, listed_state=listed), unstarted)
 

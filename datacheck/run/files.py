@@ -90,7 +90,7 @@ def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location 
         scanned.findings, scanned.types = (
             scanner.findings,
             # Another format's nulls have no type to store, which matters only once they are copied.
-            _stored_types(scanner.plan) if file or engine.job.repair else scanner.plan.types,
+            stored_types(scanner.plan) if file or engine.job.repair else scanner.plan.types,
         )
         if file and any(key in file.names for key, _ in found.partition):
             read = {*scanner.plan.columns, *(name for rule in scanner.plan.rules for name in rule.reads)}
@@ -102,7 +102,7 @@ def _scan(engine: Engine, found: DataFile, source: Source, quarantine: Location 
     return scanned
 
 
-def _stored_types(plan: Plan) -> dict[str, str]:
+def stored_types(plan: Plan) -> dict[str, str]:
     """Unlike the plan's, these name Arrow's null type, which readers cannot put beside another."""
     if all(plan.types.values()):
         return plan.types

@@ -71,7 +71,7 @@ class Totals:
             self.rows_by_file[key][part.name] = tally.rows
         if footprint := scanned.footprint:
             columns = self._columns.setdefault(footprint.columns, footprint.columns)
-            self.footprints[part.name] = replace(footprint, columns=columns)
+            self.footprints[part.name] = Footprint(footprint.group_rows, columns)
         if result.rows:
             self._layouts[contract, tuple(scanned.types.items())].append(part.name)
         findings = tuple(map(contract.excused, scanned.findings))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import closing
 from functools import partial
-from itertools import islice
+from itertools import takewhile
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from datacheck.check.scanner import Watch
@@ -21,7 +21,7 @@ Workers: TypeAlias = "LocalWorkers | RemoteWorkers | SparkWorkers"
 T = TypeVar("T")
 R = TypeVar("R")
 
-_BYTES_A_TASK, _MOST_FILES_A_TASK = 8 * MIB, 32
+_BYTES_A_TASK, _MOST_FILES_A_TASK = 16 * MIB, 128
 _FEWEST_TASKS_A_THREAD = 16  # so that the threads finish together
 
 
@@ -45,22 +45,13 @@ class LocalWorkers:
         )
 
     def map_files(
-        self, work: Callable[[Engine, DataFile], R], files: list[DataFile]
+        self, work: Callable[[Engine, list[DataFile]], list[R]], files: list[DataFile]
     ) -> Generator[tuple[DataFile, R]]:
         """As `map`, with several small files to a task. None is started once the scan is halted."""
         threads, halt = self._engine.threads, self._engine.watch.halt
-        fitting = _BYTES_A_TASK // max(1, max((file.size for file in files), default=1))
-        spare = len(files) // (_FEWEST_TASKS_A_THREAD * threads.count)
-        at_once, unstarted = max(1, min(fitting, spare, _MOST_FILES_A_TASK)), iter(files)
-
-        def tasks() -> Iterator[list[DataFile]]:
-            while not halt.is_set() and (task := list(islice(unstarted, at_once))):
-                yield task
-
-        def work_on_all(engine: Engine, task: list[DataFile]) -> list[R]:
-            return [work(engine, file) for file in task]
-
-        with closing(self.map(work_on_all, tasks())) as finished:
+        most = min(len(files) // (_FEWEST_TASKS_A_THREAD * threads.count), _MOST_FILES_A_TASK)
+        tasks = takewhile(lambda task: not halt.is_set(), _in_tasks(files, most))
+        with closing(self.map(work, tasks)) as finished:
             for task, results in finished:
                 yield from zip(task, results, strict=True)
 
@@ -81,3 +72,16 @@ def workers_for(executor: Any, job: Job, threads: Threads, watch: Watch) -> Work
     if is_of_spark(executor):
         return SparkWorkers(job, threads, watch, executor)
     return RemoteWorkers(job, threads, executor)
+
+
+def _in_tasks(files: list[DataFile], most: int) -> Iterator[list[DataFile]]:
+    task: list[DataFile] = []
+    size = 0
+    for file in files:
+        if task and (len(task) >= most or size + file.size > _BYTES_A_TASK):
+            yield task
+            task, size = [], 0
+        task.append(file)
+        size += file.size
+    if task:
+        yield task

@@ -151,6 +151,10 @@ class Outcome:
         return rows[np.diff(rows, prepend=-1) > 0]
 
 
+# The rows and the outcome of each row group of a file. Empty unless every target is cleared in all of them.
+ClearedFile = list[tuple[int, Outcome]]
+
+
 class FileScreen(Protocol):
     """Prepared for one layout of columns. Safe to call from several threads, and for several files."""
 

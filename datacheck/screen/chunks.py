@@ -76,7 +76,7 @@ def find_chunks(
     left = {name: reason for name, reason in layout.left.items() if name not in skip}
     row_group = footer.row_group(group)
     rows = row_group.num_rows
-    early_arrow = _may_be_early_arrow(footer)
+    early_arrow = may_be_early_arrow(footer)
     wanted = [column for name, column in layout.columns.items() if name not in skip]
     try:
         if wanted:
@@ -101,7 +101,7 @@ def find_chunks(
     return chunks, left
 
 
-def _may_be_early_arrow(footer: pq.FileMetaData) -> bool:
+def may_be_early_arrow(footer: pq.FileMetaData) -> bool:
     try:
         return bool(_EARLY_ARROW.search(footer.created_by or ""))
     except UnicodeDecodeError:  # the writer's name is damaged

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +14,12 @@ from datacheck.columns.counting import sum_of_terms
 from datacheck.limits import MIB
 from datacheck.memory import BATCH_BYTES, Memory
 from datacheck.records import record
-from datacheck.screen.base import Bytes, GateCounts, Left, Outcome, Screen, Suspects, Target
-from datacheck.screen.chunks import CODECS, find_chunks
+from datacheck.screen.base import Bytes, ClearedFile, GateCounts, Left, Outcome, Screen, Suspects, Target
+from datacheck.screen.chunks import CODECS, find_chunks, may_be_early_arrow
 from datacheck.screen.extension import native
 from datacheck.screen.plan import KINDS, ColumnPlan, ScreenPlan, plan_layout
 from datacheck.screen.values import TextTest, ValueTest
+from datacheck.storage import Source
 from datacheck.storage.source import LocalSource
 
 # In the order of `Side`, `LinkKind`, `Physical` and `Meaning` in native/host/plan.h.
@@ -49,7 +51,7 @@ class HostScreen:
     kept_bytes: int = _KEPT_BATCHES * BATCH_BYTES  # of a dirty row group's expanded pages, for the cut
 
     def prepare(self, schema: pq.ParquetSchema, targets: Sequence[Target]) -> HostFileScreen:
-        return HostFileScreen(self, plan_layout(schema, targets))
+        return HostFileScreen(self, plan_layout(schema, targets, tests_tokens=True))
 
 
 class HostFileScreen:
@@ -80,6 +82,36 @@ class HostFileScreen:
                 _record(self._layout.columns[name], result, outcome)
         return outcome
 
+    def clear_files(
+        self, like: Source, footer: pq.FileMetaData, files: Mapping[str, int]
+    ) -> list[ClearedFile]:
+        """Of local files, given by path with their sizes, without pyarrow opening them.
+
+        A file can be cleared only if its footer differs from that of `like` in its row groups alone.
+        """
+        settings, names = self._settings, list(self._columns)
+        if self._layout.left or may_be_early_arrow(footer):
+            return [[]] * len(files)
+        gated = [name for name, column in self._layout.columns.items() if column.question]
+        cleared = native.clear_files(
+            list(self._columns.values()),
+            like.read(like.size - footer.serialized_size - 8, footer.serialized_size),
+            footer.num_columns,
+            list(map(os.fsencode, files)),
+            list(files.values()),
+            native_file(like),
+            this_thread.buffers,
+            settings.read_size,
+            settings.waiting_rows,
+            settings.portable,
+        )
+
+        def outcome_of(items: list[int], counts: list[native.Counts]) -> Outcome:
+            answers = dict(zip(gated, map(_gate_counts, counts), strict=True)) if gated else {}
+            return Outcome(dict(zip(names, items, strict=True)), counts=answers)
+
+        return [[(rows, outcome_of(items, counts)) for rows, items, counts in groups] for groups in cleared]
+
 
 def _record(column: ColumnPlan, result: native.Screened, outcome: Outcome) -> None:
     outcome.trails[column.leaf.index] = result
@@ -90,8 +122,12 @@ def _record(column: ColumnPlan, result: native.Screened, outcome: Outcome) -> No
         outcome.cleared[column.name] = result.items
     # A suspect may be too wide for its type, and was then counted as another number than pyarrow reads.
     if column.question and not (candidates and column.leaf.is_widened):
-        values, matches, finite, terms = result.counts
-        outcome.counts[column.name] = GateCounts(values, matches, finite, sum_of_terms(terms))
+        outcome.counts[column.name] = _gate_counts(result.counts)
+
+
+def _gate_counts(counts: native.Counts) -> GateCounts:
+    values, matches, finite, terms = counts
+    return GateCounts(values, matches, finite, sum_of_terms(terms))
 
 
 def native_file(file: Bytes) -> native.File:
@@ -163,6 +199,9 @@ def _native_column(plan: ColumnPlan, layout: ScreenPlan) -> native.Column:
         value = padding.value
         number, text = (0, _bytes_of(value)) if isinstance(value, str) else (plan.bits(value), b"")
         column.test_padding(number, text, _SIDES.index(padding.side), padding.least_ids)
+    for test in plan.token_tests:
+        ids, mask = (layout.columns[name].leaf.index if name else None for name in (test.ids, test.mask))
+        column.test_tokens(test.kind, ids or 0, mask, test.token, test.number, test.flag)
     if question := plan.question:
         wanted = set(question.matching)
         numbers = [plan.bits(value) for value in wanted if not isinstance(value, str)]

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from operator import eq
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import pyarrow.parquet as pq
 
@@ -24,6 +24,9 @@ from datacheck.screen.values import (
     plan_padding,
     plan_values,
 )
+
+if TYPE_CHECKING:
+    from datacheck.screen.tokens import TokenTest
 
 # In the order of `Kind` in native/values.h.
 KINDS = ("int32", "uint32", "int64", "uint64", "float32", "float64")
@@ -51,13 +54,15 @@ class ColumnPlan:
     padding: Padding | None
     links: tuple[Link, ...]
     question: GateQuestion | None
+    token_tests: tuple[TokenTest, ...] = ()
     siblings: tuple[str, ...] = ()  # the leaves before and after it, if they are of the same top-level field
     fork: Fork | None = None  # the innermost struct that also holds the leaf before it
 
     @property
     def partners(self) -> tuple[str, ...]:
         """The columns without which it cannot be cleared."""
-        return *self.siblings, *(link.other for link in self.links)
+        token_lists = (name for test in self.token_tests for name in (test.ids, test.mask) if name)
+        return *self.siblings, *(link.other for link in self.links), *token_lists
 
     def bits(self, number: int | float) -> int:
         """A parameter as the kernels take it."""
@@ -76,13 +81,15 @@ def plan_layout(
     schema: pq.ParquetSchema,
     targets: Sequence[Target],
     vet: Callable[[ColumnPlan], None] = lambda column: None,
+    *,
+    tests_tokens: bool = False,
 ) -> ScreenPlan:
     """`vet` raises `NotScreened` for a column that these kernels do not know."""
     columns, left = {}, {}
     targets = sorted(targets, key=lambda target: target.leaf)
     for target in targets:
         try:
-            vet(column := _plan_column(target, leaf_of(target, schema.column(target.leaf))))
+            vet(column := _plan_column(target, leaf_of(target, schema.column(target.leaf)), tests_tokens))
             columns[target.name] = column
         except NotScreened as reason:
             left[target.name] = str(reason)
@@ -108,7 +115,7 @@ def _join_siblings(first: Target, second: Target, columns: dict[str, ColumnPlan]
 
 def without_partner(columns: Iterable[ColumnPlan], present: Collection[str]) -> set[str]:
     """The columns that depend, directly or through others, on one that is not present."""
-    dependent = [column for column in columns if column.links or column.siblings]
+    dependent = [column for column in columns if column.links or column.siblings or column.token_tests]
     orphans: set[str] = set()
     while found := {
         column.name
@@ -120,10 +127,16 @@ def without_partner(columns: Iterable[ColumnPlan], present: Collection[str]) -> 
     return orphans
 
 
-def _plan_column(target: Target, leaf: Leaf) -> ColumnPlan:
+def _plan_column(target: Target, leaf: Leaf, tests_tokens: bool) -> ColumnPlan:
+    token_tests = []
     for rule in target.rules:
-        if rule.depth not in _depths(rule, leaf):
+        if rule.depth in _depths(rule, leaf):
+            continue
+        from datacheck.screen.tokens import plan_token_test
+
+        if not (tests_tokens and (test := plan_token_test(rule))):
             raise NotScreened(Left.RULE.named(rule.reason))
+        token_tests.append(test)
     if target.question and len(target.question.matching) > MAX_ALLOWED:
         raise NotScreened(Left.MEASURED)
 
@@ -142,6 +155,7 @@ def _plan_column(target: Target, leaf: Leaf) -> ColumnPlan:
         padding=plan_padding(target, leaf),
         links=links,
         question=target.question,
+        token_tests=tuple(token_tests),
     )
 
 

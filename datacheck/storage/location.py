@@ -67,7 +67,10 @@ class Location:
         return self.scheme + self.path
 
     def __truediv__(self, relative: str) -> Location:
-        return self._with_path(posixpath.normpath(posixpath.join(self.path, relative)))
+        path = (
+            relative if relative.startswith("/") or not self.path else f"{self.path.rstrip('/')}/{relative}"
+        )
+        return self._with_path(posixpath.normpath(path))
 
     def _with_path(self, path: str) -> Location:
         return Location(path, self.scheme, self.filesystem, self.given)  # `replace` takes twice as long
@@ -87,7 +90,7 @@ class Location:
 
     @property
     def name(self) -> str:
-        return posixpath.basename(self.path)
+        return self.path.rpartition("/")[2]
 
     @property
     def parent(self) -> Location:

@@ -108,4 +108,8 @@ class LocalSource(Source):
 
 
 def _stamp(status: os.stat_result) -> str:
-    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+    return local_stamp(status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def local_stamp(size: int, modified: int | None, changed: int | None) -> str:
+    return f"{size}-{modified}-{changed}"

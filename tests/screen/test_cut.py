@@ -11,7 +11,7 @@ import datacheck
 from datacheck import rules
 from datacheck.parquet.decoder import ParquetDecoder
 from tests.screen.oracle import NARROWING, InMemory, cut_out, opened, rule, screened
-from tests.screen.test_end_to_end import same_with_and_without
+from tests.screen.runs import same_with_and_without
 from tests.screen.writers import by_pyarrow
 
 IDS = {"version": 1, "max_bad": "100%", "columns": {"id": {"vocabulary": {"size": 10}}}}

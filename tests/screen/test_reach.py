@@ -18,9 +18,9 @@ from datacheck.screen.base import GateCounts, GateQuestion, Target
 from tests.screen import shapes
 from tests.screen.handmade import Column, packed, parquet_file, varint
 from tests.screen.oracle import NARROWING, InMemory, assert_exact, assert_never_wrong, opened, rule, screened
+from tests.screen.runs import same_with_and_without
 from tests.screen.shapes import FAULTS, SCHEMA, table_of, with_faults, written_at_random
 from tests.screen.test_damage import changed
-from tests.screen.test_end_to_end import same_with_and_without
 from tests.screen.writers import by_duckdb, by_polars, by_pyarrow
 
 ROWS = shapes.clean_rows(150)

@@ -1,6 +1,7 @@
 // One column chunk, screened a page at a time.
 #pragma once
 
+#include <deque>
 #include <memory>
 #include <utility>
 #include <vector>
@@ -21,6 +22,8 @@ struct Buffers {
   RareMarks suspects;
   Buffer<u64> absent;
   Buffer<u32> levels;
+  Buffer<u8> footer;
+  std::deque<TokenQueue> token_queues;
   std::shared_ptr<PageStore> store;  // free to use again once no trail holds it
 };
 
@@ -40,6 +43,7 @@ class ChunkScreen {
   std::vector<LinkState*> dependents;             // other columns' links to this one
   std::vector<std::pair<ForkState*, u32>> forks;  // with its siblings, and its own side of each
   Candidates candidates;
+  TokenQueue* tokens = nullptr;  // if a token test reads it
 
   ChunkScreen(Isa isa, const Chunk& chunk, u64 horizon, u32 most_candidates, Buffers& buffers)
       : links(chunk.plan->links.size()),
@@ -62,6 +66,17 @@ class ChunkScreen {
   bool is_left() const { return verdict() != Verdict::clear; }
   bool running() const { return !is_left() && entries_ < chunk_.entries; }
   u32 rows() const { return !leaf_.depth() ? entries_ : leaf_.depth() == 1 ? list_.rows() : nested_.rows(); }
+
+  bool can_feed_tokens() const {
+    return leaf_.depth() == 1 && plan_.meaning == Meaning::number && plan_.kind < Kind::float32 &&
+           forks.empty();
+  }
+
+  void feed(TokenQueue& queue) {
+    tokens = &queue;
+    values_.feed(queue);
+    list_.feed(queue);
+  }
 
   void leave(Verdict why) {
     if (!is_left()) verdict_ = why;

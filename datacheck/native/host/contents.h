@@ -62,8 +62,17 @@ class Candidates {
     if (!rows_.empty() && rows_.back() == row) return;
     if (rows_.size() < most_)
       rows_.push_back(row);
-    else if (verdict_ == Verdict::clear)
-      verdict_ = why;
+    else
+      give_up(why);
+  }
+
+  // However many they are.
+  void add_all(const Candidates& others) {
+    rows_.insert(rows_.end(), others.rows_.begin(), others.rows_.end());
+  }
+
+  void give_up(Verdict why) {
+    if (verdict_ == Verdict::clear) verdict_ = why;
   }
 
   // Ascending, each once.

@@ -28,9 +28,10 @@ class FooterWalk {
   static constexpr u32 max_depth = 32;
 
   bool walk_struct(Place place, u32 depth) {
-    u64 id = 0, size;
-    for (u32 type; thrift::next_field(bytes_, id, type);) {
+    u64 id = 0, last_id = 0, size;
+    for (u32 type; thrift::next_field(bytes_, id, type); last_id = id) {
       if (!type) return true;
+      if (place == file && id <= last_id) return false;  // a repeated field would replace the first
       const bool is_bound = place == statistics && (id == 1 || id == 2 || id == 5 || id == 6);
       if (is_bound && type == thrift::binary) {
         if (!thrift::skip_binary(bytes_, size) || leaf_ >= shortest_bounds.size()) return false;

@@ -59,6 +59,7 @@ class GroupScreen {
         pairs_.push_back(Pair{&columns_[i], other->second, &columns_[i].links[j]});
         other->second->dependents.push_back(&columns_[i].links[j]);
       }
+      for (const TokenTest& test : chunks[i].plan->token_tests) bind(test, columns_[i], lists);
     }
   }
 
@@ -67,9 +68,13 @@ class GroupScreen {
         greater<u64>(1, settings_.waiting_rows / greater<u64>(1, pairs_.size() + siblings_.size()));
     const auto running = [](const ChunkScreen& column) { return column.running(); };
     for (u64 goal = stride; std::any_of(columns_.begin(), columns_.end(), running); goal += stride) {
-      for (ChunkScreen& column : columns_) advance(column, goal, stride);
+      for (ChunkScreen& column : columns_)
+        if (!column.tokens) advance(column, goal, stride);
+      advance_tokens(goal);
       settle();
     }
+    // A suspect may be too wide for its type, and was then compared as another number than pyarrow reads.
+    for (const auto& [column, partner] : token_pairs_) column->candidates.add_all(partner->candidates);
     std::vector<ChunkOutcome> outcomes;
     for (ChunkScreen& column : columns_) {
       outcomes.push_back(column.take_outcome());
@@ -99,6 +104,54 @@ class GroupScreen {
     second.forks.emplace_back(&state, 1);
   }
 
+  void bind(const TokenTest& test, ChunkScreen& column, const std::unordered_map<u32, ChunkScreen*>& lists) {
+    const auto queue_of = [&](ChunkScreen* read) -> const TokenQueue* {
+      if (!read || !read->can_feed_tokens()) {
+        column.leave(Verdict::partner);
+        return nullptr;
+      }
+      if (!read->tokens) add_token_column(*read);
+      const std::pair<ChunkScreen*, ChunkScreen*> pair{&column, read};
+      if (read != &column && !std::count(token_pairs_.begin(), token_pairs_.end(), pair))
+        token_pairs_.push_back(pair);
+      return read->tokens;
+    };
+    const auto list_at = [&](u32 leaf) { return lists.count(leaf) ? lists.at(leaf) : nullptr; };
+    const TokenQueue *own = queue_of(&column), *ids = queue_of(list_at(test.ids));
+    const TokenQueue* mask = test.mask ? queue_of(list_at(*test.mask)) : nullptr;
+    if (!column.is_left()) token_tests_.tests.push_back({&test, own, ids, mask, &column.candidates});
+  }
+
+  void add_token_column(ChunkScreen& column) {
+    std::deque<TokenQueue>& kept = buffers_.token_queues;
+    TokenQueue& queue =
+        kept.size() > token_columns_.size() ? kept[token_columns_.size()] : kept.emplace_back();
+    queue.clear();
+    column.feed(queue);
+    token_columns_.push_back(&column);
+    token_tests_.queues.push_back(&queue);
+  }
+
+  // The column that is furthest behind goes next, so that little more than a page of each has to wait.
+  void advance_tokens(u64 goal) {
+    const auto is_left = [](const ChunkScreen* column) { return column->is_left(); };
+    while (std::none_of(token_columns_.begin(), token_columns_.end(), is_left)) {
+      ChunkScreen* next = nullptr;
+      for (ChunkScreen* column : token_columns_)
+        if (column->running() && (!next || column->rows() < next->rows())) next = column;
+      if (!next || next->rows() >= goal) return;
+      step(*next);
+      if (!next->is_left()) token_tests_.settle(settings_.isa);
+    }
+    for (ChunkScreen* column : token_columns_) column->leave(Verdict::partner);
+  }
+
+  void step(ChunkScreen& column) {
+    column.step(reader_);
+    if (!store_ && !column.is_left() && column.candidates.size() >= candidates_worth_keeping_pages)
+      keep_pages();
+  }
+
   // A column that is compared with another stops at the row `goal`, or once it is `stride` ahead of a
   // sibling.
   void advance(ChunkScreen& column, u64 goal, u64 stride) {
@@ -109,11 +162,7 @@ class GroupScreen {
     const auto must_wait = [&] {
       return column.rows() >= goal || std::any_of(column.forks.begin(), column.forks.end(), is_far_ahead);
     };
-    while (column.running() && !(is_linked && must_wait())) {
-      column.step(reader_);
-      if (!store_ && !column.is_left() && column.candidates.size() >= candidates_worth_keeping_pages)
-        keep_pages();
-    }
+    while (column.running() && !(is_linked && must_wait())) step(column);
     if (is_linked && column.is_left()) leave_partners();
   }
 
@@ -132,7 +181,7 @@ class GroupScreen {
     for (Siblings& siblings : siblings_) {
       bool agree = siblings.state.settle();
       for (u32 side : {0, 1})
-        if (!siblings.columns[side]->running() && !siblings.state.sides[1 - side].empty()) agree = false;
+        if (!siblings.columns[side]->running() && siblings.state.sides[1 - side].size()) agree = false;
       if (!agree && !siblings.columns[0]->is_left() && !siblings.columns[1]->is_left())
         siblings.columns[1]->leave(Verdict::malformed);
     }
@@ -151,6 +200,7 @@ class GroupScreen {
     };
     while (std::exchange(changed, false)) {
       for (const Pair& pair : pairs_) follow(pair.column, pair.other);
+      for (const auto& [column, partner] : token_pairs_) follow(column, partner);
       for (const Siblings& each : siblings_) follow(each.columns[1], each.columns[0]);
       for (auto each = siblings_.rbegin(); each != siblings_.rend(); ++each)
         follow(each->columns[0], each->columns[1]);
@@ -164,6 +214,10 @@ class GroupScreen {
   std::deque<ChunkScreen> columns_;
   std::vector<Pair> pairs_;
   std::deque<Siblings> siblings_;
+  TokenTests token_tests_;
+  std::vector<ChunkScreen*> token_columns_;
+  std::vector<std::pair<ChunkScreen*, ChunkScreen*>>
+      token_pairs_;  // a column with tests, and one that they read
 };
 
 }  // namespace datacheck

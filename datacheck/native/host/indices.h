@@ -8,6 +8,18 @@
 
 namespace datacheck {
 
+// As `look_up`, for one run from its place `first` on.
+DC_FN bool look_up_run(const Run& run, u32 width, u32 first, const i32* entries, u32 size, i32* found) {
+  if (run.value >= size) return false;
+  if (!run.bits) std::fill_n(found, run.count, i32(entries[run.value]));
+  for (u32 i = first; run.bits && i < run.count; ++i) {
+    const u32 index = packed_number(run.bits, i, width);
+    if (index >= size) return false;
+    found[i] = entries[index];
+  }
+  return true;
+}
+
 #ifdef DC_AVX2
 // Spreads a group of eight packed numbers over the lanes of a vector.
 class GroupUnpacker {
@@ -77,7 +89,44 @@ DC_AVX2 inline bool unpack_avx2(Runs runs, u32* numbers) {
   }
   return !runs.left;
 }
+
+// Returns how many of the run's indices it has looked up. `largest` is raised to the largest of them.
+DC_AVX2 inline u32 look_up_groups(const GroupUnpacker& unpacker, const Run& run, const Runs& runs,
+                                  const i32* entries, u32 size, i32* found, __m256i& largest) {
+  const __m256i last = _mm256_set1_epi32(int(size - 1));
+  const u32 groups = unpacker.groups_in(run, runs.bytes.end);
+  for (u64 i = 0; i < groups; ++i) {
+    const __m256i indices = unpacker.unpack(run.bits + i * runs.width);
+    largest = _mm256_max_epu32(largest, indices);
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(found + 8 * i),
+                        _mm256_i32gather_epi32(entries, _mm256_min_epu32(indices, last), 4));
+  }
+  return 8 * groups;
+}
+
+DC_AVX2 inline bool look_up_avx2(Runs runs, const i32* entries, u32 size, i32* found) {
+  const GroupUnpacker unpacker(runs.width);
+  __m256i largest = _mm256_setzero_si256();
+  for (Run run; runs.next(run); found += run.count) {
+    const u32 done = run.bits ? look_up_groups(unpacker, run, runs, entries, size, found, largest) : 0;
+    if (!look_up_run(run, runs.width, done, entries, size, found)) return false;
+  }
+  u32 lanes[8];
+  _mm256_storeu_si256(reinterpret_cast<__m256i*>(lanes), largest);
+  return !runs.left && *std::max_element(lanes, lanes + 8) < size;
+}
 #endif
+
+// Write the entry of a dictionary that each index stands for. False if one is past its end, or is malformed.
+inline bool look_up([[maybe_unused]] Isa isa, Runs runs, const i32* entries, u32 size, i32* found) {
+#ifdef DC_AVX2
+  if (isa == Isa::avx2 && size && GroupUnpacker::handles(runs.width))
+    return look_up_avx2(runs, entries, size, found);
+#endif
+  for (Run run; runs.next(run); found += run.count)
+    if (!look_up_run(run, runs.width, 0, entries, size, found)) return false;
+  return !runs.left;
+}
 
 inline bool indices_below(Isa isa, Runs runs, u32 size) {
 #ifdef DC_AVX2

@@ -7,6 +7,7 @@
 #include "contents.h"
 #include "encodings.h"
 #include "plain.h"
+#include "tokens.h"
 #include "totals.h"
 #include "trail.h"
 
@@ -37,6 +38,9 @@ class ValueInspector {
   ValueInspector(Isa isa, const ColumnPlan& plan, ValueBuffers& buffers)
       : isa_(isa), plan_(plan), buffers_(buffers), describes_lengths_(plan.describes_lengths()) {}
 
+  // Before the first page: also pass every value on to this queue. They must be integers or booleans.
+  void feed(TokenQueue& tokens) { tokens_ = &tokens; }
+
   // The dictionary is checked once, in place of every row that uses it.
   Verdict take_dictionary(const Page& page) {
     const u32 size = dictionary_size_ = page.header.entries;
@@ -46,7 +50,8 @@ class ValueInspector {
     if (Verdict found = read(Encoding::plain, page.rest, size, entries); found != Verdict::clear)
       return found;
     if (plan_.as_dictionary.applies && !is_read_as_stored(entries)) return Verdict::encoding;
-    if ((describes_lengths_ || plan_.is_summed) && size > max_ordered_values) return Verdict::too_large;
+    if ((describes_lengths_ || plan_.is_summed || tokens_) && size > max_ordered_values)
+      return Verdict::too_large;
 
     suspect_entries_.reset(size);
     mark_suspects(entries, suspect_entries_);
@@ -56,6 +61,7 @@ class ValueInspector {
       for_each_mark(marks, size, [&](u32 index) { padding_index_ = index; });
     }
     if (describes_lengths_) lay_out_lengths(entries, dictionary_lengths_.fresh(size), suspect_entries_);
+    if (tokens_) read_tokens(isa_, plan_.kind, entries.fixed, size, dictionary_tokens_.fresh(size));
     suspect_entries_.for_each([&](u32 index) {
       first_suspect_ = lesser(first_suspect_, index);
       last_suspect_ = index;
@@ -71,6 +77,7 @@ class ValueInspector {
   Verdict take_values(PageContents& page, RareMarks& suspects) {
     counts_.values += page.values;
     suspects.reset(page.values);
+    if (tokens_ && tokens_->values() + page.values > TokenQueue::most_values) return Verdict::too_large;
     if (page.header.has_indices()) return take_indices(page, suspects);
     if (plan_.as_dictionary.applies) return Verdict::encoding;
     if ((describes_lengths_ || plan_.has_padding) && page.values > max_ordered_values)
@@ -83,6 +90,7 @@ class ValueInspector {
     mark_suspects(values, suspects);
     if (plan_.has_padding) page.padding = mark_padding(values);
     if (describes_lengths_) lay_out_lengths(values, page.numbers = room_for_numbers(values.count), suspects);
+    if (tokens_) read_tokens(isa_, plan_.kind, values.fixed, values.count, tokens_->room(values.count));
     count_for_gates(values);
     return Verdict::clear;
   }
@@ -108,7 +116,8 @@ class ValueInspector {
   Verdict read(Encoding encoding, Span bytes, u32 count, Values& values) {
     const Verdict found = buffers_.reader.read(isa_, plan_.leaf, encoding, bytes, count, values);
     const bool is_narrow = plan_.meaning == Meaning::number && values.width < 4;
-    if (found != Verdict::clear || !is_narrow || !(plan_.tests_values || plan_.has_padding || is_counted()))
+    if (found != Verdict::clear || !is_narrow ||
+        !(plan_.tests_values || plan_.has_padding || is_counted() || tokens_))
       return found;
     if (count > max_ordered_values) return Verdict::too_large;
     u32* wide = buffers_.widened.fresh(count);
@@ -197,9 +206,12 @@ class ValueInspector {
     const u32 count = page.values;
     Runs runs;
     if (!has_dictionary_ || !open_indices(page.sections.values, count, runs)) return Verdict::malformed;
+    if (tokens_ && !look_up(isa_, runs, dictionary_tokens_.data(), dictionary_size_, tokens_->room(count)))
+      return Verdict::malformed;
     const bool needs_each = describes_lengths_ || plan_.has_padding || plan_.is_summed ||
                             suspect_entries_.any() || !matched_entries_.empty();
-    if (!needs_each) return indices_below(isa_, runs, dictionary_size_) ? Verdict::clear : Verdict::malformed;
+    if (!needs_each)
+      return tokens_ || indices_below(isa_, runs, dictionary_size_) ? Verdict::clear : Verdict::malformed;
 
     if (count > max_ordered_values) return Verdict::too_large;
     u32* indices = room_for_numbers(count);
@@ -241,6 +253,7 @@ class ValueInspector {
   ValueBuffers& buffers_;
   bool describes_lengths_;
   GateCounts counts_;
+  TokenQueue* tokens_ = nullptr;
 
   // Of the dictionary.
   bool has_dictionary_ = false;
@@ -249,6 +262,7 @@ class ValueInspector {
   u32 first_suspect_ = ~0u, last_suspect_ = 0;
   u32 padding_index_ = ~0u;
   Buffer<u32> dictionary_lengths_;
+  Buffer<i32> dictionary_tokens_;
   std::vector<u32> matched_entries_;
   std::vector<u8> summed_entries_;
   std::vector<u32> uses_;  // of each entry

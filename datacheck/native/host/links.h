@@ -2,6 +2,7 @@
 #pragma once
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
 #include "contents.h"
@@ -46,16 +47,26 @@ struct LinkState {
 // believes one of them, so the others are read as they are stored only if they say the same.
 struct ForkState {
   Fork fork;
-  std::vector<u8> sides[2];  // a byte for each struct, or for a null or empty list in its place
+  // What one leaf has told: a code for each struct, or for a null or empty list in its place.
+  struct Told {
+    u64 plain = 0;  // the first ones, which are rows where the struct is not null, are only counted
+    std::vector<u8> codes;
+
+    u64 size() const { return plain + codes.size(); }
+  } sides[2];
 
   // The page's levels are known to be well formed.
   void tell(Isa isa, u32 side, const Leaf& leaf, const PageContents& page, Buffer<u32>& buffer) {
     const u32 entries = page.header.entries;
-    std::vector<u8>& told = sides[side];
+    std::vector<u8>& told = sides[side].codes;
+    const bool has_gaps = page.entries_below(fork.level), is_plain = !has_gaps && !leaf.depth();
+    if (is_plain && told.empty()) {
+      sides[side].plain += entries;
+      return;
+    }
     const u64 start = told.size();
     told.resize(start + entries, u8(fork.level));
-    const bool has_gaps = page.entries_below(fork.level);
-    if (!has_gaps && !leaf.depth()) return;
+    if (is_plain) return;
 
     u8* codes = told.data() + start;
     u32* levels = buffer.fresh(entries);
@@ -82,9 +93,15 @@ struct ForkState {
 
   // Compare what both sides have told, and forget it.
   bool settle() {
-    const u64 size = lesser(sides[0].size(), sides[1].size());
-    const bool agree = std::equal(sides[0].begin(), sides[0].begin() + size, sides[1].begin());
-    for (std::vector<u8>& side : sides) side.erase(side.begin(), side.begin() + size);
+    const u64 plain = lesser(sides[0].plain, sides[1].plain);
+    for (Told& side : sides) side.plain -= plain;
+    for (u32 side : {0, 1})
+      if (std::vector<u8>& codes = sides[side].codes; !sides[1 - side].codes.empty())
+        codes.insert(codes.begin(), std::exchange(sides[side].plain, 0), u8(fork.level));
+    std::vector<u8>&first = sides[0].codes, &second = sides[1].codes;
+    const u64 size = lesser(first.size(), second.size());
+    const bool agree = std::equal(first.begin(), first.begin() + size, second.begin());
+    for (Told& side : sides) side.codes.erase(side.codes.begin(), side.codes.begin() + size);
     return agree;
   }
 };

@@ -14,6 +14,7 @@
 #include "group.h"
 #include "members.h"
 #include "python_input.h"
+#include "whole_file.h"
 
 namespace nb = nanobind;
 using namespace datacheck;
@@ -101,10 +102,15 @@ struct Column {
     plan.least_ids = least_ids;
   }
 
+  void test_tokens(u32 kind, u32 ids, std::optional<u32> mask, i32 token, i32 number, bool flag) {
+    plan.token_tests.push_back(TokenTest{TokenRule(kind), ids, mask, token, number, flag});
+  }
+
   void count(std::vector<u64> numbers, const Texts& strings, bool is_summed) {
     plan.matched = std::move(numbers);
     plan.matched_texts = strings_of(strings);
     plan.is_summed = is_summed;
+    plan.has_gates = true;
   }
 };
 
@@ -126,7 +132,7 @@ std::vector<Screened> screen_group(const std::vector<const Column*>& columns,
   std::vector<Chunk> chunks;
   for (u64 i = 0; i < columns.size(); ++i) {
     const auto [start, end, entries, rows, codec] = places[i];
-    if (!columns[i] || start > end || !entries || entries >= no_length)
+    if (!columns[i] || start > end || !entries || entries > max_chunk_entries)
       throw std::invalid_argument("not a chunk");
     chunks.push_back(Chunk{&columns[i]->plan, start, end, entries, rows, Codec(codec)});
   }
@@ -143,10 +149,53 @@ std::vector<Screened> screen_group(const std::vector<const Column*>& columns,
   return results;
 }
 
-auto counts_of(const Screened& chunk) {
+auto counts_of(const ChunkOutcome& chunk) {
   std::vector<std::tuple<i64, u64, i32>> terms;
   for (const Term& term : chunk.counts.total.terms()) terms.emplace_back(term.high, term.low, term.exponent);
   return std::make_tuple(chunk.counts.values, chunk.counts.matches, chunk.counts.total.finite, terms);
+}
+
+// Its rows, the items of each column, and the counts of those that have a gate.
+using ClearedGroup = std::tuple<u32, std::vector<u32>, std::vector<decltype(counts_of(ChunkOutcome{}))>>;
+
+ClearedGroup summary_of(const std::vector<ChunkOutcome>& chunks) {
+  ClearedGroup group;
+  auto& [rows, items, counts] = group;
+  for (const ChunkOutcome& chunk : chunks) {
+    rows = chunk.trail.chunk.rows;
+    items.push_back(chunk.items);
+    if (chunk.trail.chunk.plan->has_gates) counts.push_back(counts_of(chunk));
+  }
+  return group;
+}
+
+std::vector<std::vector<ClearedGroup>> clear_files(const std::vector<const Column*>& columns,
+                                                   nb::bytes footer, u32 leaves, const Texts& paths,
+                                                   const std::vector<u64>& sizes, const FileFields& file,
+                                                   ThreadBuffers& buffers, u64 read_size, u64 waiting_rows,
+                                                   bool portable) {
+  if (paths.size() != sizes.size()) throw std::invalid_argument("each file needs one size");
+  std::vector<const ColumnPlan*> plans;
+  for (const Column* column : columns) {
+    if (!column || column->plan.leaf.index >= leaves ||
+        (!plans.empty() && column->plan.leaf.index <= plans.back()->leaf.index))
+      throw std::invalid_argument("the columns must be ascending leaves");
+    plans.push_back(&column->plan);
+  }
+  const std::vector<std::string> names = strings_of(paths);
+  const std::optional<FooterFrame> frame = FooterFrame::of(span_of(footer), leaves);
+  PythonInput codecs = std::make_from_tuple<PythonInput>(file);
+  const Settings settings{isa_for(portable), read_size, waiting_rows};
+  std::vector<std::vector<ClearedGroup>> files(names.size());
+
+  nb::gil_scoped_release no_gil;
+  for (u64 i = 0; frame && i < names.size(); ++i) {
+    LocalFile local(names[i], codecs);
+    if (!local.has_size(sizes[i])) continue;
+    for (const auto& group : clear_file(settings, *frame, plans, local, sizes[i], buffers.screen))
+      files[i].push_back(summary_of(group));
+  }
+  return files;
 }
 
 std::optional<nb::bytes> cut(const std::vector<const Screened*>& chunks, Array<const u32> rows,
@@ -226,6 +275,8 @@ NB_MODULE(_native, module) {
            "members"_a.none())
       .def("test_texts", &Column::test_texts, "members"_a, "allow"_a)
       .def("test_padding", &Column::test_padding, "number"_a, "text"_a, "side"_a, "least_ids"_a)
+      .def("test_tokens", &Column::test_tokens, "kind"_a, "ids"_a, "mask"_a.none(), "token"_a, "number"_a,
+           "flag"_a)
       .def("count", &Column::count, "numbers"_a, "texts"_a, "is_summed"_a);
   nb::class_<Screened>(module, "Screened")
       .def_prop_ro("verdict", [](const Screened& chunk) { return u32(chunk.verdict); })
@@ -234,9 +285,11 @@ NB_MODULE(_native, module) {
                    [](const Screened& chunk) {
                      return nb::bytes(chunk.candidates.data(), 4 * chunk.candidates.size());
                    })
-      .def_prop_ro("counts", counts_of);
+      .def_prop_ro("counts", [](const Screened& chunk) { return counts_of(chunk); });
   module.def("screen_group", screen_group, "columns"_a, "chunks"_a, "file"_a, "buffers"_a, "read_size"_a,
              "waiting_rows"_a, "most_candidates"_a, "kept_bytes"_a, "portable"_a);
+  module.def("clear_files", clear_files, "columns"_a, "footer"_a, "leaves"_a, "paths"_a, "sizes"_a, "file"_a,
+             "buffers"_a, "read_size"_a, "waiting_rows"_a, "portable"_a);
   module.def("cut", cut, "chunks"_a, "rows"_a, "outline"_a, "file"_a, "buffers"_a, "most_bytes"_a,
              "portable"_a);
   module.def("walk_footer", walk_footer, "footer"_a, "leaves"_a);

@@ -1,6 +1,7 @@
 // What screen/plan.py and screen/chunks.py have decided, as the host screen holds it.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -20,7 +21,22 @@ enum class Physical : u32 { boolean, int32, int64, int96, float32, float64, byte
 // What the rules see in a stored value. A boolean is a uint32 to them, and a float16 a float32.
 enum class Meaning : u32 { number, text, opaque };
 
+// The rules of tokens.h, in the order of `TokenKind` in screen/tokens.py.
+enum class TokenRule : u32 {
+  wrong_label,
+  loss_on_padding,
+  few_targets,
+  attended_padding,
+  nothing_attended,
+  other_side,
+  mixed_sides,
+  repeated_start,
+  position_order,
+};
+
 constexpr u32 max_level = 15;
+constexpr u32 max_chunk_entries = (1u << 31) - 2;
+constexpr u32 parquet_magic = 0x31524150;  // PAR1
 
 DC_FN u32 bits_for(u32 number) { return number ? 32 - __builtin_clz(number) : 0; }
 
@@ -48,6 +64,15 @@ struct Link {
   LinkKind kind;
   bool include_last;
   bool allow_empty;
+};
+
+// What `token`, `number` and `flag` mean depends on the kind, and tokens.h says it.
+struct TokenTest {
+  TokenRule kind;
+  u32 ids;  // the leaves of list columns
+  std::optional<u32> mask;
+  i32 token, number;
+  bool flag;
 };
 
 // The innermost struct that holds two leaves: the lists above it, and the level at which it is not null.
@@ -84,10 +109,12 @@ struct ColumnPlan {
   Side side;
   u32 least_ids;
   std::vector<Link> links;
+  std::vector<TokenTest> token_tests;
   bool follows_sibling;  // whether the leaf before it lies in the same struct
   Fork fork;             // with that leaf
 
   // What the gates want counted. The values are distinct.
+  bool has_gates;
   std::vector<u64> matched;
   std::vector<std::string> matched_texts;
   bool is_summed;
@@ -104,7 +131,7 @@ struct Chunk {
   const ColumnPlan* plan;
   u64 start;
   u64 end;
-  u32 entries;  // below 2^31 - 1
+  u32 entries;  // up to `max_chunk_entries`
   u32 rows;
   Codec codec;
 };

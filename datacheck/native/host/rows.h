@@ -5,6 +5,7 @@
 
 #include "links.h"
 #include "plain.h"
+#include "tokens.h"
 
 namespace datacheck {
 
@@ -43,6 +44,9 @@ class ListRows {
   u32 rows() const { return rows_; }
   const u64* starts() const { return starts_; }  // of the rows, in the last page
 
+  // Before the first page: tell this queue how many values each row has.
+  void feed(TokenQueue& tokens) { tokens_ = &tokens; }
+
   // `links` are the column's own, and `dependents` those of other columns to it.
   Verdict add(const PageContents& page, std::vector<LinkState>& links,
               const std::vector<LinkState*>& dependents) {
@@ -56,6 +60,7 @@ class ListRows {
 
     const u32 count = closed_ - phantoms_;
     for (LinkState* link : dependents) append(link->actual, lengths_ + phantoms_, count);
+    if (tokens_) tokens_->close_rows(per_row(value_cuts_, open_values_, buffers_.totals) + phantoms_, count);
     if (page.numbers) page.numbers[-1] = last_number_;
     for (u64 i = 0; i < links.size(); ++i) {
       const Link& link = plan_.links[i];
@@ -137,7 +142,8 @@ class ListRows {
           per_row(running_below(page, empty_level, null_rows, buffers_.running), open_null_, buffers_.totals);
       for (u32 i = 0; i < closed; ++i) lengths[i] |= null[i] * or_more;
     }
-    if (const u32 absent = page.header.entries - page.values; absent && (page.padding || page.numbers)) {
+    if (const u32 absent = page.header.entries - page.values;
+        absent && (page.padding || page.numbers || tokens_)) {
       u32* cuts = running_below(page, plan_.leaf.value_level, absent, buffers_.value_cuts);
       for (u32 i = 0; i < closed + 2; ++i) cuts[i] = entry_cuts_[i] - cuts[i];
       value_cuts_ = cuts;
@@ -250,10 +256,12 @@ class ListRows {
   const ColumnPlan& plan_;
   RowBuffers& buffers_;
   Candidates& candidates_;
+  TokenQueue* tokens_ = nullptr;
   u32 rows_ = 0;
 
   // Of the row left open.
-  u32 open_entries_ = 0, open_hollow_ = 0, open_null_ = 0, open_padding_ = 0, last_number_ = 0;
+  u32 open_entries_ = 0, open_values_ = 0, open_hollow_ = 0, open_null_ = 0, open_padding_ = 0,
+      last_number_ = 0;
   std::vector<u32> open_sums_ = std::vector<u32>(plan_.links.size());
   bool ends_late_ = false;
 

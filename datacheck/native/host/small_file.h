@@ -153,7 +153,9 @@ struct Outline {
 // The field numbers are those of parquet.thrift.
 class SmallFile {
  public:
-  SmallFile(const Outline& outline, u32 rows) : outline_(outline), rows_(rows) { file_.put_u32(magic); }
+  SmallFile(const Outline& outline, u32 rows) : outline_(outline), rows_(rows) {
+    file_.put_u32(parquet_magic);
+  }
 
   // In the order of their leaves.
   void add(SmallChunk& chunk) {
@@ -189,13 +191,11 @@ class SmallFile {
     }
     footer.end();
     file_.put_u32(file_.bytes.size() - start);
-    file_.put_u32(magic);
+    file_.put_u32(parquet_magic);
     return std::move(file_.bytes);
   }
 
  private:
-  static constexpr u32 magic = 0x31524150;  // PAR1
-
   // A leaf that is not cut gets a chunk without metadata, which nobody reads.
   void skip_to(u32 leaf) {
     for (; leaves_ < leaf; ++leaves_) StructWriter(columns_).natural(2, thrift::int64, 0).end();
