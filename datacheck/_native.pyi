@@ -59,6 +59,7 @@ class Screened:
 
     verdict: int
     items: int
+    can_be_thinned: bool
     candidates: bytes  # ascending rows, as uint32
     counts: Counts
 
@@ -100,6 +101,18 @@ def cut(
     portable: bool,
 ) -> bytes | None:
     """A Parquet file with these rows of the chunks. None if they are too large, or the file has changed."""
+
+def thin(
+    chunk: Screened,
+    rows: NDArray[np.uint32],
+    order: int,
+    file: File,
+    compress: Callable[[int, memoryview], bytes],
+    write: Callable[[memoryview], None],
+    buffers: Buffers,
+    portable: bool,
+) -> tuple[int, int, int, int, int, int, int, bytes | None, bytes | None] | None:
+    """Write the chunk without these rows. Gives a `ThinChunk`, or None if the file has changed."""
 
 def walk_footer(footer: bytearray, leaves: int) -> tuple[list[int], bytes, bytes] | None:
     """The fields of a `WalkedFooter`. None for a malformed one."""

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "host/cut.h"
+#include "host/thin.h"
 #include "host/whole_file.h"
 #include "require.h"
 
@@ -200,6 +201,43 @@ void screen_the_cut(const ChunkOutcome& outcome, const std::vector<u32>& rows, I
                     : expected == again.candidates);
 }
 
+// The screen reads what it writes, so pages are not really compressed.
+class Pages final : public Output {
+ public:
+  ByteWriter written;
+
+  Span compress(Codec, Span expanded) override { return expanded; }
+  void write(Span bytes) override { written.put(bytes); }
+};
+
+// What is left must be a sound chunk too. Without its candidates it has none, unless they depend on another.
+void screen_the_rest(const ChunkOutcome& outcome, std::vector<u32> rows, Input& file, bool has_changed) {
+  ColumnPlan plan = *outcome.trail.chunk.plan;
+  rows.insert(rows.end(), outcome.candidates.begin(), outcome.candidates.end());
+  std::sort(rows.begin(), rows.end());
+  rows.erase(std::unique(rows.begin(), rows.end()), rows.end());
+  const u32 kept = outcome.trail.chunk.rows - u32(rows.size());
+  const Order order = Order(u32(plan.kind) + 1);
+  if (!kept || !can_be_thinned(outcome.trail)) return;
+  ThinBuffers buffers;
+  ThinChunk thin{Bounds(Bounds::fits(order, plan.leaf) ? order : Order::bytes)};
+  Pages pages;
+  const bool is_whole =
+      ChunkThinner(best_isa(), outcome.trail, &rows[0], &rows.back() + 1, file, pages, buffers, thin).run();
+  if (has_changed) return;
+  require(is_whole && thin.rows == kept && thin.stored_bytes == pages.written.bytes.size());
+
+  plan.links.clear();
+  plan.token_tests.clear();
+  plan.follows_sibling = false;
+  Memory rest(pages.written.span());
+  const std::vector<Chunk> chunks{{&plan, 0, thin.stored_bytes, u32(thin.entries), kept, Codec::none}};
+  Buffers fresh;
+  const ChunkOutcome again =
+      GroupScreen(Settings{best_isa(), 1 << 20, 7, every_candidate}, chunks, rest, fresh).run()[0];
+  require(again.verdict == Verdict::clear && again.candidates.empty() && again.counts.values == thin.values);
+}
+
 // As a whole file that is like itself, with a column of int64 and one of strings.
 void screen_as_a_file(Span bytes) {
   Memory file(bytes);
@@ -251,11 +289,13 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
     for (u32 row = size % 3 % chunks[leaf].rows; row < chunks[leaf].rows; row += 1 + row % 5 + row / 8)
       rows.push_back(row);
     screen_the_cut(ours, rows, file);
+    screen_the_rest(ours, rows, file, false);
 
     // The file may change between the screen and the cut.
     std::vector<u8> changed(data, data + size);
     changed[size - 1 - checksum(Isa::portable, Span{data, data + size}) % size] ^= u8(1 << size % 8);
     Memory later(Span{changed.data(), changed.data() + size});
+    screen_the_rest(theirs, rows, later, true);
     CutBuffers cut_buffers;
     cut_rows(Isa::portable, {&theirs.trail}, rows.data(), u32(rows.size()), Outline{{}, {}, 2}, cut_budget,
              later, cut_buffers);

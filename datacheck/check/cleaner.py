@@ -43,12 +43,14 @@ class Cleaner:
             batch = _spliced(batch, rows[repaired], self._repairer.mend(faulty).columns[: batch.num_columns])
         return without(batch, np.union1d(rows[~repaired], deleted) if len(deleted) else rows[~repaired])
 
-    def passes_over(self, count: int) -> bool:
-        """Step over the next rows, but only if none of them was set aside."""
-        self._read_past(self._start - 1)
-        if is_untouched := not len(self._rows) or bool(self._rows[0] >= self._start + count):
-            self._start += count
-        return is_untouched
+    def dropped_among_next(self, count: int) -> Indices | None:
+        """Which of the next rows were set aside, or None if one is to be repaired. They stay the next."""
+        self._read_past(self._start + count - 1)
+        here = int(np.searchsorted(self._rows, self._start + count))
+        return None if self._repaired[:here].any() else self._rows[:here] - self._start
+
+    def step_over(self, count: int) -> None:
+        self._among_next(count)
 
     def _read_past(self, row: int) -> None:
         while not (len(self._rows) and self._rows[-1] > row) and (more := next(self._verdicts, None)):

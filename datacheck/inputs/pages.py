@@ -44,8 +44,7 @@ class PageScreen:
     def __init__(
         self, plan: Plan, file: ParquetDecoder, pages: Screen, questions: Mapping[str, GateQuestion]
     ) -> None:
-        self._schema = file.footer.schema
-        self._leaves = _leaves_by_field(file)
+        self._walk = PageWalk(file)
         self._unscreened: dict[str, str] = {}
         self._structs: dict[str, tuple[str, int]] = {}  # for a declared struct: a leaf in it, and its depth
         rules_of = plan.rules_by_column()
@@ -55,14 +54,14 @@ class PageScreen:
             leaf.name: replace(
                 leaf, rules=tuple(rules_of.get(leaf.name, ())), question=questions.get(leaf.name)
             )
-            for field in sorted(fields & self._leaves.keys())
-            for leaf in self._leaves[field]
+            for field in sorted(fields & self._walk.leaves.keys())
+            for leaf in self._walk.leaves[field]
         }
         for name in plan.columns:
             shape = plan.shapes[name]
             if name in plan.unstored:
                 self._unscreened[name] = Left.PARTITION
-            elif name in plan.keyed or shape.field not in self._leaves:
+            elif name in plan.keyed or shape.field not in self._walk.leaves:
                 self._unscreened[name] = Left.NESTED_TYPE
             elif name not in targets and (proxy := _proxy_for(shape, targets.values(), plan)):
                 targets[proxy.name] = replace(proxy, rules=(*proxy.rules, *rules_of.get(name, ())))
@@ -74,7 +73,7 @@ class PageScreen:
             leaf: [name for name in plan.columns if plan.shapes[name].field == targets[leaf].field]
             for leaf in targets.keys() - plan.columns
         }
-        self._pages = pages.prepare(self._schema, list(targets.values())) if targets else None
+        self._pages = pages.prepare(file.footer.schema, list(targets.values())) if targets else None
 
     def screen(self, part: _PagedPart, group: int, skip: Mapping[str, str]) -> Outcome:
         file, skipped = part.file, {**self._unscreened, **skip}
@@ -113,18 +112,27 @@ class PageScreen:
         every_row: bool,
         keeps_rows: bool,
     ) -> Iterator[Batch]:
-        return screened_batches(part.row_group(group), shapes, outcome, self._walk, every_row, keeps_rows)
+        return screened_batches(
+            part.row_group(group), shapes, outcome, self._walk.trails, every_row, keeps_rows
+        )
 
-    def _walk(self, file: ParquetDecoder, group: int, fields: Collection[int]) -> dict[int, Any]:
+
+class PageWalk:
+    """Screens without rules, to learn where rows lie. It serves all files with the columns of `like`."""
+
+    def __init__(self, like: ParquetDecoder) -> None:
+        self._schema, self.leaves = like.footer.schema, _leaves_by_field(like)
+
+    def trails(self, file: ParquetDecoder, group: int, fields: Collection[int]) -> dict[int, Any]:
+        """As `Outcome.trails`, for those leaves of these top-level fields that pyarrow is sure to decode."""
         if native is None:
             return {}
-        skip = {leaf.name for field in self._leaves.keys() - fields for leaf in self._leaves[field]}
-        return self._without_rules.screen(file.source, file.footer, group, skip).trails
+        skip = {leaf.name for field in self.leaves.keys() - fields for leaf in self.leaves[field]}
+        return self._screen.screen(file.source, file.footer, group, skip).trails
 
     @cached_property
-    def _without_rules(self) -> FileScreen:
-        """It clears the chunks that pyarrow is sure to decode, and names no candidates."""
-        targets = [leaf for leaves in self._leaves.values() for leaf in leaves]
+    def _screen(self) -> FileScreen:
+        targets = [leaf for leaves in self.leaves.values() for leaf in leaves]
         return HostScreen(most_candidates=lambda rows: 0).prepare(self._schema, targets)
 
 

@@ -1,7 +1,8 @@
 """Writing a Parquet file like another, with some of its rows.
 
-Row groups that keep all their rows are copied as bytes, and pyarrow encodes the others. The footer is the
-original's with the new row groups in it, so the types and the key-value metadata stay exactly as they were.
+Row groups that keep all their rows are copied as bytes. The others are thinned in their pages where that is
+possible, and else pyarrow encodes them. The footer is the original's with the new row groups in it, so the
+types and the key-value metadata stay exactly as they were.
 """
 
 from __future__ import annotations
@@ -16,7 +17,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
+from datacheck.columns.column import Indices
+from datacheck.inputs.pages import PageWalk
 from datacheck.lazy import cached_property
+from datacheck.output.thinning import metadata_for, thin_chunk
 from datacheck.parquet import thrift
 from datacheck.parquet.decoder import ParquetDecoder, Unreadable, decoding
 from datacheck.parquet.footer import (
@@ -41,6 +45,10 @@ _PAGE_OFFSETS = (
     MetadataField.DATA_PAGE_OFFSET,
     MetadataField.INDEX_PAGE_OFFSET,
     MetadataField.DICTIONARY_PAGE_OFFSET,
+)
+_SIZES = (
+    (GroupField.EXPANDED_BYTES, MetadataField.EXPANDED_BYTES),
+    (GroupField.STORED_BYTES, MetadataField.STORED_BYTES),
 )
 # Page indexes and Bloom filters lie outside the chunks, and are left behind.
 _INDEXES = range(ChunkField.OFFSET_INDEX_OFFSET, ChunkField.COLUMN_INDEX_LENGTH + 1)
@@ -72,9 +80,13 @@ class Rewriter:
         }
         with decoding(original.source):
             self._footer = read_footer(original.source.read, original.source.size)
-            self.rows = physical_view(original, self._footer, self._typed)
         self._groups, self._size = Items(thrift.STRUCT), 0
         self._append(MAGIC)
+
+    @cached_property
+    def rows(self) -> ParquetDecoder:
+        with decoding(self._original.source):
+            return physical_view(self._original, self._footer, self._typed)
 
     def copy_group(self, group: int) -> None:
         fields, buffer = range(len(self._original.schema)), memoryview(bytearray(_COPIED_AT_ONCE))
@@ -88,6 +100,35 @@ class Rewriter:
                         raise Unreadable(f"a column of row group {group} lies outside the file")
                     self._append(piece)
         self._add_group(self._footer[FileField.ROW_GROUPS][group], shifts)
+
+    def thin_group(self, group: int, dropped: Indices) -> bool:
+        """Write it without these ascending rows. False, with nothing written, if that takes decoding."""
+        file, leaves = self._original, range(self._original.footer.num_columns)
+        # The pages are read up to three times, which would cost a store more than decoding them does.
+        trails = (
+            self._walk.trails(file, group, range(len(file.schema)))
+            if file.source.descriptor is not None
+            else {}
+        )
+        if not all(leaf in trails and trails[leaf].can_be_thinned for leaf in leaves):
+            return False
+        if not (kept := file.group_rows[group] - len(dropped)):
+            return True
+        thinned, chunks = self._footer[FileField.ROW_GROUPS][group].without(), Items(thrift.STRUCT)
+        for leaf, original in zip(leaves, thinned[GroupField.CHUNKS], strict=True):
+            start, written = self._size, thin_chunk(file, leaf, trails[leaf], dropped, kept, self._append)
+            chunks.append(original.without())
+            chunks[-1][ChunkField.METADATA] = metadata_for(written, start, original[ChunkField.METADATA])
+        thinned[GroupField.CHUNKS] = chunks
+        thinned[GroupField.ROWS] = kept
+        for total, each in _SIZES:
+            thinned.put(total, thrift.INT64, sum(metadata[each] for metadata in metadata_of(thinned)))
+        self._add_group(thinned, [0] * len(chunks))
+        return True
+
+    @cached_property
+    def _walk(self) -> PageWalk:
+        return PageWalk(self._original)
 
     def write_group(self, rows: pa.Table, like: int) -> None:
         """Encode these rows as one row group, with the codecs of the original's row group `like`."""

@@ -27,6 +27,7 @@ from datacheck.storage.trouble import storage_errors
 _MOST_BATCH_ROWS = 1 << 18  # a bad row costs memory of its own, however narrow it is
 
 
+CHANGED = "it changed while it was being read"
 _TIMESTAMP = pa.timestamp("ns").id
 
 

@@ -35,9 +35,11 @@ class ElementField(IntEnum):
 
 class GroupField(IntEnum):
     CHUNKS = 1
+    EXPANDED_BYTES = 2
     ROWS = 3
     SORTING = 4
     FILE_OFFSET = 5
+    STORED_BYTES = 6
     ORDINAL = 7
 
 
@@ -52,13 +54,27 @@ class ChunkField(IntEnum):
 
 class MetadataField(IntEnum):
     TYPE = 1
+    ENCODINGS = 2
     PATH = 3
+    CODEC = 4
+    ENTRIES = 5
+    EXPANDED_BYTES = 6
     STORED_BYTES = 7
+    KEY_VALUES = 8
     DATA_PAGE_OFFSET = 9
     INDEX_PAGE_OFFSET = 10
     DICTIONARY_PAGE_OFFSET = 11
+    STATISTICS = 12
     BLOOM_FILTER_OFFSET = 14
     BLOOM_FILTER_LENGTH = 15
+
+
+class StatisticsField(IntEnum):
+    NULLS = 3
+    MAX_VALUE = 5
+    MIN_VALUE = 6
+    IS_MAX_EXACT = 7
+    IS_MIN_EXACT = 8
 
 
 def read_footer(read: Callable[[int, int], bytes], size: int) -> Struct:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import pyarrow.parquet as pq
 
 from datacheck import limits
+from datacheck.parquet.extension import native
 from datacheck.parquet.guards import chunk_range
 from datacheck.parquet.thrift import Struct, read_struct
 from datacheck.storage.source import Source
@@ -56,6 +57,11 @@ def pages_of(source: Source, chunk: pq.ColumnChunkMetaData) -> Iterator[Page]:
 def refuse_huge_pages(source: Source, chunk: pq.ColumnChunkMetaData) -> None:
     """Raise ValueError for a page that claims to be huge, as pyarrow would allocate whatever it claims."""
     is_compressed = chunk.compression != "UNCOMPRESSED"
+    if is_compressed and native and (descriptor := source.descriptor) is not None:
+        start, length = chunk_range(chunk)
+        end = min(start + length, source.size)
+        if 0 <= start < end <= native.end_of_modest_pages(descriptor, start, end, limits.PAGE_BYTES):
+            return  # Reading each header in Python would add a fifth to the time of decoding.
     for page in pages_of(source, chunk):
         claimed = max(page.expanded if is_compressed else 0, 8 * page.dictionary_entries)
         if claimed > limits.PAGE_BYTES:

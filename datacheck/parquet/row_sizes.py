@@ -15,13 +15,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck.columns.column import Array, Indices
+from datacheck.parquet.extension import native
 from datacheck.parquet.pages import Page, pages_of
 from datacheck.storage import Source
-
-try:
-    import datacheck._sizes as native
-except ImportError:  # installed without a compiler
-    native = None  # type: ignore[assignment]
 
 _ENTRY_BYTES = 8  # a number, or the offset of a text
 _BLOCK = 1024  # entries of a list column, whose rows are counted together

@@ -19,10 +19,10 @@ from datacheck.measures.gates import gate_measures
 from datacheck.output import quarantine
 from datacheck.output.quarantine import parquet_writer
 from datacheck.output.rewrite import TypeChanged, rewriting
-from datacheck.parquet.decoder import Unreadable
+from datacheck.parquet.decoder import CHANGED, Unreadable
 from datacheck.records import record
 from datacheck.run.engine import Engine
-from datacheck.run.files import CHANGED, unreadable
+from datacheck.run.files import unreadable
 from datacheck.run.totals import FileCount
 from datacheck.storage import Location, open_source
 from datacheck.storage.location import stamp_of
@@ -85,11 +85,14 @@ def _rewrite(
     with rewriting(part.file, target, typed_fields) as writer:
         for group in part.filled_groups:
             engine.threads.check()
-            if cleaner.passes_over(part.group_rows[group]):
+            dropped = cleaner.dropped_among_next(part.group_rows[group])
+            if dropped is not None and not len(dropped):
                 writer.copy_group(group)
+            elif dropped is None or not (engine.job.screen and writer.thin_group(group, dropped)):
+                batches = writer.rows.batches(group, range(len(part.file.schema)))
+                _write_cleaned(engine, batches, cleaner, partial(writer.write_group, like=group))
                 continue
-            batches = writer.rows.batches(group, range(len(part.file.schema)))
-            _write_cleaned(engine, batches, cleaner, partial(writer.write_group, like=group))
+            cleaner.step_over(part.group_rows[group])
 
 
 def _convert(engine: Engine, part: StreamPart, cleaner: Cleaner, target: Location) -> None:

@@ -15,12 +15,10 @@ from datacheck.inputs.discovery import DataFile
 from datacheck.inputs.parquet import ParquetPart
 from datacheck.inputs.side_files import Footprint
 from datacheck.output.quarantine import file_name, quarantine_at
-from datacheck.parquet.decoder import Unreadable
+from datacheck.parquet.decoder import CHANGED, Unreadable
 from datacheck.plan.plan import Plan
 from datacheck.run.engine import Engine
 from datacheck.storage import Location, Source, open_source
-
-CHANGED = "it changed while it was being read"
 
 
 def scan_part(engine: Engine, part: DataFile, listed_state: Container[str] | None = None) -> FileResult:

@@ -20,7 +20,6 @@ from datacheck.screen.extension import native
 from datacheck.screen.plan import KINDS, ColumnPlan, ScreenPlan, plan_layout
 from datacheck.screen.values import TextTest, ValueTest
 from datacheck.storage import Source
-from datacheck.storage.source import LocalSource
 
 # In the order of `Side`, `LinkKind`, `Physical` and `Meaning` in native/host/plan.h.
 _SIDES = (None, "left", "right")
@@ -28,7 +27,7 @@ _LINK_KINDS = ("same_length", "sum", "offsets")
 _PHYSICAL = ("BOOLEAN", "INT32", "INT64", "INT96", "FLOAT", "DOUBLE", "BYTE_ARRAY", "FIXED_LEN_BYTE_ARRAY")
 _MEANINGS = ("number", "text", "opaque")
 
-_CODEC_NAMES = {CODECS["ZSTD"]: "zstd", CODECS["GZIP"]: "gzip", CODECS["LZ4"]: "lz4_raw"}
+_CODEC_NAMES = {number: "lz4_raw" if name == "LZ4" else name for name, number in CODECS.items()}
 _KEPT_BATCHES = 4  # a thread that cuts decodes no batches, and keeps pages in their place
 
 
@@ -132,8 +131,8 @@ def _gate_counts(counts: native.Counts) -> GateCounts:
 
 def native_file(file: Bytes) -> native.File:
     """The extension reads a local file itself, so that it need not wait for the GIL."""
-    handle = file.for_pyarrow() if isinstance(file, LocalSource) else None
-    return handle.fileno() if isinstance(handle, pa.OSFile) else -1, file.read_into, this_thread.expand
+    descriptor = file.descriptor if isinstance(file, Source) else None
+    return -1 if descriptor is None else descriptor, file.read_into, this_thread.expand
 
 
 class _ThreadState(threading.local):
@@ -147,11 +146,18 @@ class _ThreadState(threading.local):
     def expand(self, codec: int, stored: memoryview, size: int) -> memoryview | None:
         """With the very codec that would decode the page, so that both refuse the same streams."""
         try:
-            if codec not in self._codecs:
-                self._codecs[codec] = pa.Codec(_CODEC_NAMES[codec])
-            return memoryview(self._codecs[codec].decompress(stored, size))
+            return memoryview(self._codec(codec).decompress(stored, size))
         except (pa.ArrowException, OSError):
             return None
+
+    def compress(self, codec: int, expanded: memoryview) -> bytes:
+        stored: bytes = self._codec(codec).compress(expanded, asbytes=True)
+        return stored
+
+    def _codec(self, number: int) -> pa.Codec:
+        if number not in self._codecs:
+            self._codecs[number] = pa.Codec(_CODEC_NAMES[number])
+        return self._codecs[number]
 
 
 this_thread = _ThreadState()

@@ -32,6 +32,7 @@ class Source(ABC):
     location: Address
     size: int
     stamp: str  # changes whenever the file does
+    descriptor: int | None = None  # of a local file, so that an extension can read it without the GIL
 
     @abstractmethod
     def read_into(self, offset: int, buffer: memoryview) -> int:
@@ -76,7 +77,7 @@ class LocalSource(Source):
             raise FileNotFoundError
         self.location = location
         self._file = pa.OSFile(location.path)
-        self._descriptor = self._file.fileno()
+        self.descriptor: int = self._file.fileno()
         self.size, self.stamp = status.st_size, _stamp(status)
 
     def has_changed(self) -> bool:
@@ -92,7 +93,7 @@ class LocalSource(Source):
         filled = 0
         try:
             while filled < len(buffer) and (
-                count := os.preadv(self._descriptor, [buffer[filled:]], offset + filled)
+                count := os.preadv(self.descriptor, [buffer[filled:]], offset + filled)
             ):
                 filled += count
         except OSError:

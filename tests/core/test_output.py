@@ -175,12 +175,13 @@ def test_side_files_match_the_copy(here):
     assert datacheck.validate("clean", ID_BELOW_10).status == "passed"
 
 
-def test_a_huge_row_group_is_split(monkeypatch):
+@pytest.mark.parametrize("screen", [True, False])
+def test_a_huge_row_group_is_split_only_if_it_is_decoded(monkeypatch, screen):
     monkeypatch.setattr("datacheck.memory.BATCH_BYTES", 800)
     write("data/a.parquet", {"x": [row % 11 for row in range(1100)]})
-    run()
+    run(screen=screen)
     assert read("clean/a.parquet")["x"].to_pylist() == list(range(10)) * 100
-    assert pq.read_metadata("clean/a.parquet").num_row_groups > 1
+    assert (pq.read_metadata("clean/a.parquet").num_row_groups == 1) == screen
 
 
 def test_a_few_bad_rows_among_many():
@@ -190,11 +191,13 @@ def test_a_few_bad_rows_among_many():
     assert read("clean/a.parquet")["row"].to_pylist() == sorted(set(range(20_000)) - bad)
 
 
-def test_nothing_is_published_if_a_row_would_be_lost(monkeypatch):
+@pytest.mark.parametrize("screen", [True, False])
+def test_nothing_is_published_if_a_row_would_be_lost(monkeypatch, screen):
     write("data/a.parquet", {"x": [1, 2, 10]})
+    monkeypatch.setattr("datacheck.check.cleaner.Cleaner.dropped_among_next", lambda *_: np.array([1, 2]))
     monkeypatch.setattr("datacheck.check.cleaner.without", lambda batch, rows: [batch.slice(2)])
     with pytest.raises(RetryableError, match="holds 1 rows instead of 2"):
-        run()
+        run(screen=screen)
     assert not Path("clean").exists()
 
 

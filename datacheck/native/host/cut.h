@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <vector>
 
-#include "bitmaps.h"
 #include "encodings.h"
 #include "pages.h"
 #include "small_file.h"
+#include "stretches.h"
 
 namespace datacheck {
 
@@ -36,7 +36,7 @@ class RunCursor {
 struct CutBuffers {
   PageBuffers pages;
   ValueReader values;
-  Buffer<u64> starts, absent;
+  RowStretches stretches;  // of the page at hand
   Buffer<u8> piece;
 };
 
@@ -68,10 +68,6 @@ class ChunkCut {
   struct Pick {
     u32 number;
     bool is_index;
-  };
-
-  struct Stretch {
-    u32 first, end;
   };
 
   bool spend(u64 bytes) {
@@ -124,50 +120,24 @@ class ChunkCut {
         split_page(page.header, leaf_, page.raw, page.rest, sections) != Verdict::clear)
       return false;
     const u32 entries = page.header.entries;
-    if (!find_entries(note, sections.repetitions, entries, rows, rows_end)) return false;
-    for (const Stretch& stretch : stretches_) {
+    if (!buffers_.stretches.find_entries(isa_, leaf_, note, sections.repetitions, entries, rows, rows_end))
+      return false;
+    for (const Stretch& stretch : buffers_.stretches.each) {
       if (!spend(u64(stretch.end - stretch.first) * greater(leaf_.width, 4u))) return false;
       cut.entries += stretch.end - stretch.first;
     }
     if (leaf_.depth() && !copy_levels(sections.repetitions, cut.repetitions)) return false;
     u32 values = entries;
-    if (leaf_.value_level &&
-        !(copy_levels(sections.definitions, cut.definitions) && find_values(sections, values)))
-      return false;
+    if (leaf_.value_level && !copy_levels(sections.definitions, cut.definitions)) return false;
+    if (!buffers_.stretches.find_values(isa_, leaf_, sections.definitions, values)) return false;
     if (in_pieces) return pick_pieces(note);
     return page.header.has_indices() ? pick_indices(sections.values, values)
                                      : pick_values(page.header.encoding, sections.values, values);
   }
 
-  // Make `stretches_` the entries of these rows.
-  bool find_entries(const PageNote& note, Runs repetitions, u32 entries, const u32* rows,
-                    const u32* rows_end) {
-    const u32 rows_here = note.end_row - note.first_row;
-    stretches_.clear();
-    if (!leaf_.depth()) {
-      for (; rows < rows_end; ++rows)
-        stretches_.push_back(Stretch{*rows - note.first_row, *rows - note.first_row + 1});
-      return entries == rows_here;
-    }
-    const u64* starts = levels_below(isa_, repetitions, 1, buffers_.starts);
-    if (!starts) return false;
-    const u32 carried_over = !is_marked(starts, 0);
-    if (count_marks(isa_, starts, entries) + carried_over != rows_here) return false;
-    stretches_.resize(rows_end - rows);
-    vectorized(isa_, [=, first_row = note.first_row, stretches = stretches_.data()] {
-      MarkCursor cursor(starts);
-      const auto start_of = [&](u32 row) {
-        return !row ? 0 : row == rows_here ? entries : cursor.place_of(row - carried_over);
-      };
-      for (u64 i = 0; rows + i < rows_end; ++i)
-        stretches[i] = Stretch{start_of(rows[i] - first_row), start_of(rows[i] - first_row + 1)};
-    });
-    return true;
-  }
-
   bool copy_levels(Runs levels, LevelWriter& writer) const {
     RunCursor cursor(levels);
-    for (const Stretch& stretch : stretches_) {
+    for (const Stretch& stretch : buffers_.stretches.each) {
       for (u32 entry = stretch.first, level; entry < stretch.end; ++entry) {
         if (!cursor.read(entry, level)) return false;
         writer.add(level);
@@ -176,24 +146,11 @@ class ChunkCut {
     return true;
   }
 
-  // Turn the stretches of entries into stretches of values, and the count of entries into that of values.
-  bool find_values(const Sections& sections, u32& count) {
-    const u64* absent = levels_below(isa_, sections.definitions, leaf_.value_level, buffers_.absent);
-    if (!absent) return false;
-    count = vectorized(isa_, [=, &stretches = stretches_] {
-      MarkCursor present(absent, true);
-      for (Stretch& each : stretches)
-        each = Stretch{present.marks_before(each.first), present.marks_before(each.end)};
-      return present.marks_before(count);
-    });
-    return true;
-  }
-
   bool pick_indices(Span bytes, u32 count) {
     Runs runs;
     if (!open_indices(bytes, count, runs)) return false;
     RunCursor cursor(runs);
-    for (const Stretch& stretch : stretches_) {
+    for (const Stretch& stretch : buffers_.stretches.each) {
       for (u32 value = stretch.first, index; value < stretch.end; ++value) {
         if (!cursor.read(value, index)) return false;
         picks_.push_back(Pick{index, true});
@@ -206,7 +163,7 @@ class ChunkCut {
   bool pick_values(Encoding encoding, Span bytes, u32 count) {
     Values values;
     if (buffers_.values.read(isa_, leaf_, encoding, bytes, count, values) != Verdict::clear) return false;
-    for (const Stretch& stretch : stretches_) {
+    for (const Stretch& stretch : buffers_.stretches.each) {
       for (u32 index = stretch.first; index < stretch.end; ++index) {
         const Span value = values.at(index);
         if (!spend_on(value)) return false;
@@ -218,7 +175,7 @@ class ChunkCut {
   }
 
   bool pick_pieces(const PageNote& note) {
-    for (const Stretch& stretch : stretches_) {
+    for (const Stretch& stretch : buffers_.stretches.each) {
       const u64 count = stretch.end - stretch.first, start = taken_.size();
       taken_.resize(start + count * leaf_.width);
       picks_.insert(picks_.end(), count, Pick{leaf_.width, false});
@@ -283,7 +240,6 @@ class ChunkCut {
   PageReader& reader_;
   CutBuffers& buffers_;
   u64& budget_;
-  std::vector<Stretch> stretches_;  // of the page at hand, one for each row
   std::vector<Pick> picks_;
   std::vector<u8> taken_;
   u64 indices_ = 0;  // among the picks

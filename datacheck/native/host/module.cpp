@@ -122,6 +122,7 @@ struct Screened : ChunkOutcome {
 struct ThreadBuffers {
   Buffers screen;
   CutBuffers cut;
+  ThinBuffers thin;
 };
 
 std::vector<Screened> screen_group(const std::vector<const Column*>& columns,
@@ -198,29 +199,55 @@ std::vector<std::vector<ClearedGroup>> clear_files(const std::vector<const Colum
   return files;
 }
 
-std::optional<nb::bytes> cut(const std::vector<const Screened*>& chunks, Array<const u32> rows,
-                             const std::tuple<nb::bytes, nb::bytes, u32>& footer, const FileFields& file,
-                             ThreadBuffers& buffers, u64 most_bytes, bool portable) {
+const Trail& trail_with(const Screened* chunk, const Array<const u32>& rows) {
   const u32 *first = rows.data(), *end = first + rows.size();
   if (first == end || std::adjacent_find(first, end, std::greater_equal<u32>()) != end)
     throw std::invalid_argument("the rows must ascend");
+  if (!chunk || chunk->verdict != Verdict::clear || end[-1] >= chunk->trail.chunk.rows)
+    throw std::invalid_argument("the chunk has no such rows");
+  return chunk->trail;
+}
+
+std::optional<nb::bytes> cut(const std::vector<const Screened*>& chunks, Array<const u32> rows,
+                             const std::tuple<nb::bytes, nb::bytes, u32>& footer, const FileFields& file,
+                             ThreadBuffers& buffers, u64 most_bytes, bool portable) {
   std::vector<const Trail*> trails;
-  for (const Screened* chunk : chunks) {
-    if (!chunk || chunk->verdict != Verdict::clear || end[-1] >= chunk->trail.chunk.rows)
-      throw std::invalid_argument("the chunk has no such rows");
-    trails.push_back(&chunk->trail);
-  }
+  for (const Screened* chunk : chunks) trails.push_back(&trail_with(chunk, rows));
   const auto& [schema, key_values, leaves] = footer;
   const Outline outline{span_of(schema), span_of(key_values), leaves};
   PythonInput input = std::make_from_tuple<PythonInput>(file);
   std::vector<u8> content;
   {
     nb::gil_scoped_release no_gil;
-    content =
-        cut_rows(isa_for(portable), trails, first, u32(rows.size()), outline, most_bytes, input, buffers.cut);
+    content = cut_rows(isa_for(portable), trails, rows.data(), u32(rows.size()), outline, most_bytes, input,
+                       buffers.cut);
   }
   if (content.empty()) return std::nullopt;
   return nb::bytes(content.data(), content.size());
+}
+
+nb::object thin(const Screened* chunk, Array<const u32> rows, u32 order, const FileFields& file,
+                nb::callable compress, nb::callable write, ThreadBuffers& buffers, bool portable) {
+  const Trail& trail = trail_with(chunk, rows);
+  if (!can_be_thinned(trail) || !Bounds::fits(Order(order), trail.chunk.plan->leaf))
+    throw std::invalid_argument("the chunk cannot be thinned so");
+  PythonInput input = std::make_from_tuple<PythonInput>(file);
+  PythonOutput output(compress, write);
+  ThinChunk thin{Bounds(Order(order))};
+  bool is_whole;
+  {
+    nb::gil_scoped_release no_gil;
+    is_whole = ChunkThinner(isa_for(portable), trail, rows.data(), rows.data() + rows.size(), input, output,
+                            buffers.thin, thin)
+                   .run();
+  }
+  if (!is_whole) return nb::none();
+  const auto bound = [](const std::optional<std::string>& bytes) {
+    return bytes ? std::optional(bytes_of(datacheck::span_of(*bytes))) : std::nullopt;
+  };
+  return nb::make_tuple(thin.rows, thin.entries, thin.values, thin.expanded_bytes, thin.stored_bytes,
+                        thin.dictionary_bytes, thin.encodings, bound(thin.bounds.least),
+                        bound(thin.bounds.greatest));
 }
 
 u64 fill_members(Slots keys, u64 shift, Array<std::uint64_t> slots) {
@@ -280,6 +307,7 @@ NB_MODULE(_native, module) {
       .def("count", &Column::count, "numbers"_a, "texts"_a, "is_summed"_a);
   nb::class_<Screened>(module, "Screened")
       .def_prop_ro("verdict", [](const Screened& chunk) { return u32(chunk.verdict); })
+      .def_prop_ro("can_be_thinned", [](const Screened& chunk) { return can_be_thinned(chunk.trail); })
       .def_prop_ro("items", [](const Screened& chunk) { return chunk.items; })
       .def_prop_ro("candidates",
                    [](const Screened& chunk) {
@@ -291,6 +319,8 @@ NB_MODULE(_native, module) {
   module.def("clear_files", clear_files, "columns"_a, "footer"_a, "leaves"_a, "paths"_a, "sizes"_a, "file"_a,
              "buffers"_a, "read_size"_a, "waiting_rows"_a, "portable"_a);
   module.def("cut", cut, "chunks"_a, "rows"_a, "outline"_a, "file"_a, "buffers"_a, "most_bytes"_a,
+             "portable"_a);
+  module.def("thin", thin, "chunk"_a, "rows"_a, "order"_a, "file"_a, "compress"_a, "write"_a, "buffers"_a,
              "portable"_a);
   module.def("walk_footer", walk_footer, "footer"_a, "leaves"_a);
   module.def("fill_members", fill_members, "keys"_a, "shift"_a, "slots"_a.noconvert());

@@ -4,11 +4,20 @@
 #include <nanobind/nanobind.h>
 #include <unistd.h>
 
-#include "pages.h"
+#include "thin.h"
 
 namespace datacheck {
 
 namespace nb = nanobind;
+
+inline nb::object view_of(const u8* bytes, u64 size, int access) {
+  static const u8 nothing = 0;
+  if (!size) bytes = &nothing;  // A view needs an address.
+  PyObject* view =
+      PyMemoryView_FromMemory(const_cast<char*>(reinterpret_cast<const char*>(bytes)), size, access);
+  if (!view) throw nb::python_error();
+  return nb::steal(view);
+}
 
 // It is made and destroyed with the GIL, and used without.
 class PythonInput final : public Input {
@@ -38,16 +47,32 @@ class PythonInput final : public Input {
   }
 
  private:
-  static nb::object view_of(const u8* bytes, u64 size, int access) {
-    PyObject* view =
-        PyMemoryView_FromMemory(const_cast<char*>(reinterpret_cast<const char*>(bytes)), size, access);
-    if (!view) throw nb::python_error();
-    return nb::steal(view);
-  }
-
   int descriptor_;
   nb::callable read_into_, expand_;
   nb::object expanded_;
+};
+
+// Likewise.
+class PythonOutput final : public Output {
+ public:
+  PythonOutput(nb::callable compress, nb::callable write) : compress_(compress), write_(write) {}
+
+  Span compress(Codec codec, Span expanded) override {
+    nb::gil_scoped_acquire gil;
+    compressed_ =
+        nb::cast<nb::bytes>(compress_(u32(codec), view_of(expanded.at, expanded.size(), PyBUF_READ)));
+    const u8* bytes = static_cast<const u8*>(compressed_.data());
+    return Span{bytes, bytes + compressed_.size()};
+  }
+
+  void write(Span bytes) override {
+    nb::gil_scoped_acquire gil;
+    write_(view_of(bytes.at, bytes.size(), PyBUF_READ));
+  }
+
+ private:
+  nb::callable compress_, write_;
+  nb::bytes compressed_;
 };
 
 }  // namespace datacheck

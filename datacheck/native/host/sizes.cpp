@@ -1,9 +1,12 @@
-// The extension datacheck._sizes, which parquet/row_sizes.py drives. _sizes.pyi describes it.
+// The extension datacheck._sizes, which parquet/pages.py and row_sizes.py drive. _sizes.pyi describes it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
+#include <unistd.h>
+
 #include <stdexcept>
 
+#include "../page_header.h"
 #include "sizes.h"
 
 namespace nb = nanobind;
@@ -22,10 +25,25 @@ bool row_starts(Array<const u8> levels, u32 width, u32 entries, u32 block, Array
   return count_row_starts(Runs{span_of(levels), width, entries}, block, starts.data());
 }
 
+u64 end_of_modest_pages(int descriptor, u64 start, u64 end, u64 most_bytes) {
+  nb::gil_scoped_release no_gil;
+  u8 bytes[max_header_bytes];
+  for (PageHeader page; start < end; start += u64(page.header_bytes) + page.stored_bytes) {
+    const ssize_t size = pread(descriptor, bytes, lesser<u64>(sizeof bytes, end - start), off_t(start));
+    if (size <= 0 || parse_page_header(Span{bytes, bytes + size}, page) != Verdict::clear) break;
+    if (page.expanded_bytes > most_bytes ||
+        (page.type == PageType::dictionary && 8ull * page.entries > most_bytes))
+      break;
+  }
+  return start;
+}
+
 }  // namespace
 
 NB_MODULE(_sizes, module) {
-  module.def("count_row_starts", row_starts, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().noconvert());
+  module.def("count_row_starts", row_starts, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().noconvert());
+  module.def("end_of_modest_pages", end_of_modest_pages);
   module.def("longest_text", [](Array<const u8> page) { return longest_text(span_of(page)); });
   module.def("longest_prefix", [](Array<const u8> values) { return longest_prefix(span_of(values)); });
 }

@@ -3,56 +3,9 @@
 
 #include <vector>
 
-#include "plan.h"
+#include "page_writer.h"
 
 namespace datacheck {
-
-struct ByteWriter {
-  std::vector<u8> bytes;
-
-  void put(Span more) { bytes.insert(bytes.end(), more.at, more.end); }
-  void put(const ByteWriter& more) { bytes.insert(bytes.end(), more.bytes.begin(), more.bytes.end()); }
-
-  void put_u32(u64 number) {
-    for (u32 shift = 0; shift < 32; shift += 8) bytes.push_back(u8(number >> shift));
-  }
-
-  void put_varint(u64 number) {
-    for (; number >= 128; number >>= 7) bytes.push_back(u8(number | 128));
-    bytes.push_back(u8(number));
-  }
-};
-
-// Writes the fields of one Thrift struct, in ascending order and with gaps below 16.
-class StructWriter {
- public:
-  explicit StructWriter(ByteWriter& out) : out_(out) {}
-
-  // The caller writes the value.
-  StructWriter& field(u32 id, thrift::Type type) {
-    out_.bytes.push_back(u8((id - last_) << 4 | type));
-    last_ = id;
-    return *this;
-  }
-
-  StructWriter& natural(u32 id, thrift::Type type, u64 number) {
-    field(id, type).out_.put_varint(number << 1);
-    return *this;
-  }
-
-  // The caller writes the elements.
-  StructWriter& list(u32 id, thrift::Type type, u64 count) {
-    field(id, thrift::list).out_.bytes.push_back(u8(lesser<u64>(count, 15) << 4 | type));
-    if (count >= 15) out_.put_varint(count);
-    return *this;
-  }
-
-  void end() { out_.bytes.push_back(0); }
-
- private:
-  ByteWriter& out_;
-  u32 last_ = 0;
-};
 
 // Levels as repeated runs.
 class LevelWriter {
@@ -89,15 +42,7 @@ class SmallChunk {
 
   explicit SmallChunk(const Leaf& leaf) : leaf(leaf) {}
 
-  void add_value(Span value) {
-    if (leaf.physical == Physical::boolean) {
-      if (booleans_ % 8 == 0) values_.bytes.push_back(0);
-      values_.bytes.back() |= u8(*value.at << booleans_++ % 8);
-      return;
-    }
-    if (leaf.physical == Physical::bytes) values_.put_u32(value.size());
-    values_.put(value);
-  }
+  void add_value(Span value) { values_.put_plain(leaf.physical, value, booleans_); }
 
   // In place of values. Each index is a run of its own.
   void add_index(u32 index) {
@@ -107,39 +52,25 @@ class SmallChunk {
 
   // The values so far become a dictionary, and the chunk goes on with indices.
   void end_dictionary(u32 size) {
-    using namespace thrift;
-    StructWriter header = start_header(dictionary_, PageType::dictionary, values_.bytes.size());
-    header.field(7, structure);
-    StructWriter(dictionary_).natural(1, int32, size).natural(2, int32, u32(Encoding::plain)).end();
-    header.end();
+    put_page_header(dictionary_, true, size, Encoding::plain, values_.bytes.size(), values_.bytes.size());
     dictionary_.put(values_);
     values_.bytes = {32};  // the width of an index
   }
 
   void write_to(ByteWriter& file) {
-    using namespace thrift;
     ByteWriter levels;
     if (leaf.depth()) repetitions.write_to(levels);
     if (leaf.value_level) definitions.write_to(levels);
     const Encoding encoding = dictionary_.bytes.empty() ? Encoding::plain : Encoding::rle_dictionary;
 
     file.put(dictionary_);
-    StructWriter header = start_header(file, PageType::data_v1, levels.bytes.size() + values_.bytes.size());
-    header.field(5, structure);
-    StructWriter details(file);
-    details.natural(1, int32, entries).natural(2, int32, u32(encoding));
-    details.natural(3, int32, u32(Encoding::rle)).natural(4, int32, u32(Encoding::rle)).end();
-    header.end();
+    const u64 size = levels.bytes.size() + values_.bytes.size();
+    put_page_header(file, false, entries, encoding, size, size);
     file.put(levels);
     file.put(values_);
   }
 
  private:
-  static StructWriter start_header(ByteWriter& out, PageType type, u64 size) {
-    using thrift::int32;
-    return StructWriter(out).natural(1, int32, u32(type)).natural(2, int32, size).natural(3, int32, size);
-  }
-
   ByteWriter dictionary_, values_;
   u32 booleans_ = 0;
 };

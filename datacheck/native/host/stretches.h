@@ -1,0 +1,73 @@
+// From some rows of a page to their entries, and from those to their values.
+#pragma once
+
+#include <vector>
+
+#include "bitmaps.h"
+#include "trail.h"
+
+namespace datacheck {
+
+struct Stretch {
+  u32 first, end;
+};
+
+class RowStretches {
+ public:
+  std::vector<Stretch> each;  // one for each row
+
+  // The rows ascend, and each has an entry in the page. False if the page is not what its note says.
+  bool find_entries(Isa isa, const Leaf& leaf, const PageNote& note, Runs repetitions, u32 entries,
+                    const u32* rows, const u32* rows_end) {
+    const u32 rows_here = note.end_row - note.first_row;
+    each.clear();
+    if (!leaf.depth()) {
+      for (; rows < rows_end; ++rows)
+        each.push_back(Stretch{*rows - note.first_row, *rows - note.first_row + 1});
+      return entries == rows_here;
+    }
+    const u64* starts = levels_below(isa, repetitions, 1, marks_);
+    if (!starts) return false;
+    const u32 carried_over = !is_marked(starts, 0);
+    if (count_marks(isa, starts, entries) + carried_over != rows_here) return false;
+    each.resize(rows_end - rows);
+    vectorized(isa, [=, first_row = note.first_row, stretches = each.data()] {
+      MarkCursor cursor(starts);
+      const auto start_of = [&](u32 row) {
+        return !row ? 0 : row == rows_here ? entries : cursor.place_of(row - carried_over);
+      };
+      for (u64 i = 0; rows + i < rows_end; ++i)
+        stretches[i] = Stretch{start_of(rows[i] - first_row), start_of(rows[i] - first_row + 1)};
+    });
+    return true;
+  }
+
+  // Turn the stretches of entries into stretches of values, and the count of entries into that of values.
+  bool find_values(Isa isa, const Leaf& leaf, Runs definitions, u32& count) {
+    if (!leaf.value_level) return true;
+    const u64* absent = levels_below(isa, definitions, leaf.value_level, marks_);
+    if (!absent) return false;
+    count = vectorized(isa, [=, &stretches = each] {
+      MarkCursor present(absent, true);
+      for (Stretch& stretch : stretches)
+        stretch = Stretch{present.marks_before(stretch.first), present.marks_before(stretch.end)};
+      return present.marks_before(count);
+    });
+    return true;
+  }
+
+  // Call `visit` with the first place and the end of whatever lies around the stretches, among `count`.
+  template <class Visit> void for_each_gap(u32 count, Visit visit) const {
+    u32 first = 0;
+    for (const Stretch& stretch : each) {
+      if (first < stretch.first) visit(first, stretch.first);
+      first = stretch.end;
+    }
+    if (first < count) visit(first, count);
+  }
+
+ private:
+  Buffer<u64> marks_;
+};
+
+}  // namespace datacheck

@@ -1,0 +1,272 @@
+// Writing a chunk that the screen has walked anew, without some of its rows. No value is converted, and none
+// is looked up in a dictionary. The file may have changed since, so nothing that is read again is trusted.
+#pragma once
+
+#include <algorithm>
+#include <numeric>
+#include <vector>
+
+#include "bounds.h"
+#include "contents.h"
+#include "pages.h"
+#include "run_writer.h"
+#include "stretches.h"
+
+namespace datacheck {
+
+// Whatever these throw passes through.
+class Output {
+ public:
+  // The compressed bytes last until the next call.
+  virtual Span compress(Codec codec, Span expanded) = 0;
+  virtual void write(Span bytes) = 0;
+
+ protected:
+  ~Output() = default;
+};
+
+// What the footer says of the new chunk.
+struct ThinChunk {
+  Bounds bounds;
+  u64 rows = 0, entries = 0, values = 0;
+  u64 expanded_bytes = 0, stored_bytes = 0, dictionary_bytes = 0;  // each with its page headers
+  u32 encodings = 1 << u32(Encoding::rle);                         // a bit for each
+};
+
+struct ThinBuffers {
+  PageBuffers pages;
+  ValueReader values;
+  RowStretches dropped;
+  Buffer<u32> numbers;
+  ByteWriter body, runs, waiting;
+};
+
+// The pages are laid out number by number, and the dictionary gets a table.
+inline bool can_be_thinned(const Trail& trail) {
+  const auto is_modest = [](const PageNote& note) { return note.page.header.entries <= max_page_texts; };
+  return trail.is_complete() && std::all_of(trail.pages.begin(), trail.pages.end(), is_modest);
+}
+
+class ChunkThinner {
+ public:
+  // The rows to drop ascend.
+  ChunkThinner(Isa isa, const Trail& trail, const u32* rows, const u32* rows_end, Input& input,
+               Output& output, ThinBuffers& buffers, ThinChunk& thin)
+      : isa_(isa),
+        trail_(trail),
+        leaf_(trail.chunk.plan->leaf),
+        rows_(rows),
+        rows_end_(rows_end),
+        reader_(isa, input, buffers.pages, 1 << 20),
+        output_(output),
+        buffers_(buffers),
+        thin_(thin) {}
+
+  // False if a page is no longer what it was. Some of the chunk may have been written by then.
+  bool run() {
+    buffers_.waiting.bytes.clear();
+    const bool has_dictionary = trail_.pages[0].page.header.type == PageType::dictionary;
+    if (has_dictionary && !(find_used_entries() && write_dictionary())) return false;
+    for (u64 i = has_dictionary; i < trail_.pages.size(); ++i)
+      if (!write_data(trail_.pages[i])) return false;
+    flush();
+    return true;
+  }
+
+ private:
+  // Its header must say what it did, as that was held to the limits.
+  bool load(const PageNote& note, Page& page) {
+    u64 offset = note.start;
+    const PageHeader &now = page.header, &before = note.page.header;
+    return reader_.read(trail_.chunk, trail_.chunk.end, offset, page) == Verdict::clear &&
+           now.type == before.type && now.entries == before.entries && now.encoding == before.encoding;
+  }
+
+  // Also finds the entries that are dropped.
+  bool open(const PageNote& note, Page& page, Sections& sections) {
+    const u32* first = std::lower_bound(rows_, rows_end_, note.first_row);
+    const u32* end = std::lower_bound(first, rows_end_, note.end_row);
+    return load(note, page) &&
+           split_page(page.header, leaf_, page.raw, page.rest, sections) == Verdict::clear &&
+           buffers_.dropped.find_entries(isa_, leaf_, note, sections.repetitions, page.header.entries, first,
+                                         end);
+  }
+
+  // The numbers that are not dropped, which `count` then counts. Null if the runs are malformed.
+  u32* kept_numbers(Runs runs, u32& count) {
+    u32* numbers = buffers_.numbers.fresh(runs.left);
+    if (!unpack(isa_, runs, numbers)) return nullptr;
+    count = 0;
+    buffers_.dropped.for_each_gap(runs.left, [&](u32 first, u32 end) {
+      if (count < first) std::memmove(numbers + count, numbers + first, u64(end - first) * sizeof(u32));
+      count += end - first;
+    });
+    return numbers;
+  }
+
+  u32* kept_indices(Span bytes, u32 values, u32& count) {
+    Runs runs;
+    u32* indices = open_indices(bytes, values, runs) ? kept_numbers(runs, count) : nullptr;
+    return indices && (!count || largest_of(isa_, indices, count) < is_used_.size()) ? indices : nullptr;
+  }
+
+  bool find_used_entries() {
+    is_used_.assign(trail_.pages[0].page.header.entries, false);
+    for (const PageNote& note : trail_.pages) {
+      if (!note.page.header.has_indices()) continue;
+      Page page;
+      Sections sections;
+      u32 values = note.page.header.entries, count = 0;
+      if (!open(note, page, sections) ||
+          !buffers_.dropped.find_values(isa_, leaf_, sections.definitions, values))
+        return false;
+      const u32* indices = kept_indices(sections.values, values, count);
+      if (!indices) return false;
+      u8* is_used = is_used_.data();
+      for (u64 i = 0, end = count; i < end; ++i) is_used[indices[i]] = true;
+    }
+    return true;
+  }
+
+  // An entry that no row uses is left out: readers refuse a dictionary with a string that is not UTF-8, used
+  // or not. Only categories are all kept, as the screen found them readable and their numbers may have a
+  // meaning.
+  bool write_dictionary() {
+    Page page;
+    Values entries;
+    if (!load(trail_.pages[0], page) || !read(Encoding::plain, page.rest, page.header.entries, entries))
+      return false;
+    const bool keeps_all = trail_.chunk.plan->as_dictionary.applies;
+    buffers_.body.bytes.clear();
+    new_indices_.resize(entries.count);
+    for (u32 first = 0, end; first < entries.count; first = end) {
+      end = u32(std::find(is_used_.begin() + first, is_used_.end(), !is_used_[first]) - is_used_.begin());
+      if (is_used_[first]) thin_.bounds.add(isa_, entries, first, end);
+      if (!is_used_[first] && !keeps_all) continue;
+      put_plain(entries, first, end);
+      std::iota(new_indices_.begin() + first, new_indices_.begin() + end, dictionary_size_);
+      dictionary_size_ += end - first;
+    }
+    write_page(page.header, dictionary_size_, page.header.encoding);
+    thin_.dictionary_bytes = thin_.stored_bytes;
+    return true;
+  }
+
+  bool write_data(const PageNote& note) {
+    Page page;
+    Sections sections;
+    if (!open(note, page, sections)) return false;
+    u32 entries = 0, values = page.header.entries;
+    buffers_.dropped.for_each_gap(page.header.entries, [&](u32 first, u32 end) { entries += end - first; });
+    if (!entries) return true;
+    buffers_.body.bytes.clear();
+    if ((leaf_.depth() && !put_levels(sections.repetitions)) ||
+        (leaf_.value_level && !put_levels(sections.definitions)) ||
+        !buffers_.dropped.find_values(isa_, leaf_, sections.definitions, values))
+      return false;
+    const bool has_indices = page.header.has_indices();
+    if (!(has_indices ? put_indices(sections.values, values)
+                      : put_values(page.header.encoding, sections.values, values)))
+      return false;
+    thin_.entries += entries;
+    thin_.rows += leaf_.depth() ? rows_in_body(entries) : entries;
+    write_page(page.header, entries, has_indices ? page.header.encoding : Encoding::plain);
+    return true;
+  }
+
+  // They are counted in what is written, so that the run's own count of rows is a real check.
+  u32 rows_in_body(u32 entries) const {
+    Span body = buffers_.body.span();
+    Runs repetitions{{}, leaf_.repetition_width(), entries};
+    LevelCounts counts;
+    return take_prefixed(body, repetitions.bytes) && count_by_level(isa_, repetitions, leaf_.depth(), counts)
+               ? counts[0]
+               : 0;
+  }
+
+  bool put_levels(Runs levels) {
+    if (!buffers_.dropped.each.empty()) {
+      u32 count;
+      const u32* kept = kept_numbers(levels, count);
+      if (!kept) return false;
+      buffers_.runs.bytes.clear();
+      put_runs(isa_, kept, count, levels.width, buffers_.runs);
+      levels.bytes = buffers_.runs.span();
+    }
+    buffers_.body.put_u32(levels.bytes.size());
+    buffers_.body.put(levels.bytes);
+    return true;
+  }
+
+  bool put_indices(Span bytes, u32 values) {
+    u32 count;
+    u32* indices = kept_indices(bytes, values, count);
+    if (!indices) return false;
+    if (const u32* new_indices = new_indices_.data(); dictionary_size_ < new_indices_.size())
+      for (u64 i = 0, end = count; i < end; ++i) indices[i] = new_indices[indices[i]];
+    const u32 width = bits_for(greater(dictionary_size_, 2u) - 1);
+    buffers_.body.bytes.push_back(u8(width));
+    put_runs(isa_, indices, count, width, buffers_.body);
+    thin_.values += count;
+    return true;
+  }
+
+  bool put_values(Encoding encoding, Span bytes, u32 count) {
+    Values values;
+    if (!read(encoding, bytes, count, values)) return false;
+    booleans_ = 0;
+    buffers_.dropped.for_each_gap(count, [&](u32 first, u32 end) {
+      thin_.bounds.add(isa_, values, first, end);
+      put_plain(values, first, end);
+      thin_.values += end - first;
+    });
+    return true;
+  }
+
+  bool read(Encoding encoding, Span bytes, u32 count, Values& values) {
+    return buffers_.values.read(isa_, leaf_, encoding, bytes, count, values) == Verdict::clear;
+  }
+
+  void put_plain(const Values& values, u32 first, u32 end) {
+    if (leaf_.is_plain_array()) return buffers_.body.put(Span{values.at(first).at, values.at(end - 1).end});
+    for (u32 i = first; i < end; ++i) buffers_.body.put_plain(leaf_.physical, values.at(i), booleans_);
+  }
+
+  // A data page is always of version 1, which every trainer's reader knows.
+  void write_page(const PageHeader& like, u32 entries, Encoding encoding) {
+    const Span body = buffers_.body.span();
+    const Span stored = trail_.chunk.codec == Codec::none ? body : output_.compress(trail_.chunk.codec, body);
+    ByteWriter& out = buffers_.waiting;
+    const u64 start = out.bytes.size();
+    const u32 crc = like.has_crc ? checksum(isa_, stored) : 0;
+    put_page_header(out, like.type == PageType::dictionary, entries, encoding, body.size(), stored.size(),
+                    like.has_crc ? &crc : nullptr);
+    thin_.expanded_bytes += out.bytes.size() - start + body.size();
+    out.put(stored);
+    thin_.stored_bytes += out.bytes.size() - start;
+    thin_.encodings |= 1 << u32(encoding);
+    if (out.bytes.size() >= 1 << 20) flush();
+  }
+
+  void flush() {
+    output_.write(buffers_.waiting.span());
+    buffers_.waiting.bytes.clear();
+  }
+
+  Isa isa_;
+  const Trail& trail_;
+  const Leaf& leaf_;
+  const u32 *rows_, *rows_end_;
+  PageReader reader_;
+  Output& output_;
+  ThinBuffers& buffers_;
+  ThinChunk& thin_;
+  u32 booleans_ = 0;  // in the page at hand
+
+  // Of the dictionary.
+  std::vector<u8> is_used_;
+  std::vector<u32> new_indices_;
+  u32 dictionary_size_ = 0;
+};
+
+}  // namespace datacheck
