@@ -64,7 +64,7 @@ class ChunkCut {
   }
 
  private:
-  // A value that was taken: a dictionary index, or else the next `number` bytes of `taken_`.
+  // What was taken: a dictionary index, or else the next `number` bytes of `taken_`.
   struct Pick {
     u32 number;
     bool is_index;
@@ -122,10 +122,9 @@ class ChunkCut {
     const u32 entries = page.header.entries;
     if (!buffers_.stretches.find_entries(isa_, leaf_, note, sections.repetitions, entries, rows, rows_end))
       return false;
-    for (const Stretch& stretch : buffers_.stretches.each) {
-      if (!spend(u64(stretch.end - stretch.first) * greater(leaf_.width, 4u))) return false;
-      cut.entries += stretch.end - stretch.first;
-    }
+    const u32 taken = buffers_.stretches.size();
+    if (!spend(u64(taken) * greater(leaf_.width, 4u))) return false;
+    cut.entries += taken;
     if (leaf_.depth() && !copy_levels(sections.repetitions, cut.repetitions)) return false;
     u32 values = entries;
     if (leaf_.value_level && !copy_levels(sections.definitions, cut.definitions)) return false;
@@ -136,6 +135,10 @@ class ChunkCut {
   }
 
   bool copy_levels(Runs levels, LevelWriter& writer) const {
+    if (u32 level; is_one_run(levels, level)) {
+      writer.add(level, buffers_.stretches.size());
+      return true;
+    }
     RunCursor cursor(levels);
     for (const Stretch& stretch : buffers_.stretches.each) {
       for (u32 entry = stretch.first, level; entry < stretch.end; ++entry) {
@@ -150,19 +153,26 @@ class ChunkCut {
     Runs runs;
     if (!open_indices(bytes, count, runs)) return false;
     RunCursor cursor(runs);
-    for (const Stretch& stretch : buffers_.stretches.each) {
-      for (u32 value = stretch.first, index; value < stretch.end; ++value) {
-        if (!cursor.read(value, index)) return false;
-        picks_.push_back(Pick{index, true});
-        ++indices_;
-      }
-    }
+    const u64 count_before = picks_.size();
+    picks_.resize(count_before + buffers_.stretches.size(), Pick{0, true});
+    indices_ += picks_.size() - count_before;
+    Pick* pick = picks_.data() + count_before;
+    for (const Stretch stretch : buffers_.stretches.each)
+      for (u32 value = stretch.first; value < stretch.end; ++value)
+        if (!cursor.read(value, pick++->number)) return false;
     return true;
   }
 
   bool pick_values(Encoding encoding, Span bytes, u32 count) {
     Values values;
     if (buffers_.values.read(isa_, leaf_, encoding, bytes, count, values) != Verdict::clear) return false;
+    if (leaf_.is_plain_array()) {
+      u8* into = room_for_picks();
+      for (const Stretch& stretch : buffers_.stretches.each)
+        into = append(into, values.fixed + u64(stretch.first) * leaf_.width,
+                      u64(stretch.end - stretch.first) * leaf_.width);
+      return true;
+    }
     for (const Stretch& stretch : buffers_.stretches.each) {
       for (u32 index = stretch.first; index < stretch.end; ++index) {
         const Span value = values.at(index);
@@ -175,13 +185,31 @@ class ChunkCut {
   }
 
   bool pick_pieces(const PageNote& note) {
+    u8* into = room_for_picks();
     for (const Stretch& stretch : buffers_.stretches.each) {
-      const u64 count = stretch.end - stretch.first, start = taken_.size();
-      taken_.resize(start + count * leaf_.width);
-      picks_.insert(picks_.end(), count, Pick{leaf_.width, false});
-      if (!read_piece(note, stretch, taken_.data() + start)) return false;
+      if (!read_piece(note, stretch, into)) return false;
+      into += u64(stretch.end - stretch.first) * leaf_.width;
     }
     return true;
+  }
+
+  // For the values of the stretches, which are stored as an array and so make one pick.
+  u8* room_for_picks() {
+    const u64 size = u64(buffers_.stretches.size()) * leaf_.width;
+    picks_.push_back(Pick{u32(size), false});
+    taken_.resize(taken_.size() + size);
+    return taken_.data() + (taken_.size() - size);
+  }
+
+  // Nearly always it is one number, for which a call would take ten times as long.
+  DC_FN static u8* append(u8* into, const u8* bytes, u64 size) {
+    if (size == 8)
+      std::memcpy(into, bytes, 8);
+    else if (size == 4)
+      std::memcpy(into, bytes, 4);
+    else if (size)
+      std::memcpy(into, bytes, size);
+    return into + size;
   }
 
   bool load_dictionary(Values& entries) {
@@ -203,9 +231,17 @@ class ChunkCut {
 
     u8* entry = buffers_.piece.fresh(in_pieces ? leaf_.width : 0);
     const u8* next = taken_.data();
+    u8* array =
+        leaf_.is_plain_array() ? cut.room_for_values(taken_.size() + indices_ * leaf_.width) : nullptr;
+    const auto add = [&](Span value) {
+      if (leaf_.is_plain_array())
+        array = append(array, value.at, value.size());
+      else
+        cut.add_value(value);
+    };
     for (const Pick& pick : picks_) {
       if (!pick.is_index) {
-        cut.add_value(Span{next, next + pick.number});
+        add(Span{next, next + pick.number});
         next += pick.number;
         continue;
       }
@@ -213,7 +249,7 @@ class ChunkCut {
       if (in_pieces && !read_piece(first, Stretch{pick.number, pick.number + 1}, entry)) return false;
       const Span value = in_pieces ? Span{entry, entry + leaf_.width} : dictionary.at(pick.number);
       if (!spend_on(value)) return false;
-      cut.add_value(value);
+      add(value);
     }
     return true;
   }
@@ -250,7 +286,9 @@ class ChunkCut {
 inline std::vector<u8> cut_rows(Isa isa, const std::vector<const Trail*>& trails, const u32* rows, u32 count,
                                 const Outline& outline, u64 budget, Input& input, CutBuffers& buffers) {
   PageReader reader(isa, input, buffers.pages, max_page_bytes);
-  SmallFile file(outline, count);
+  u64 least_bytes = 0;
+  for (const Trail* trail : trails) least_bytes += u64(count) * trail->chunk.plan->leaf.width + 256;
+  SmallFile file(outline, count, lesser(least_bytes, budget));
   for (const Trail* trail : trails) {
     SmallChunk chunk(trail->chunk.plan->leaf);
     if (!ChunkCut(isa, *trail, input, reader, buffers, budget).run(rows, rows + count, chunk)) return {};

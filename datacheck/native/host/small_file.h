@@ -10,10 +10,10 @@ namespace datacheck {
 // Levels as repeated runs.
 class LevelWriter {
  public:
-  void add(u32 level) {
+  void add(u32 level, u32 times = 1) {
     if (level != level_) end_run();
     level_ = level;
-    ++count_;
+    count_ += times;
   }
 
   void write_to(ByteWriter& page) {
@@ -43,6 +43,12 @@ class SmallChunk {
   explicit SmallChunk(const Leaf& leaf) : leaf(leaf) {}
 
   void add_value(Span value) { values_.put_plain(leaf.physical, value, booleans_); }
+
+  // For so many bytes of values that are stored as an array.
+  u8* room_for_values(u64 size) {
+    values_.bytes.resize(values_.bytes.size() + size);
+    return values_.bytes.data() + (values_.bytes.size() - size);
+  }
 
   // In place of values. Each index is a run of its own.
   void add_index(u32 index) {
@@ -84,7 +90,8 @@ struct Outline {
 // The field numbers are those of parquet.thrift.
 class SmallFile {
  public:
-  SmallFile(const Outline& outline, u32 rows) : outline_(outline), rows_(rows) {
+  SmallFile(const Outline& outline, u32 rows, u64 expected_bytes) : outline_(outline), rows_(rows) {
+    file_.bytes.reserve(expected_bytes + outline.schema.size() + outline.key_values.size());
     file_.put_u32(parquet_magic);
   }
 

@@ -12,25 +12,37 @@ struct Stretch {
   u32 first, end;
 };
 
+// Whether one repeated run holds all the levels, as in a page without nulls.
+inline bool is_one_run(Runs levels, u32& level) {
+  Run run{};
+  const bool is_one = levels.next(run) && !run.bits && !levels.left;
+  level = run.value;
+  return is_one;
+}
+
 class RowStretches {
  public:
   std::vector<Stretch> each;  // one for each row
+
+  u32 size() const {
+    u32 total = 0;
+    for (const Stretch& stretch : each) total += stretch.end - stretch.first;
+    return total;
+  }
 
   // The rows ascend, and each has an entry in the page. False if the page is not what its note says.
   bool find_entries(Isa isa, const Leaf& leaf, const PageNote& note, Runs repetitions, u32 entries,
                     const u32* rows, const u32* rows_end) {
     const u32 rows_here = note.end_row - note.first_row;
-    each.clear();
+    each.resize(rows_end - rows);
     if (!leaf.depth()) {
-      for (; rows < rows_end; ++rows)
-        each.push_back(Stretch{*rows - note.first_row, *rows - note.first_row + 1});
+      for (Stretch& stretch : each) stretch.first = *rows++ - note.first_row, stretch.end = stretch.first + 1;
       return entries == rows_here;
     }
     const u64* starts = levels_below(isa, repetitions, 1, marks_);
     if (!starts) return false;
     const u32 carried_over = !is_marked(starts, 0);
     if (count_marks(isa, starts, entries) + carried_over != rows_here) return false;
-    each.resize(rows_end - rows);
     vectorized(isa, [=, first_row = note.first_row, stretches = each.data()] {
       MarkCursor cursor(starts);
       const auto start_of = [&](u32 row) {
@@ -44,7 +56,8 @@ class RowStretches {
 
   // Turn the stretches of entries into stretches of values, and the count of entries into that of values.
   bool find_values(Isa isa, const Leaf& leaf, Runs definitions, u32& count) {
-    if (!leaf.value_level) return true;
+    if (u32 level; !leaf.value_level || (is_one_run(definitions, level) && level == leaf.value_level))
+      return true;
     const u64* absent = levels_below(isa, definitions, leaf.value_level, marks_);
     if (!absent) return false;
     count = vectorized(isa, [=, &stretches = each] {

@@ -156,8 +156,8 @@ class ChunkThinner {
     Page page;
     Sections sections;
     if (!open(note, page, sections)) return false;
-    u32 entries = 0, values = page.header.entries;
-    buffers_.dropped.for_each_gap(page.header.entries, [&](u32 first, u32 end) { entries += end - first; });
+    const u32 entries = page.header.entries - buffers_.dropped.size();
+    u32 values = page.header.entries;
     if (!entries) return true;
     buffers_.body.bytes.clear();
     if ((leaf_.depth() && !put_levels(sections.repetitions)) ||
