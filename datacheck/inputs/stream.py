@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -15,8 +15,17 @@ from datacheck.columns.shape import Shape
 from datacheck.inputs.part import Batch, Part
 from datacheck.memory import Memory
 
-_MOST_BATCH_ROWS = 1 << 20  # More than of Parquet, as a row may be two bytes, and each batch costs time.
+_MOST_BATCH_ROWS = 1 << 21  # More than of Parquet, as a row may be two bytes, and each batch costs time.
 _SMALL_ROWS, _SMALL_BYTES = 1 << 16, 1 << 20  # batches below both are joined, as each costs time to judge
+
+
+class Piece(NamedTuple):
+    rows: int
+    read: Callable[[], pa.RecordBatch]
+
+    @classmethod
+    def of(cls, batch: pa.RecordBatch) -> Piece:
+        return cls(len(batch), lambda: batch)
 
 
 class Stream(NamedTuple):
@@ -24,6 +33,7 @@ class Stream(NamedTuple):
     rows: int  # an estimate will do, but it is 0 only if there are none
     batches: Iterator[pa.RecordBatch]
     deleted: Indices = NO_ITEMS  # rows that are in the batches and keep their numbers, but count for nothing
+    pieces: Iterable[Piece] | None = None  # the same rows, if any thread can read any of them
 
 
 class StreamPart(Part):
@@ -43,19 +53,20 @@ class StreamPart(Part):
         added = [pa.field(key, value.type) for key, value in self.constants.items()]
         self.schema = pa.schema([*stream.schema, *added]) if added else stream.schema
         self.group_rows: list[int] = []
-        self._unread: dict[int, tuple[int, pa.RecordBatch]] = {}  # by group: its first row, and its rows
+        self._unread: dict[int, tuple[int, Piece]] = {}  # by group: its first row, and its rows
 
     @property
     def filled_groups(self) -> Iterator[int]:
         first = 0
-        for piece in joined(self.stream.batches):
+        for piece in self.stream.pieces or map(Piece.of, joined(self.stream.batches)):
             self._unread[len(self.group_rows)] = first, piece
-            self.group_rows.append(len(piece) - len(among(self.stream.deleted, first, len(piece))))
-            first += len(piece)
+            self.group_rows.append(piece.rows - len(among(self.stream.deleted, first, piece.rows)))
+            first += piece.rows
             yield len(self.group_rows) - 1
 
     def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
-        first, piece = self._unread.pop(group)
+        first, unread = self._unread.pop(group)
+        piece = unread.read()
         by_bytes = len(piece) * self._memory.batch_bytes // max(piece.get_total_buffer_size(), 1)
         step = max(1, min(by_bytes, _MOST_BATCH_ROWS))
         for start in range(0, len(piece), step):

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
 Ignored = Literal["nan", "not_finite", "not_integer"]
 
 _LONGEST_PADDING = 32  # bytes; a longer string is no padding token
+_WORTH_A_GLANCE = 1 << 14  # values, whose largest is found in half the time that marking them takes
 _FEW_ALLOWED = 4  # So many are compared in whole passes, as -100 may be most of a column of labels.
 
 
@@ -80,6 +81,9 @@ class Within(Rule):
     def offenders(self, columns: Columns) -> Indices:
         column = columns[self.column]
         values = column.values
+        is_plain_range = self._counts_from_zero(values) and self.members is None and not self.allow
+        if is_plain_range and len(values) > _WORTH_A_GLANCE and _unsigned(values).max() <= self.high:
+            return NO_ITEMS
         is_bad = self._is_outside(values)
         if self.members is not None:
             with np.errstate(invalid="ignore"):
@@ -98,10 +102,12 @@ class Within(Rule):
         return items
 
     def _is_outside(self, values: Array) -> Array:
-        if self.low == 0 and self.high >= 0 and values.dtype.kind != "f":
-            # Seen as unsigned, a negative id is huge, so one pass checks both ends.
-            return values.view(f"u{values.itemsize}") > self.high
+        if self._counts_from_zero(values):
+            return _unsigned(values) > self.high
         return (values < self.low) | (values > self.high)
+
+    def _counts_from_zero(self, values: Array) -> bool:
+        return self.low == 0 and self.high >= 0 and values.dtype.kind != "f"
 
     def _is_judged(self, floats: Array) -> Array:
         if self.ignores == "not_integer":
@@ -265,3 +271,8 @@ def _faults_of_id_type(column: Binding, vocabulary: Vocabulary, *, is_float: boo
         is_judged_here = is_float
     if is_judged_here and not holds_ids(stored, vocabulary):
         yield too_narrow(name, f"The stored type {stored}", stored, vocabulary)
+
+
+def _unsigned(integers: Array) -> Array:
+    """A negative id is then huge, so one comparison checks both ends."""
+    return integers.view(f"u{integers.itemsize}")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import pyarrow as pa
 from datacheck.columns.arrays import from_numpy
 from datacheck.columns.column import Array
 from datacheck.inputs.formats.base import Format, read_numbers
-from datacheck.inputs.stream import Stream
+from datacheck.inputs.stream import Piece, Stream
 from datacheck.memory import Memory
 from datacheck.parquet.decoder import Unreadable
 from datacheck.records import record
@@ -84,11 +85,18 @@ class _Array:
         step = max(1, memory.batch_bytes // _PIECES_A_BATCH // max(row_bytes, 1))
         schema = pa.schema([(column, self._rows(0, 0).type)])
 
-        def batches() -> Iterator[pa.RecordBatch]:
-            for first in range(0, rows, step):
-                yield pa.record_batch([self._rows(first, min(step, rows - first))], schema=schema)
+        def read(first: int, count: int) -> pa.RecordBatch:
+            return pa.record_batch([self._rows(first, count)], schema=schema)
 
-        return Stream(schema, rows, batches())
+        def pieces() -> Iterator[Piece]:
+            for first in range(0, rows, step):
+                count = min(step, rows - first)
+                yield Piece(count, partial(read, first, count))
+
+        is_local = self.source.descriptor is not None  # A store's file is fetched ahead, in order.
+        return Stream(
+            schema, rows, (piece.read() for piece in pieces()), pieces=pieces() if is_local else None
+        )
 
     def _rows(self, first: int, count: int) -> pa.Array:
         array = from_numpy(self._numbers(first, count))
