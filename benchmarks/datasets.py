@@ -26,11 +26,11 @@ BAD_ROWS_PER_GROUP = 35
 CODECS = ("uncompressed", "snappy", "zstd")
 KINDS = WORKLOADS | ORDINARY
 
-Dirt = Literal["clean", "one", "some", "first", "all", "single", "each", "percent", "rows"]
+Dirt = Literal["clean", "one", "some", "first", "all", "single", "each", "percent", "tenth", "rows"]
 """Where the bad rows are.
 
 A few of them in no row group, in one, in those of every twentieth file, in each file's first, or in all.
-Or a single bad row, one in each row group, one row in a hundred, or nothing but bad rows.
+Or a single bad row, one in each row group, one row in a hundred or in ten, or nothing but bad rows.
 """
 
 
@@ -95,7 +95,8 @@ class Dataset:
     def _bad_rows(self, number: int) -> list[int]:
         """How many bad rows each row group of this file has."""
         few = min(BAD_ROWS_PER_GROUP, self.group_rows)
-        in_every_group = {"rows": self.group_rows, "percent": self.group_rows // 100, "each": 1}
+        shares = {"rows": 1, "tenth": 10, "percent": 100}
+        in_every_group = {name: self.group_rows // one_in for name, one_in in shares.items()} | {"each": 1}
         if self.dirty in in_every_group:
             return [in_every_group[self.dirty]] * self.groups
         if self.dirty == "all" or (self.dirty == "some" and number % 20 == 0):

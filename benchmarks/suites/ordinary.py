@@ -1,6 +1,7 @@
 """Data as users have it, beside streaming Polars that only counts the bad rows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.datasets import Dataset
@@ -36,6 +37,7 @@ def cases(settings: Settings) -> Iterator[Case]:
         yield case(name, Dataset.of(name, settings.scale, **usual), target)
     small_files = Dataset(ids(), settings.shrunk(10_000, least=2), group_rows=2_000, groups=1, **usual)
     yield case("small-files", small_files, SMALL_FILES_TARGET)
+    yield case("small-files-dirty", replace(small_files, dirty="each"), SMALL_FILES_TARGET)
 
 
 def measure(target: float, settings: Settings, dataset: Dataset) -> dict[str, Row]:

@@ -13,7 +13,7 @@ from benchmarks.timing import FLOORS, Settings, Track
 # Ratios to the fastest peer: whole process, in process.
 CLEAN_TARGETS = {"uncompressed": (2.5, 4), "snappy": (1.8, 2), "zstd": (1.2, 1.5)}
 ALL_DIRTY_TARGETS = {"uncompressed": (1, 3), "snappy": (1, 2), "zstd": (1, 1.2)}
-DIRTY_TARGETS = {"one": (2, 3), "percent": (1, 1)}
+DIRTY_TARGETS = {"one": (2, 3), "percent": (1, 1), "tenth": (1, 1)}
 OTHER_TARGETS = {"bags": (1.5, 1.5), "hashed": (2, 2)}
 
 

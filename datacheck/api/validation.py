@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from datacheck.api.schemas import Schema, declaration_of
@@ -148,10 +149,14 @@ def validate(
     frame = None if streams is not None else as_frame(data)
     if streams is None and frame is None:
         formats = Formats(dtype=dtype, table_version=table_version)
-        if require_success:  # The schema may lie in the folder that is not ready.
-            discover(data, filesystem, formats, partitions=partitions, require_success=True)
-        declaration = None if schema is None else declaration_of(schema, filesystem)
-        dataset = discover(data, filesystem, formats.named_by(declaration), partitions=partitions)
+        find = partial(discover, data, filesystem, partitions=partitions, require_success=require_success)
+        try:
+            declaration = None if schema is None else declaration_of(schema, filesystem)
+        except UsageError:
+            if require_success:  # The schema may lie in the folder that is not ready.
+                find(formats)
+            raise
+        dataset = find(formats.named_by(declaration))
         contracts, findings = contracts_for_files(
             dataset, declaration, model, filesystem, tokenizer=tokenizer, memory=limit
         )

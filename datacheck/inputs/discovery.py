@@ -20,7 +20,7 @@ from datacheck.inputs.tables.snapshot import Snapshot, TableFile
 from datacheck.lazy import cached_property
 from datacheck.records import record
 from datacheck.storage import Location, locate
-from datacheck.storage.location import Entry
+from datacheck.storage.local import Entry
 from datacheck.storage.partitions import Partition, is_partition, partition_of, up_through_partitions
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
@@ -23,7 +23,11 @@ FilePart = ParquetPart | StreamPart
 
 @contextmanager
 def open_part(
-    found: DataFile, is_text: Callable[[str], bool], memory: Memory | None = None, *, to_copy: bool = False
+    found: DataFile,
+    is_text: Callable[[str], bool],
+    memory: Memory | None = None,
+    *,
+    in_table_types: bool = False,
 ) -> Iterator[FilePart]:
     """`is_text` says of a partition column whether it is declared to hold text.
 
@@ -33,7 +37,7 @@ def open_part(
     """
     with (
         open_source(found.location) as source,
-        part_in(source, found, is_text, memory or Memory(), to_copy=to_copy) as part,
+        part_in(source, found, is_text, memory or Memory(), in_table_types=in_table_types) as part,
     ):
         yield part
 
@@ -46,34 +50,33 @@ def part_in(
     memory: Memory,
     *,
     repairs: bool = False,
-    to_copy: bool = False,
+    in_table_types: bool = False,
 ) -> Iterator[FilePart]:
     """As `open_part`, for a file that is open already.
 
-    A table's file offers its pages where it can. For a copy, or for `repairs` in a column that it lacks,
-    it is read in the table's own types instead.
+    A table's file offers its pages where it can. With `in_table_types`, or for `repairs` in a column
+    that it lacks, it is converted to the table's own types instead.
     """
     if found.format is None:
-        yield ParquetPart(found, _parquet(source, found, memory), is_text)
+        file = _parquet(source, found, memory)
+        yield ParquetPart(found.name, file, _constants(found, file.names, is_text))
         return
-    if isinstance(found.format, TableFile) and not to_copy:
+    if isinstance(found.format, TableFile) and not in_table_types:
         if stored := found.format.as_stored(ParquetDecoder(source, memory=memory), may_add=not repairs):
-            yield _StoredTablePart(found, *stored)
+            yield ParquetPart(found.name, *stored)
             return
         yield StreamPart(found.format.read(source, memory), memory, found.name)
         return
     with source.fetching(lambda: [(0, source.size)]) as fetched:
         stream = found.format.read(fetched, memory)
-        unstored = ((key, text) for key, text in found.partition if key not in stream.schema.names)
-        constants = {key: typed(text, as_text=is_text(key)) for key, text in unstored}
-        yield StreamPart(stream, memory, found.name, constants)
+        yield StreamPart(stream, memory, found.name, _constants(found, stream.schema.names, is_text))
 
 
-class _StoredTablePart(ParquetPart):
-    def __init__(self, found: DataFile, file: ParquetDecoder, constants: dict[str, pa.Scalar]) -> None:
-        super().__init__(found, file, lambda name: False)
-        self.constants, self.unstored = constants, tuple(constants)
-        self.schema = pa.schema([*file.schema, *((key, value.type) for key, value in constants.items())])
+def _constants(
+    found: DataFile, stored: Collection[str], is_text: Callable[[str], bool]
+) -> dict[str, pa.Scalar]:
+    """The values of its partition, but for the columns that it stores itself."""
+    return {key: typed(text, as_text=is_text(key)) for key, text in found.partition if key not in stored}
 
 
 def _parquet(source: Source, found: DataFile, memory: Memory) -> ParquetDecoder:

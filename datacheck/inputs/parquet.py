@@ -3,35 +3,29 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import accumulate
 
 import pyarrow as pa
 
 from datacheck.columns.shape import Shape
-from datacheck.inputs.discovery import DataFile
 from datacheck.inputs.pages import PageScreen
-from datacheck.inputs.part import Batch, Part, PartScreen
+from datacheck.inputs.part import Batch, Part, PartScreen, with_constants
 from datacheck.inputs.row_group import RowGroup, stored_fields
 from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.plan.plan import Plan
 from datacheck.screen.base import GateQuestion, Screen
-from datacheck.storage.partitions import typed
 
 
 class ParquetPart(Part):
     """Its columns are the file's own, followed by those of its partition."""
 
-    def __init__(self, found: DataFile, file: ParquetDecoder, is_text: Callable[[str], bool]) -> None:
-        """`is_text` says of a partition column whether it is declared to hold text."""
-        self.name, self.file, self.group_rows, self.rows = found.name, file, file.group_rows, file.rows
-        self.constants = {
-            key: typed(text, as_text=is_text(key)) for key, text in found.partition if key not in file.names
-        }
-        self.unstored = tuple(self.constants)
-        added = [pa.field(key, value.type) for key, value in self.constants.items()]
-        self.schema = pa.schema([*file.schema, *added]) if added else file.schema
+    def __init__(self, name: str, file: ParquetDecoder, constants: Mapping[str, pa.Scalar]) -> None:
+        """`constants` are the values of its partition."""
+        self.name, self.file, self.group_rows, self.rows = name, file, file.group_rows, file.rows
+        self.constants, self.unstored = constants, tuple(constants)
+        self.schema = with_constants(file.schema, constants)
         self.has_idle_threads = False  # whether pyarrow may spread the columns of a large group over threads
         self._first_rows = list(accumulate(file.group_rows, initial=0))
 

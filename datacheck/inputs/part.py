@@ -109,3 +109,8 @@ class Part(ABC):
 
     def all_batches(self, shapes: Collection[Shape]) -> Iterator[Batch]:
         return (batch for group in self.filled_groups for batch in self.batches(group, shapes))
+
+
+def with_constants(stored: pa.Schema, constants: Mapping[str, pa.Scalar]) -> pa.Schema:
+    added = [pa.field(key, value.type) for key, value in constants.items()]
+    return pa.schema([*stored, *added]) if added else stored

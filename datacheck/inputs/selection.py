@@ -24,7 +24,7 @@ from datacheck.inputs.tables.recognising import is_table_log, refuse_tables, sna
 from datacheck.inputs.tables.snapshot import Snapshot, TableVersion
 from datacheck.records import record
 from datacheck.storage import Location
-from datacheck.storage.location import Entry
+from datacheck.storage.local import Entry
 from datacheck.storage.partitions import is_partition
 
 _WILDCARD = re.compile(r"[*?[]")

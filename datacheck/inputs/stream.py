@@ -12,7 +12,7 @@ import pyarrow as pa
 from datacheck.columns.arrow import columns_of, take_rows
 from datacheck.columns.column import NO_ITEMS, Indices
 from datacheck.columns.shape import Shape
-from datacheck.inputs.part import Batch, Part
+from datacheck.inputs.part import Batch, Part, with_constants
 from datacheck.memory import Memory
 
 _MOST_BATCH_ROWS = 1 << 21  # More than of Parquet, as a row may be two bytes, and each batch costs time.
@@ -50,8 +50,7 @@ class StreamPart(Part):
         self.name, self.rows, self.stream, self._memory = name, stream.rows, stream, memory
         self.constants = dict(constants or {})
         self.unstored = tuple(self.constants)
-        added = [pa.field(key, value.type) for key, value in self.constants.items()]
-        self.schema = pa.schema([*stream.schema, *added]) if added else stream.schema
+        self.schema = with_constants(stream.schema, self.constants)
         self.group_rows: list[int] = []
         self._unread: dict[int, tuple[int, Piece]] = {}  # by group: its first row, and its rows
 

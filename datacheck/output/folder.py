@@ -19,7 +19,7 @@ from datacheck.inputs.roles import PRIVATE
 from datacheck.output.locks import lock_folder
 from datacheck.output.manifest import Manifest, read_manifest, spell_out_manifest, write_manifest
 from datacheck.storage import Location
-from datacheck.storage.location import Entry
+from datacheck.storage.local import Entry
 
 Each = Callable[[Callable[[Any], object], Iterable[Any]], None]  # maps a function, perhaps on threads
 

@@ -46,7 +46,7 @@ def copy_part(engine: Engine, copy: Copy) -> Finding | None:
             if source.stamp != scanned.stamp:
                 raise Unreadable(CHANGED)
             if scanned.is_rewritten:
-                with engine.open(part, source, to_copy=True) as opened:
+                with engine.open(part, source, in_table_types=True) as opened:
                     cleaner, typed_fields = _cleaner(engine, scanned, opened)
                     if isinstance(opened, ParquetPart):
                         _rewrite(engine, opened, cleaner, typed_fields, copy.target)

@@ -75,11 +75,11 @@ class Engine:
         return host_screen(self.job.memory)
 
     def open(
-        self, found: DataFile, source: Source, *, to_copy: bool = False
+        self, found: DataFile, source: Source, *, in_table_types: bool = False
     ) -> AbstractContextManager[FilePart]:
         job = self.job
         is_text = job.contracts[found.root].declares_text
-        return part_in(source, found, is_text, job.memory, repairs=job.repair, to_copy=to_copy)
+        return part_in(source, found, is_text, job.memory, repairs=job.repair, in_table_types=in_table_types)
 
     def scanner_for(self, found: DataFile, part: FilePart) -> Scanner:
         job, stored = self.job, None

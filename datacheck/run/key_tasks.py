@@ -57,7 +57,7 @@ class KeyedPart:
         has_times = isinstance(file := self.source.format, TableFile) and any(
             shape.name in key.names and pa.types.is_timestamp(shape.type) for shape in shapes_of(file.schema)
         )
-        return open_part(self.source, self.text_columns.__contains__, memory, to_copy=has_times)
+        return open_part(self.source, self.text_columns.__contains__, memory, in_table_types=has_times)
 
 
 @record

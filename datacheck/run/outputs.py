@@ -23,7 +23,7 @@ from datacheck.run.totals import FileCount, Totals
 from datacheck.run.verdict import Verdict
 from datacheck.run.workers import LocalWorkers, Workers
 from datacheck.storage import Location
-from datacheck.storage.location import Entry
+from datacheck.storage.local import Entry
 from datacheck.storage.remote import SMALL_FILE_BYTES
 from datacheck.threads import Threads
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import errno
 import os
 import posixpath
 import uuid
@@ -10,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import pyarrow as pa
@@ -19,8 +18,9 @@ from pyarrow import fs
 from datacheck.credentials import without_credentials
 from datacheck.errors import DatacheckError, UsageError
 from datacheck.records import record
-from datacheck.storage import urls
+from datacheck.storage import local, urls
 from datacheck.storage.fsspec_handler import FsspecHandler
+from datacheck.storage.local import Entry
 from datacheck.storage.remote import RemoteFile, S3File, etag_number
 from datacheck.storage.source import LocalSource, Source
 from datacheck.storage.trouble import closing_written, storage_errors
@@ -32,13 +32,6 @@ Pathlike = str | os.PathLike[str]
 
 _LOCAL = fs.LocalFileSystem()
 _LARGEST_COPY_ON_SERVER = 5 * 10**9  # S3 refuses more
-
-
-class Entry(NamedTuple):
-    """A file in a listing."""
-
-    size: int
-    version: tuple[int | None, ...]  # changes when the file does
 
 
 @record
@@ -163,13 +156,13 @@ class Location:
         if not self.is_local:
             return _entry_of(self.info())
         with storage_errors("look up", self):
-            return _local_entry(os.stat(self.path))  # noqa: PTH116
+            return local.local_entry(os.stat(self.path))  # noqa: PTH116
 
     def listing(self, enter: Callable[[str], bool] = lambda folder: True) -> dict[str, Entry]:
         """As `files`, with what tells one version of a file from another."""
         with storage_errors("list", self):
             if self.is_local:
-                return dict(_walk(self.path, "", enter, frozenset())) if Path(self.path).is_dir() else {}
+                return dict(local.walk(self.path, enter)) if Path(self.path).is_dir() else {}
             if s3 := self._s3:
                 objects = s3.objects(f"{self.path}/")  # A name that ends in a slash only marks a folder.
                 entries = [(path, _s3_entry(each)) for path, each in objects if not path.endswith("/")]
@@ -235,7 +228,7 @@ class Location:
                 self._on_server(self.filesystem.copy_file, target)
                 return
             with target._through_draft() as draft:
-                if self.is_local and target.is_local and _copy_in_kernel(self.path, draft.path):
+                if self.is_local and target.is_local and local.copy_in_kernel(self.path, draft.path):
                     return
                 if together:
                     self.filesystem.copy_file(self.path, draft.path)
@@ -293,22 +286,14 @@ class Location:
 
     def start_sync(self) -> None:
         """Let Linux write a local file out while we go on, so that `sync` has little left to wait for."""
-        if self.is_local and hasattr(os, "posix_fadvise"):
-            with suppress(OSError), Path(self.path).open("rb") as file:
-                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        if self.is_local:
+            local.start_sync(self.path)
 
     def sync(self) -> None:
         """Make a local file's content, or a folder's names, survive a power cut. A store sees to that."""
         if self.is_local:
             with storage_errors("sync", self), suppress(FileNotFoundError):
-                descriptor = os.open(self.path, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                except OSError as error:
-                    if error.errno != errno.EINVAL:  # some network file systems cannot sync a folder
-                        raise
-                finally:
-                    os.close(descriptor)
+                local.sync(self.path)
 
     def make_folder(self) -> None:
         if not urls.is_object_store(self.filesystem):  # it would only store a marker
@@ -362,35 +347,6 @@ def _entry_of(info: fs.FileInfo) -> Entry:
 
 def _s3_entry(found: S3Object) -> Entry:
     return Entry(found.size, (etag_number(found.etag), found.modified))
-
-
-def _local_entry(status: os.stat_result) -> Entry:
-    return Entry(status.st_size, (status.st_mtime_ns, status.st_ctime_ns, status.st_ino))
-
-
-def _walk(
-    folder: str, prefix: str, enter: Callable[[str], bool], above: frozenset[str]
-) -> Iterator[tuple[str, Entry]]:
-    """Unlike pyarrow's listing, this keeps broken links: a part that is gone must not go unnoticed."""
-    if (real := os.path.realpath(folder)) in above:
-        return
-    with os.scandir(folder) as entries:
-        for entry in entries:
-            if not entry.is_dir():
-                yield prefix + entry.name, _local_entry(entry.stat()) if entry.is_file() else Entry(0, ())
-            elif enter(entry.name):
-                yield from _walk(entry.path, f"{prefix}{entry.name}/", enter, above | {real})
-
-
-def _copy_in_kernel(source: str, target: str) -> bool:
-    """`copy_file_range` reflinks, or copies on an NFS server, where it can. False if it does not apply."""
-    with Path(source).open("rb") as reader, Path(target).open("wb") as writer:
-        try:
-            while os.copy_file_range(reader.fileno(), writer.fileno(), 1 << 30):
-                pass
-        except (AttributeError, OSError):
-            return False
-    return True
 
 
 def open_source(location: Location, listed_size: int | None = None) -> Source:
