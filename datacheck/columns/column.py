@@ -30,6 +30,8 @@ class Column:
     valid: tuple[Array | None, ...]
     values: Array
     encoded: Any = None  # the same values as a pyarrow dictionary array, if they came as one
+    # A bool for each row that a screen has cleared and left where it lay. It stands here as a null.
+    left_out: Array | None = None
 
     @property
     def depth(self) -> int:

@@ -124,6 +124,8 @@ class SumsToTokens(PairRule):
         if not len(rows := self._with_padding.offenders(columns)):
             return rows
         mask = columns[self.mask]
+        if mask.left_out is not None:  # A null mask attends to nothing, but these rows are cleared.
+            rows = rows[~mask.left_out[rows]]
         is_attended = mask.values != 0 if mask.valid[1] is None else (mask.values != 0) & mask.valid[1]
         bounds = np.append(0, np.cumsum(sum_lists(is_attended, mask.offsets[0])))
         tokens = Column((bounds,), (None, None), range(bounds[-1]))  # Only their number is read.

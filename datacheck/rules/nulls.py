@@ -16,7 +16,10 @@ class NotNull(Rule):
     """Marks null items."""
 
     def offenders(self, columns: Columns) -> Indices:
-        valid = columns[self.column].valid[self.depth]
+        column = columns[self.column]
+        valid = column.valid[self.depth]
+        if column.left_out is not None and not self.depth:
+            valid = valid | column.left_out
         return NO_ITEMS if valid is None else np.flatnonzero(~valid)
 
     def texts(self, marks: Marks, columns: Columns) -> pa.Array:
