@@ -146,6 +146,7 @@ class RunFacts:
     clean_withheld: bool | None = None
     resumed_files: int | None = None
     screen: ScreenShares | None = None
+    copied_to_host: dict[str, str] | None = None  # columns that lay on a GPU, each with why
     seconds: float
     schema: list[str]
     tokenizer: str | None = None  # where `show` finds it again

@@ -22,6 +22,8 @@ def _facts(report: Contents) -> Iterator[tuple[str, Content]]:
     threads = f", {counted(run.threads, 'thread')}" if run.threads else ""
     reason = run.device_reason
     yield "Device", [run.device.upper(), threads, tag("div.quiet", reason) if reason else None]
+    if copied := run.copied_to_host:
+        yield "Copied to the host", _paths([f"{name}: {why}" for name, why in copied.items()])
     sizes = [(values_checked(report), " values")] + ([(run.bytes, "B")] if run.bytes else [])
     yield "Checked", f"{', '.join(_scaled(*size) for size in sizes)} in {run.seconds:.2f} s"
     if run.resumed_files:
