@@ -20,6 +20,7 @@ class Build(NamedTuple):
 
 
 SCREEN, COUNT = Build("screen.cu"), Build("count.cu")
+SUSPECTS, BUFFERS = Build("suspects.cu"), Build("buffers.cu")
 
 # The usual types share a build, so that a usual batch takes one launch. Each other type has its own.
 _USUAL_TYPES = [UNREAD, *(NUMBERS.index(np.dtype(code)) for code in ("i4", "i8", "f4"))]
@@ -31,4 +32,4 @@ def locating(type: int) -> Build:
     return _USUAL if type in _USUAL_TYPES else Build("locate.cu", 1 << type)
 
 
-ALL_BUILDS = (*dict.fromkeys(map(locating, (UNREAD, *range(len(NUMBERS))))), SCREEN, COUNT)
+ALL_BUILDS = (*dict.fromkeys(map(locating, (UNREAD, *range(len(NUMBERS))))), SCREEN, COUNT, SUSPECTS, BUFFERS)
