@@ -2,12 +2,25 @@
 
 from __future__ import annotations
 
+import sys
+from typing import Any
+
 from datacheck.errors import UsageError, missing_extra
 from datacheck.gpu.backend import GpuBackend
 
-__all__ = ["GpuBackend", "open_backend"]
+__all__ = ["GpuBackend", "open_backend", "shared_backend"]
 
 _LEAST_MEMORY = 1 << 20
+
+_shared: dict[Any, GpuBackend] = {}  # by the CuPy module that it runs on
+
+
+def shared_backend() -> GpuBackend:
+    """The one that checks resident data. It touches no device until an array is checked there."""
+    if (backend := _shared.get(sys.modules.get("cupy"))) is None:
+        backend = open_backend(tries_a_device=False)
+        _shared[backend.cupy] = backend
+    return backend
 
 
 def open_backend(memory: int | None = None, *, tries_a_device: bool = True) -> GpuBackend:

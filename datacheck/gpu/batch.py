@@ -33,30 +33,30 @@ class DeviceBatch:
         self._staged: list[tuple[int, int, NDArray[Any]]] = []  # word, place in the layout, host array
         self.devices: set[int] = set()  # of the resident arrays
         self.words: list[int] = []
-        # A live batch spends most of its time in this loop.
-        words, address = self.words, self._address
+        # A live batch spends most of its time in this loop, so its usual levels take no further call.
+        words, devices = self.words, self.devices
         for name, with_values in wanted.items():
             column = columns[name]
             bottom = len(column.offsets)
             for depth, valid in enumerate(column.valid):
                 if depth < bottom:
                     data = column.offsets[depth]
-                    count, type = data.size - 1, _OFFSET_TYPES[data.dtype]
+                    count, code = data.size - 1, _OFFSET_TYPES[data.dtype]
                 elif with_values:
                     data = column.values
-                    count, type = data.size, _NUMBER_TYPES[data.dtype]
+                    count, code = data.size, _NUMBER_TYPES[data.dtype]
                 else:
-                    data, count, type = None, len(column.values), UNREAD
-                if count <= 0:
-                    data, valid, count = None, None, 0
-                elif valid is not None and valid.nbytes != count:
-                    raise ValueError(f"{count} items came with {valid.nbytes} bytes to say which are null")
-                words += (
-                    0 if data is None else address(data, 0),
-                    0 if valid is None else address(valid, 1),
-                    count,
-                    type,
-                )
+                    data, count, code = None, len(column.values), UNREAD
+                if valid is not None or count <= 0 or type(data) is np.ndarray:
+                    self._add(data, valid, count, code)
+                elif data is None:
+                    words += 0, 0, count, code
+                elif data.strides == (data.itemsize,):
+                    pointer = data.data
+                    devices.add(pointer.device_id)
+                    words += pointer.ptr, 0, count, code
+                else:
+                    self._add(data, valid, count, code)
         if len(self.devices) > 1:
             raise UsageError(f"The arrays of one batch lie on different GPUs: {sorted(self.devices)}.")
         self.counts = words[2::4]
@@ -67,6 +67,18 @@ class DeviceBatch:
         for word, place, array in self._staged:
             self.words[word] = work.address + place
             work.put(place, array)
+
+    def _add(self, data: Array | None, valid: Array | None, count: int, type: int) -> None:
+        if count <= 0:
+            data, valid, count = None, None, 0
+        elif valid is not None and valid.nbytes != count:
+            raise ValueError(f"{count} items came with {valid.nbytes} bytes to say which are null")
+        self.words += (
+            0 if data is None else self._address(data, 0),
+            0 if valid is None else self._address(valid, 1),
+            count,
+            type,
+        )
 
     def _address(self, array: Array, word: int) -> int:
         if isinstance(array, np.ndarray):

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from datacheck import rules
-from datacheck.gpu.batch import NUMBERS, OFFSETS_32, OFFSETS_64, BatchShape
+from datacheck.columns.column import Columns, Indices
+from datacheck.gpu.batch import NUMBERS, OFFSETS_32, OFFSETS_64, UNREAD, BatchShape
 from datacheck.gpu.builds import Build, locating
 from datacheck.gpu.values import AddressOf, value_test_words
 from datacheck.records import record
@@ -31,6 +32,20 @@ class _Of(IntEnum):
     OFFSETS_ORDER = 9
     OFFSETS_END = 10
     EMPTY_BAG = 11
+    SOUND_OFFSETS = 12
+
+
+@record
+class SoundOffsets(rules.Rule):
+    """Marks lists whose own offsets are broken, in a column that has a row. Only a screen asks for it."""
+
+    def offenders(self, columns: Columns) -> Indices:
+        column = columns[self.column]
+        offsets = column.offsets[0]
+        is_bad = offsets[1:] < offsets[:-1]
+        is_bad[0] |= offsets[0] != 0
+        is_bad[-1] |= offsets[-1] != len(column.values)
+        return np.flatnonzero(is_bad)
 
 
 _KINDS: dict[type[rules.Rule], _Of] = {
@@ -47,7 +62,9 @@ _KINDS: dict[type[rules.Rule], _Of] = {
     rules.OffsetsOrder: _Of.OFFSETS_ORDER,
     rules.OffsetsEnd: _Of.OFFSETS_END,
     rules.EmptyBag: _Of.EMPTY_BAG,
+    SoundOffsets: _Of.SOUND_OFFSETS,
 }
+_READ_NO_VALUES = rules.NotNull, rules.Length, rules.SameLength, SoundOffsets
 
 
 @record
@@ -59,7 +76,7 @@ class Checks:
     walked: tuple[int, ...]  # the levels whose items are shared among threads
     rows: tuple[int, ...]  # each check's first level
     tallied: tuple[int, ...]  # for each run of tallies, its level of lists
-    builds: tuple[Build, ...]  # each is launched, and runs the checks on its own types
+    builds: tuple[Build, ...]  # each is launched, and runs its own share of the checks
 
 
 class KernelPlan:
@@ -71,7 +88,7 @@ class KernelPlan:
         self.on_device = [rule for rule in all_rules if has_kernel(rule)]
         self.columns = dict.fromkeys((name for rule in self.on_device for name in rule.reads), False)
         for rule in self.on_device:
-            self.columns[rule.column] |= not isinstance(rule, rules.NotNull | rules.Length | rules.SameLength)
+            self.columns[rule.column] |= not isinstance(rule, _READ_NO_VALUES)
         self._tables: dict[tuple[int, BatchShape], Checks] = {}
 
     def checks(self, shape: BatchShape, device: int, address_of: AddressOf) -> Checks:
@@ -115,7 +132,10 @@ class KernelPlan:
             allowed += allow
         table = np.array([word % 2**64 for word in words + allowed], np.uint64).tobytes()
         rows = tuple(top_of[rule.column] for rule in running)
-        builds = dict.fromkeys(locating(types[bottom_of[rule.column]]) for rule in running)
+        builds = dict.fromkeys(
+            locating(types[bottom_of[rule.column]] if _KINDS[type(rule)] is _Of.VALUES else UNREAD)
+            for rule in running
+        )
         return Checks(tuple(running), table, tuple(walked), rows, tuple(tallied), tuple(builds))
 
 

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from datacheck.columns.column import Indices
+from datacheck.columns.column import Array, Indices
+from datacheck.gpu.batch import UNREAD
+from datacheck.gpu.builds import locating
 from datacheck.gpu.checks import Checks
 from datacheck.gpu.device import Device
 from datacheck.gpu.transfer import MemoryMap, Workspace
@@ -18,9 +20,9 @@ from datacheck.rules.base import Marks
 RECORDS = 1024
 GRID_ROWS = 2**16 - 1
 LEVEL_BYTES = 32
+THREADS = 256
 
-_THREADS = 256
-_ITEMS_A_BLOCK = 8 * _THREADS
+_ITEMS_A_BLOCK = 8 * THREADS
 _BLOCKS_A_PROCESSOR = 8
 _JOB = struct.Struct("<9q")
 
@@ -32,41 +34,66 @@ class KernelJob:
     """
 
     def __init__(
-        self, layout: MemoryMap, checks: Checks, counts: Sequence[int], *, by_row: bool = False
+        self,
+        layout: MemoryMap,
+        checks: Checks,
+        counts: Sequence[int],
+        *,
+        by_row: bool = False,
+        only: Literal["rows", "counts"] | None = None,
     ) -> None:
-        """`counts` has the number of items at each level, or a bound on it."""
+        """`counts` has the number of items at each level, or a bound on it.
+
+        With `only`, the job has no `marks`. For its `rows`, each check then marks a bit for each row.
+        """
         count_of, size = counts.__getitem__, len(checks.rules)
         self._checks = checks
         self._most_items = max(map(count_of, checks.walked), default=0)
         self._row_stride = max(1, *map(count_of, checks.rows)) if by_row else 0
+        self._capacity = 0 if only else RECORDS
+        if only == "rows":
+            self._row_stride = max(map(count_of, checks.rows)) // 64 + 1
         self._tally_stride = max(1, *map(count_of, checks.tallied)) if checks.tallied else 0
         self.levels_at = layout.reserve(LEVEL_BYTES * len(counts))
         self._checks_at = layout.reserve(len(checks.table))
         self.counts_at = layout.reserve(8 + 8 * size)
-        self._marks_at = layout.reserve(8 * size * self._row_stride if by_row else 24 * RECORDS)
+        self._marks_at = layout.reserve(
+            8 * size * self._row_stride if self._row_stride else 24 * self._capacity
+        )
         self.mirrored = layout.reserve(8 * len(checks.tallied) * self._tally_stride)
         self._end = layout.size
 
     def send(self, work: Workspace, levels: Sequence[int], stream: Any) -> None:
         host, table = work.host.data, self._checks.table
         tables = self.levels_at, self._checks_at, len(self._checks.rules), self.mirrored, self._tally_stride
-        _JOB.pack_into(host, 0, *tables, self.counts_at, self._marks_at, RECORDS, self._row_stride)
+        _JOB.pack_into(host, 0, *tables, self.counts_at, self._marks_at, self._capacity, self._row_stride)
         struct.pack_into(f"<{len(levels)}q", host, self.levels_at, *levels)
         host[self._checks_at : self._checks_at + len(table)] = table
         work.send(0, self.counts_at, stream)
         work.zero(self.counts_at, self._end, stream)
 
     def launch(self, device: Device, work: Workspace) -> None:
-        blocks = min(self._most_items // _ITEMS_A_BLOCK + 1, _BLOCKS_A_PROCESSOR * device.processors)
-        grid = blocks, min(len(self._checks.rules), GRID_ROWS)
+        grid = blocks_for(self._most_items, device), min(len(self._checks.rules), GRID_ROWS)
         for build in self._checks.builds:
-            if self._checks.tallied:
-                device.kernel(build, "gather_tallies")(grid, (_THREADS,), (work.address, build.types))
-            device.kernel(build, "mark_items")(grid, (_THREADS,), (work.address, build.types))
+            if self._checks.tallied and build == locating(UNREAD):
+                device.kernel(build, "gather_tallies")(grid, (THREADS,), (work.address, build.types))
+            device.kernel(build, "mark_items")(grid, (THREADS,), (work.address, build.types))
 
     def counts(self, work: Workspace) -> Indices:
         """How many items each check marked."""
         return np.frombuffer(work.host, np.int64, len(self._checks.rules), self.counts_at + 8).copy()
+
+    def fetch_counts(self, work: Workspace, stream: Any) -> None:
+        work.fetch(self.counts_at, self._marks_at, stream)
+
+    def rows(self, work: Workspace, checks: Sequence[int], stream: Any) -> list[Indices]:
+        """Fetches the rows that each of these checks marked."""
+        size = 8 * self._row_stride
+        starts = [self._marks_at + check * size for check in checks]
+        for start in starts:
+            work.fetch(start, start + size, stream)
+        stream.synchronize()
+        return [rows_in_bits(work.host[start : start + size]) for start in starts]
 
     def marks(self, work: Workspace, counts: Indices) -> list[Marks] | None:
         """None if there were too many records to hold."""
@@ -94,3 +121,15 @@ def job_layout() -> MemoryMap:
     layout = MemoryMap()
     layout.reserve(_JOB.size)
     return layout
+
+
+def blocks_for(items: int, device: Device) -> int:
+    return min(items // _ITEMS_A_BLOCK + 1, _BLOCKS_A_PROCESSOR * device.processors)
+
+
+def rows_in_bits(bits: Array) -> Indices:
+    """The places of the bits that are set in these bytes."""
+    filled = np.flatnonzero(bits)
+    which, places = np.unpackbits(bits[filled, None], axis=1, bitorder="little").nonzero()
+    rows: Indices = 8 * filled[which] + places
+    return rows

@@ -21,6 +21,7 @@ struct Check {
     offsets_order,
     offsets_end,
     empty_bag,
+    sound_offsets,
   };
   enum class Ignores : u64 { nan, not_finite, not_integer };
 
@@ -69,6 +70,13 @@ template <class Visit> __device__ __forceinline__ auto with_stored(Type type, Vi
   return decltype(visit(i64()))();  // A launch skips the checks on other types.
 }
 
+// Whether a value of any type lies within the test's bounds.
+__device__ __noinline__ inline bool any_type_within(const ValueTest& test, const Level& level, i64 item) {
+  const u64 bits = number_bits(level, item);
+  if (holds_floats(level)) return test.within(reinterpret<double>(bits));
+  return level.type == Type::u64 ? test.within(bits) : test.within(i64(bits));
+}
+
 template <class T>
 __device__ __forceinline__ bool breaks(const ValueTest& test, Check::Ignores ignores, T value) {
   if (test.accepts(value)) return false;
@@ -107,12 +115,17 @@ struct Applied {
   __device__ const Level& values() const { return ours[check.bottom]; }
   __device__ const Level& lists() const { return ours[check.bottom - 1]; }
 
-  __device__ bool has_type_among(u64 types) const { return types >> i64(values().type) & 1; }
+  // A check on single values belongs to the build for their type, and any other to the build for `unread`.
+  __device__ bool belongs_to(u64 types) const {
+    return types >> i64(check.kind == Check::Of::values ? values().type : Type::unread) & 1;
+  }
 
   __device__ bool is_padding(i64 element) const {
-    return values().present(element) && with_stored(values().type, [&](auto zero) {
-             return check.test.within(comparable(values().get<decltype(zero)>(element)));
-           });
+    const Level& level = values();
+    if (!level.present(element)) return false;
+    if (level.type == Type::i64) return check.test.within(level.get<i64>(element));
+    if (level.type == Type::i32) return check.test.within(level.get<i32>(element));
+    return any_type_within(check.test, level, element);
   }
 
   __device__ Integer integer(i64 element) const {
@@ -179,6 +192,7 @@ struct Applied {
     const Level& level = ours[check.depth];
     switch (check.kind) {
       case Check::Of::not_null: return !level.present(item);
+      case Check::Of::sound_offsets: return !level.has_sound_offsets(item);
       case Check::Of::length: {
         const i64 length = level.elements(item).size();
         return (length < check.low || length > check.high) && level.present(item);

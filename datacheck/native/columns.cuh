@@ -5,6 +5,13 @@
 
 namespace datacheck {
 
+constexpr int block_threads = 256;  // also in gpu/job.py
+// Neighbours that one thread takes, as they mostly share a list.
+[[maybe_unused]] constexpr int run_items = 8;
+
+__device__ inline i64 thread_place() { return i64(blockIdx.x) * block_threads + threadIdx.x; }
+__device__ inline i64 thread_count() { return i64(gridDim.x) * block_threads; }
+
 enum class Type : i64 { i8, i16, i32, i64, u8, u16, u32, u64, f16, f32, f64, offsets32, offsets64, unread };
 
 struct Range {
@@ -42,6 +49,12 @@ struct Level {
       else last = middle - 1;
     }
     return first;
+  }
+
+  // Whether one of these lists has offsets that could be followed without clamping.
+  __device__ bool has_sound_offsets(i64 list) const {
+    const i64 start = offset(list), stop = offset(list + 1);
+    return start <= stop && (list || !start) && (list + 1 < count || stop == this[1].count);
   }
 
  private:

@@ -1,22 +1,21 @@
 // The kernels of the GPU backend. One launch runs a whole table of checks: a row of the grid takes a check,
 // and its threads share that check's items evenly, however these are spread over lists. `types` has a bit for
-// each type of value whose checks the launch runs.
+// each type of value whose checks the launch runs, as `Applied::belongs_to` reads them.
 #include "checks.cuh"
 #include "warp.cuh"
 
 namespace datacheck {
 
-constexpr int block_threads = 256;  // also in gpu/job.py
 constexpr int loads_in_flight = 4;
-constexpr int run_items = 8;  // neighbours that one thread takes, as they mostly share a list
 
 // Where everything lies in the workspace, in bytes. It is the workspace's first entry.
 struct Job {
   i64 levels_at, checks_at, check_count;
   i64 tallies_at, tally_stride;
   i64 counts_at;  // the records asked for, then the items that each check marked
-  i64 marks_at;   // `capacity` records, or with `row_stride` the complement of each row's first marked item
-  i64 capacity, row_stride;
+  // The marks are `capacity` records. With `row_stride`, each check has that many words instead, which hold
+  // the complement of each row's first marked item, or a bit for each row if `capacity` is 0.
+  i64 marks_at, capacity, row_stride;
 
   template <class T> __device__ T* at(i64 place) {
     return reinterpret_cast<T*>(reinterpret_cast<u8*>(this) + place);
@@ -37,7 +36,9 @@ struct Record {
 __device__ inline void note(Job& job, i64 check, const Applied& rule, i64 item) {
   if (job.row_stride) {
     const i64 row = ancestor(rule.ours, item, rule.check.depth);
-    atomicMax(job.at<u64>(job.marks_at) + check * job.row_stride + row, ~u64(item));
+    u64* line = job.at<u64>(job.marks_at) + check * job.row_stride;
+    if (job.capacity) atomicMax(line + row, ~u64(item));
+    else atomicOr(line + row / 64, 1ull << row % 64);
     return;
   }
   u64* records = job.at<u64>(job.counts_at);
@@ -46,9 +47,6 @@ __device__ inline void note(Job& job, i64 check, const Applied& rule, i64 item) 
   if (place < u64(job.capacity))
     job.at<Record>(job.marks_at)[place] = {check, item, ancestor(rule.ours, item, rule.check.depth)};
 }
-
-__device__ inline i64 thread_place() { return i64(blockIdx.x) * block_threads + threadIdx.x; }
-__device__ inline i64 thread_count() { return i64(gridDim.x) * block_threads; }
 
 // Whether a thread's share of the aligned 16-byte vectors is sure to pass. This is the loop that memory
 // bounds. Inlined, it would spill registers.
@@ -154,7 +152,7 @@ gather_tallies(datacheck::Job* job, datacheck::u64 types) {
   using namespace datacheck;
   for (i64 index = blockIdx.y; index < job->check_count; index += gridDim.y) {
     const Applied rule = job->applied(index);
-    if (!rule.tallies || !rule.has_type_among(types)) continue;
+    if (!is_built<Type::unread> || !rule.tallies || !rule.belongs_to(types)) continue;
     const i64 count = rule.values().count;
     // A thread keeps gathering for as long as its runs lie in one list.
     ListCursor cursor;
@@ -179,8 +177,8 @@ mark_items(datacheck::Job* job, datacheck::u64 types) {
   using namespace datacheck;
   for (i64 index = blockIdx.y; index < job->check_count; index += gridDim.y) {
     const Applied rule = job->applied(index);
-    if (!rule.has_type_among(types)) continue;
-    const u64 marked = rule.check.kind != Check::Of::values
+    if (!rule.belongs_to(types)) continue;
+    const u64 marked = is_built<Type::unread> && rule.check.kind != Check::Of::values
                            ? mark_structure(*job, index, rule)
                            : with_stored(rule.values().type, [&](auto zero) {
                                return mark_values<decltype(zero)>(*job, index, rule);

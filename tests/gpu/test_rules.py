@@ -7,6 +7,7 @@ import pytest
 from datacheck import rules
 from datacheck.columns.arrow import flatten
 from datacheck.columns.column import Column
+from datacheck.gpu.checks import SoundOffsets
 from datacheck.rules.backend import CpuBackend
 from datacheck.schema.members import StringSet
 from tests.gpu.batches import FLOATS, INTEGERS, offsets_batch, on_device, plain, rule, values_batch
@@ -108,6 +109,14 @@ def test_broken_offsets_are_never_followed(gpu, backend, seed):
                 columns[name] = Column(offsets, (None, *column.valid[1:]), column.values)
         for marks in backend.locate(checked, on_device(gpu, columns)):
             assert 0 <= marks.rows.min() <= marks.rows.max() < rows
+
+
+def test_the_glance_at_offsets_marks_what_its_reference_does(gpu, backend):
+    random, glance = np.random.default_rng(0), [rule(SoundOffsets, "ids", 0)]
+    for rows in 1, 1, 2, 2, 9, 3000:
+        offsets = np.arange(rows + 1) + random.choice([0, 0, 0, -2, 2**40], rows + 1)
+        columns = {"ids": Column((offsets,), (None, None), np.zeros(rows))}
+        assert_agrees(backend, glance, columns, on_device(gpu, columns))
 
 
 def test_an_array_past_two_to_the_31(gpu, backend):
