@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from itertools import accumulate
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,9 @@ from datacheck.errors import UsageError
 from datacheck.inputs.part import Batch, Part
 from datacheck.parquet.decoder import rows_in_a_batch
 from datacheck.schema.declaration import Declaration
+
+if TYPE_CHECKING:
+    from datacheck.inputs.resident.frames import ResidentFrame
 
 Rename = Callable[[str, list[str]], str]  # a column's name beside the added ones, given all of the frame's
 
@@ -42,6 +45,8 @@ class TablePart(Part):
 
 
 class Frame(Protocol):
+    """On the host. One that lies on a GPU is a `ResidentFrame`."""
+
     def columns(self) -> pa.Schema:
         """Its names and types."""
 
@@ -61,16 +66,47 @@ def is_a(data: Any, module: str, *kinds: str) -> bool:
     return isinstance(data, tuple(each for each in classes if isinstance(each, type)))
 
 
-def as_frame(data: Any) -> Frame | None:
+def as_frame(data: Any) -> Frame | ResidentFrame | None:
     if is_a(data, "polars", "DataFrame", "LazyFrame"):
         return _Polars(data)
     if is_a(data, "pandas", "DataFrame"):
         return _Pandas(data)
     if is_a(data, "cudf", "DataFrame"):
-        return _Cudf(data)
+        if not cudf_exports_columns():
+            return _Cudf(data)
+        from datacheck.inputs.resident.cudf import CudfFrame
+
+        return CudfFrame(data)
     if is_a(data, "polars", "Series") or is_a(data, "pandas", "Series") or isinstance(data, pa.ChunkedArray):
         raise UsageError("A single column has no name to look up in the schema. Pass a frame.")
+    if offers_device_array(data):
+        return _of_device_array(data)
     return _Arrow(data) if hasattr(data, "__arrow_c_stream__") else None
+
+
+def cudf_exports_columns() -> bool:
+    """Whether the cuDF that is loaded offers Arrow's device interface, as early ones do not."""
+    return hasattr(getattr(sys.modules.get("pylibcudf"), "Column", None), "__arrow_c_device_array__")
+
+
+def offers_device_array(data: Any) -> bool:
+    """pyarrow's own objects offer it for host memory too."""
+    is_plain_arrow = isinstance(data, pa.RecordBatch | pa.Array) and data.is_cpu
+    return hasattr(data, "__arrow_c_device_array__") and not is_plain_arrow
+
+
+def _of_device_array(data: Any) -> Frame | ResidentFrame:
+    from datacheck.inputs.resident.interface import export
+
+    if (given := export(data)) is None:
+        return _Arrow(data)
+    from datacheck.inputs.resident.frames import ResidentFrame
+
+    return ResidentFrame.of(given)
+
+
+def lies_on_a_gpu(frame: Frame | ResidentFrame) -> TypeGuard[ResidentFrame]:
+    return is_a(frame, "datacheck.inputs.resident.frames", "ResidentFrame")
 
 
 class _Arrow:
@@ -189,7 +225,7 @@ class _Pandas:
 
 
 class _Cudf(_Arrow):
-    """Through host memory, which keeps one meaning for every type."""
+    """Of a cuDF without the device interface. It goes through host memory."""
 
     def __init__(self, data: Any) -> None:
         super().__init__(data.to_arrow(preserve_index=False))

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from datacheck.errors import UsageError
-from datacheck.inputs.frames import is_a
+from datacheck.inputs.frames import is_a, offers_device_array
 from datacheck.inputs.stream import Stream
 from datacheck.records import record
 from datacheck.storage.trouble import storage_errors
@@ -47,7 +47,7 @@ def as_streams(data: Any) -> list[Streamed] | None:
     is_whole = isinstance(data, pa.Table | pa.RecordBatch | pa.ChunkedArray) or any(
         is_a(data, library, "DataFrame", "Series") for library in ("polars", "pandas", "cudf")
     )
-    if hasattr(data, "__arrow_c_stream__") and not is_whole:
+    if hasattr(data, "__arrow_c_stream__") and not (is_whole or offers_device_array(data)):
         return [Streamed(None, lambda: iter(pa.RecordBatchReader.from_stream(data)))]
     return None
 

@@ -11,19 +11,20 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 import pyarrow as pa
 
 from datacheck.check.cleaner import Cleaner
 from datacheck.check.rejects import REASONS, REPAIRED, free_name, verdicts_in
+from datacheck.check.repair import Repairer
 from datacheck.check.result import Result
 from datacheck.check.scanner import Scanner, Watch
-from datacheck.columns.column import NO_ITEMS
+from datacheck.columns.column import NO_ITEMS, Indices
 from datacheck.columns.shape import shapes_of
 from datacheck.findings import NOT_SCANNED
-from datacheck.inputs.frames import Frame, TablePart
+from datacheck.inputs.frames import Frame, TablePart, lies_on_a_gpu
 from datacheck.inputs.objects import Streamed, spooled
 from datacheck.inputs.part import Part
 from datacheck.inputs.stream import StreamPart
@@ -32,6 +33,7 @@ from datacheck.plan.contract import Contract
 from datacheck.plan.plan import make_plan
 from datacheck.report.report import Report, ValidationFailed
 from datacheck.report.vocabularies import copies_for
+from datacheck.rules.backend import CpuBackend, check_device
 from datacheck.rules.keys import RepeatedKey
 from datacheck.run.budget import WHOLE
 from datacheck.run.contracts import keys_of
@@ -43,6 +45,10 @@ from datacheck.run.suspects import SuspectColumns
 from datacheck.run.token_sample import sampled
 from datacheck.run.verdict import Verdict
 from datacheck.threads import Threads
+
+if TYPE_CHECKING:
+    from datacheck.inputs.resident.frames import ResidentFrame
+    from datacheck.inputs.resident.part import ResidentPart
 
 _UNNAMED = "frame"  # names the quarantine file of a frame
 
@@ -64,12 +70,20 @@ class _FrameRun:
         options: Options,
         *,
         splitting: bool = False,
+        resident: ResidentPart | None = None,
     ) -> None:
+        """`resident` is the only part, if that lies on a GPU. What its screen brings over is judged here."""
         self._parts, self.threads = parts, Threads(options.threads, options.cancel)
         self._options, self._splitting = options, splitting
         self._watch, self._bad, self._lock = Watch(self._on_rows, self.threads.check), 0, threading.Lock()
-        self._backend, self._why = choose_backend(options.device, options.gpu_memory)
-        openers = {name: lambda make=make: nullcontext(make()) for name, make in parts.items()}
+        self._resident = resident
+        self._backend, self._why = (
+            (CpuBackend(), f"the frame lies on GPU {resident.device}")
+            if resident
+            else choose_backend(options.device, options.gpu_memory)
+        )
+        sources = {None: resident.in_small_groups} if resident else parts
+        openers = {name: lambda make=make: nullcontext(make()) for name, make in sources.items()}
         self._contract, of_sample = sampled(contract, lambda: schema, openers)
         budget = options.budget(contract.schema.spec.max_bad)
         self.verdict = Verdict([self._contract], budget, [*self._contract.lint(), *of_sample])
@@ -93,7 +107,7 @@ class _FrameRun:
         total, types, counts = Result(), dict[str, str](), []
         gates, suspects = GateSums(schema), SuspectColumns()
         for (name, open_part), keys in zip(self._parts.items(), self._repeated_keys(), strict=True):
-            if isinstance(part := open_part(), TablePart):
+            if isinstance(part := open_part(), TablePart) or self._resident:
                 self._allowance = verdict.budget.allowance(part.rows)
             own = scanner or self.scanner_for(part)
             verdict.add(replace(finding, file=name) for finding in own.findings if part.rows)
@@ -114,10 +128,11 @@ class _FrameRun:
         verdict.judge_profile(suspects, self._options.baselines, self.threads.count)
         contents = verdict.contents(
             time.perf_counter() - started,
-            device=self._backend.name,
+            device="gpu" if self._resident else self._backend.name,
             device_reason=self._why,
             threads=self.threads.count,
             out=str(out) if out else None,
+            copied_to_host=dict(sorted(self._resident.copied.items())) if self._resident else None,
         )
         return Report(contents, out)
 
@@ -151,6 +166,30 @@ def validate_table(table: pa.Table, contract: Contract, options: Options, starte
     return _validate({None: lambda: part}, table.schema, contract, options, started)
 
 
+def validate_frame(
+    frame: Frame | ResidentFrame, contract: Contract, options: Options, started: float
+) -> Report:
+    all_columns = options.out is not None
+    if part := _resident_part(frame, contract, options, all_columns):
+        return _validate({None: lambda: part}, part.schema, contract, options, started, part)
+    table = frame.to_arrow(contract.declarations, all_columns=all_columns)
+    return validate_table(table, contract, options, started)
+
+
+def _resident_part(
+    frame: Frame | ResidentFrame, contract: Contract, options: Options, all_columns: bool
+) -> ResidentPart | None:
+    """None if the frame is on the host, is to be checked there, or has no value to check."""
+    check_device(options.device)
+    if not lies_on_a_gpu(frame) or options.device == "cpu" or not options.screen:
+        return None
+    from datacheck.inputs.resident.part import ResidentPart
+
+    needed = frame.needed(contract.declarations, all_columns)
+    keys = {name for key in keys_of(contract) for name in key.reads}
+    return ResidentPart(frame, needed, keys, options.gpu_memory) if frame.rows and any(needed) else None
+
+
 def validate_streams(
     streams: Sequence[Streamed], schema: pa.Schema, contract: Contract, options: Options, started: float
 ) -> Report:
@@ -176,8 +215,9 @@ def _validate(
     contract: Contract,
     options: Options,
     started: float,
+    resident: ResidentPart | None = None,
 ) -> Report:
-    run = _FrameRun(parts, schema, contract, options)
+    run = _FrameRun(parts, schema, contract, options, resident=resident)
     with ExitStack() as stack:
         outputs = Outputs.open(stack, options.out, None, run.threads) if options.out else None
         stack.enter_context(run.threads)
@@ -192,31 +232,48 @@ def _validate(
 
 
 def split_frame(
-    frame: Frame, contract: Contract, options: Options, started: float
+    frame: Frame | ResidentFrame, contract: Contract, options: Options, started: float
 ) -> tuple[Any, Any, Report]:
-    table = frame.to_arrow(contract.declarations, all_columns=False)
-    part = TablePart(table)
-    run = _FrameRun({None: lambda: part}, table.schema, contract, options, splitting=True)
+    resident = _resident_part(frame, contract, options, all_columns=False)
+    if resident:
+        resident.expect_split()
+    part = resident or TablePart(frame.to_arrow(contract.declarations, all_columns=False))
+    run = _FrameRun({None: lambda: part}, part.schema, contract, options, splitting=True, resident=resident)
     scanner = run.scanner_for(part)
     repairer = scanner.repairer
     added = pa.schema(REASONS | ({REPAIRED: pa.bool_()} if repairer else {}))
-    reasons: list[pa.RecordBatch] = []
+    rejects: list[pa.RecordBatch] = []
+
+    def set_aside(rows: pa.RecordBatch) -> None:
+        """A frame on a GPU is repaired from these rows. Any other has its own at hand."""
+        rejects.append(rows if repairer and lies_on_a_gpu(frame) else rows.select(added.names))
+
     with run.threads:
-        report = run.scan(
-            lambda _: nullcontext(lambda rows: reasons.append(rows.select(added.names))), started, scanner
-        )
+        report = run.scan(lambda _: nullcontext(set_aside), started, scanner)
     if any(finding.code in NOT_SCANNED for finding in run.verdict.findings):
         raise ValidationFailed(report)  # no row can be called good
 
-    verdicts = [verdicts_in(batch) for batch in reasons]
-    cleaner = Cleaner(iter(verdicts), repairer)
-    good = pa.Table.from_batches(
-        [kept for piece in part.pieces for kept in cleaner.next(piece)], table.schema
-    )
-    keep = np.ones(len(table), bool)
+    verdicts = [verdicts_in(batch) for batch in rejects]
+    keep = np.ones(part.rows, bool)
     for rows, repaired in verdicts:
         keep[rows[~repaired]] = False
-    changed = repairer.fields if repairer and run.verdict.result.repaired else ()
-    rejected = np.concatenate([NO_ITEMS, *(rows for rows, _ in verdicts)])
-    bad = frame.rejected(rejected, pa.Table.from_batches(reasons, added), free_name)
-    return frame.kept(keep, good, changed), bad, report
+    reasons = pa.Table.from_batches([batch.select(added.names) for batch in rejects], added)
+    bad = frame.rejected(np.concatenate([NO_ITEMS, *(rows for rows, _ in verdicts)]), reasons, free_name)
+    repairer = repairer if run.verdict.result.repaired else None
+    if lies_on_a_gpu(frame):
+        return frame.kept(keep, *_mended(rejects, repairer)), bad, report
+
+    cleaner, pieces = Cleaner(iter(verdicts), repairer), cast(TablePart, part).pieces
+    good = pa.Table.from_batches([kept for piece in pieces for kept in cleaner.next(piece)], part.schema)
+    return cast(Frame, frame).kept(keep, good, repairer.fields if repairer else ()), bad, report
+
+
+def _mended(
+    rejects: Sequence[pa.RecordBatch], repairer: Repairer | None
+) -> tuple[Indices, dict[int, pa.Array]]:
+    """The numbers of the repaired rows, and what they now hold in each field that may have changed."""
+    if repairer is None:
+        return NO_ITEMS, {}
+    repaired = pa.concat_batches([batch.filter(batch[REPAIRED]) for batch in rejects])
+    mended = repairer.mend(repaired)
+    return verdicts_in(repaired)[0], {at: mended.column(at) for at in repairer.fields}

@@ -61,7 +61,8 @@ class BatchChecker:
                 findings + tokens.findings(part, tries_tokenizer),
                 tokens.passages(part, result),
             )
-        return BatchReport(layout, result, findings, passages, number, time.perf_counter() - started)
+        seconds = time.perf_counter() - started
+        return BatchReport(layout, result, findings, passages, part.reading.copied, number, seconds)
 
     def _read(self, leaves: Leaves, model: Any, device: DeviceChoice) -> tuple[_Prepared, LivePart]:
         known = self._layouts.get(key := leaves.key(), [])
@@ -91,11 +92,12 @@ class BatchReport(Report):
         result: Result,
         findings: list[Finding],
         passages: Passages,
+        copied: dict[str, str],
         number: int | None,
         seconds: float,
     ) -> None:
         self._layout, self._result, self._findings = layout, result, layout.findings + findings
-        self._passages, self._number, self._seconds = passages, number, seconds
+        self._passages, self._copied, self._number, self._seconds = passages, copied, number, seconds
 
     @property
     def status(self) -> Status:
@@ -113,7 +115,9 @@ class BatchReport(Report):
         # One bad id ends the job, so the data set's budget does not apply, and no gate is meant for a batch.
         verdict = Verdict([plan.contract], Budget(), self._findings, passages=self._passages)
         verdict.conclude(result, plan.types, is_whole=False)
-        contents = verdict.contents(self._seconds, device=self._layout.device, batch=self._number)
+        device = self._layout.device
+        copied = dict(sorted(self._copied.items())) if device == "gpu" else None
+        contents = verdict.contents(self._seconds, device=device, batch=self._number, copied_to_host=copied)
         return replace(contents, budget=replace(contents.budget, exceeded=[], needed=None))
 
     def __str__(self) -> str:

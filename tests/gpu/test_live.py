@@ -8,7 +8,6 @@ import pytest
 
 import datacheck
 from datacheck.errors import RetryableError
-from datacheck.inputs.live import arrays
 from tests.batches.support import Keyed, faults, ids
 
 
@@ -42,7 +41,7 @@ def test_the_cuda_array_interface_is_enough(gpu, offer):
 @pytest.mark.parametrize("offer", [lambda array: array, Borrowed])
 @pytest.mark.parametrize("device", ["auto", "cpu"])
 def test_a_batch_on_one_gpu_uses_no_other(emulated_gpu, monkeypatch, offer, device):
-    monkeypatch.setattr(arrays, "_backends", {})
+    monkeypatch.setattr("datacheck.gpu._shared", {})
     machine = emulated_gpu.machine
     with emulated_gpu.cupy.cuda.Device(1):
         values = offer(emulated_gpu.resident(np.arange(6)))
@@ -130,3 +129,15 @@ def test_one_bad_id_brings_over_only_its_row(emulated_gpu, name):
     calls.clear()
     assert datacheck.check_batch(batch, {"columns": COLUMNS}).to_dict()["rows"]["bad"] == 1
     assert 0 < calls["array bytes fetched", 0] < 150  # The smallest array has 800.
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.int64])
+def test_the_glance_at_offsets_agrees_with_the_rules_on_the_host(gpu, dtype):
+    random, columns, verdicts = np.random.default_rng(0), {"h": ids(1)}, []
+    for _ in range(60):
+        offsets = random.choice([-1, 0, 0, 0, 1, 2], random.integers(5)).astype(dtype)
+        offsets = np.sort(offsets) if random.random() < 0.7 else offsets
+        batch = {"h__values": np.zeros(random.choice([0, 2]), dtype), "h__offsets": offsets}
+        verdicts.append(faults(batch, columns))
+        assert faults({name: gpu.resident(part) for name, part in batch.items()}, columns) == verdicts[-1]
+    assert 5 < sum(map(bool, verdicts)) < 55

@@ -19,16 +19,10 @@ HOST = -1
 _HOST_MEMORY, _CUDA_MEMORY = (1, 3), (2, 13)  # DLPack's CPU and pinned; its CUDA and managed
 
 
-_backends: dict[Any, GpuBackend] = {}  # by the CuPy module that it runs on
-
-
 def gpu() -> GpuBackend:
-    if (backend := _backends.get(sys.modules.get("cupy"))) is None:
-        from datacheck.gpu import open_backend
+    from datacheck.gpu import shared_backend
 
-        backend = open_backend(tries_a_device=False)
-        _backends[backend.cupy] = backend
-    return backend
+    return shared_backend()
 
 
 def home_of(array: Array) -> int:

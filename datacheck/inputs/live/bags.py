@@ -10,7 +10,7 @@ import pyarrow as pa
 from datacheck.columns.shape import number_type
 from datacheck.findings import Severity
 from datacheck.inputs.live.arrays import to_host
-from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
+from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Feature, Reading
 from datacheck.inputs.live.sequences import Broadcast, offsets_by_row
 from datacheck.inputs.part import Fault
 from datacheck.plan.contract import Contract
@@ -93,9 +93,7 @@ class Parallel:
             reading.features[self.name] = ArrayFeature(values, ids.split, ids.span)
 
 
-def ties(
-    contract: Contract, features: Mapping[str, ArrayFeature | ArrowFeature]
-) -> Iterator[Bags | Parallel | Broadcast]:
+def ties(contract: Contract, features: Mapping[str, Feature]) -> Iterator[Bags | Parallel | Broadcast]:
     """In the order in which they apply."""
     arrays = {name: feature for name, feature in features.items() if isinstance(feature, ArrayFeature)}
     flat = {name for name, each in arrays.items() if each.split is None and _is_number(each.type)}

@@ -3,85 +3,97 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection
 
 import numpy as np
-import pyarrow as pa
 
-from datacheck.columns.arrays import from_numpy
-from datacheck.columns.column import Array, Column, Indices
-from datacheck.inputs.live.arrays import HOST, compute, gpu, to_host
-from datacheck.inputs.live.features import ArrayFeature, Reading
+from datacheck.columns.column import NO_ITEMS, Array, Column, Indices
+from datacheck.columns.lists import runs_of
+from datacheck.gpu.buffers import Buffers, DeviceSpan, Runs
+from datacheck.gpu.suspects import SuspectFinder
+from datacheck.inputs.live.arrays import HOST, gpu, home_of
+from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading, ResidentFeature
 from datacheck.inputs.live.splits import Split, SplitNames, one_list_on_host
+from datacheck.inputs.resident.division import Division, Reach, ResidentOutcome, among_cleared
 from datacheck.plan.plan import Plan
 from datacheck.rules import NotNull, Rule
-from datacheck.rules.backend import Backend, CpuBackend
-from datacheck.rules.base import Marks
 from datacheck.screen.base import Outcome, Suspects
 
 
-def narrow_to_rows(plan: Plan, reading: Reading) -> Outcome:
-    """For a batch that was not cleared. The outcome is empty if the judge needs all of it."""
-    if not _can_be_narrowed(plan, reading):
-        return Outcome()
-    marked: dict[str, list[Indices]] = defaultdict(list)
-    for marks in _locate(plan, reading):
-        marked[marks.rule.column].append(marks.rows)
-    sizes = {name: reading.features[name].size for name in reading.rows}
-    return Outcome(
-        cleared={name: size for name, size in sizes.items() if marked and name not in marked},
-        narrowed={name: Suspects(sizes[name], np.unique(np.concatenate(marked[name]))) for name in marked},
-    )
+def divide(plan: Plan, reading: Reading) -> Division:
+    """`reading` is any batch of the layout."""
+
+    def reach(name: str) -> Reach:
+        feature = reading.features[name]
+        holds_numbers = not isinstance(feature, ArrowFeature) or isinstance(
+            feature.decoded.values, np.ndarray
+        )
+        return Reach.VALUES if holds_numbers else Reach.STRUCTURE
+
+    return Division(plan, reach, lambda name: reading.features[name].home != HOST)
 
 
-def _can_be_narrowed(plan: Plan, reading: Reading) -> bool:
-    if plan.keyed or all(reading.features[name].home == HOST for name in reading.rows):
-        return False
-    from datacheck.gpu.checks import has_kernel
-
-    # Each rule with a kernel judges a row by that row alone.
-    rows_line_up = len(set(reading.rows.values())) == 1
-    return rows_line_up and all(map(has_kernel, plan.rules)) and all(map(_is_sound, reading.splits))
-
-
-def _backend_at(home: int) -> Backend:
-    return CpuBackend() if home == HOST else gpu()
-
-
-def _is_sound(split: Split) -> bool:
-    if split.home == HOST:
-        return not split.faults()
+def is_sound(split: Split) -> bool:
+    """For a split on a GPU. It does not add up the lengths of a KeyedJaggedTensor, as its reader has."""
     names = SplitNames(*SplitNames._fields)
-    return split.is_plausible and not gpu().locate(
-        list(split.rules(names)), split.columns(names, one_list_on_host)
-    )
+    finder = SuspectFinder(gpu(), split.home, list(split.rules(names)))
+    return split.is_plausible and finder.finds_nothing(split.columns(names, one_list_on_host))
 
 
-def _locate(plan: Plan, reading: Reading) -> Iterator[Marks]:
+def narrow_to_rows(division: Division, reading: Reading, unchecked: Collection[str]) -> ResidentOutcome:
+    """For a batch that was not cleared. Nothing follows the splits of the `unchecked` features."""
     features = reading.features
     rules_at: dict[int, list[Rule]] = defaultdict(list)
-    for rule in plan.rules:
-        if not (isinstance(rule, NotNull) and isinstance(features[rule.column], ArrayFeature)):
+    for rule in division.on_device:
+        is_readable = all(name not in unchecked for name in rule.reads)
+        cannot_break = isinstance(rule, NotNull) and isinstance(features[rule.column], ArrayFeature)
+        if is_readable and not cannot_break and len({features[name].rows for name in rule.reads}) == 1:
             rules_at[max(features[name].home for name in rule.reads)].append(rule)
+
+    suspects: dict[str, Indices] = {}
+    witnesses = NO_ITEMS
     for home, rules in rules_at.items():
-        names = {name for rule in rules for name in rule.reads}
-        yield from _backend_at(home).locate(rules, {name: features[name].column() for name in names})
+        columns = {name: features[name].column() for name in {name for rule in rules for name in rule.reads}}
+        found, beside = SuspectFinder(gpu(), home, rules).rows(columns)
+        suspects |= {name: np.union1d(suspects.get(name, NO_ITEMS), rows) for name, rows in found.items()}
+        witnesses = np.union1d(witnesses, beside)
+    sizes = {name: features[name].size for name in division.screened if name not in unchecked}
+    outcome = division.outcome(sizes, suspects, witnesses)
+    if not outcome.narrowed:  # The judge must still see the batch, to count the faults of its form.
+        outcome.narrowed = {name: Suspects(size, NO_ITEMS) for name, size in outcome.cleared.items()}
+        outcome.cleared = {}
+    return outcome
 
 
-def rows_on_host(column: Column, rows: Indices) -> Column:
-    """These rows of a column with sound offsets, wherever its arrays lie."""
-    offsets, valid, items = [], [], rows
-    for depth, mask in enumerate(column.valid):
-        valid.append(None if mask is None else _take(mask, items))
-        if depth < column.depth:
-            bounds = _take(column.offsets[depth], np.concatenate([items, items + 1])).astype(np.int64)
-            starts, stops = np.split(bounds, 2)
-            offsets.append(own := np.append(0, np.cumsum(stops - starts)))
-            items = np.repeat(starts - own[:-1], stops - starts) + np.arange(own[-1])
-    return Column(tuple(offsets), tuple(valid), _take(column.values, items))
+def as_needed(reading: Reading, outcome: Outcome, name: str) -> Column:
+    """As much of a feature as the judge needs."""
+    assert isinstance(outcome, ResidentOutcome)
+    if why := outcome.whole.get(name):
+        return reading.column_on_host(name, why)
+    return only_rows(reading, name, outcome.rows)
 
 
-def _take(array: Array, places: Indices) -> Array:
-    if isinstance(array, pa.Array):
-        return array.take(from_numpy(places))
-    return to_host(compute(lambda xp, array: array.take(xp.asarray(places)), array))
+def only_rows(reading: Reading, name: str, rows: Indices) -> Column:
+    """A feature on the host, which lacks all other rows if it lies on a GPU. Its split must be sound."""
+    feature = reading.features[name]
+    if feature.home == HOST:
+        return feature.column()
+    rows = rows[rows < feature.rows]
+    taken = feature.take(rows) if isinstance(feature, ResidentFeature) else _take(feature.column(), rows)
+    return among_cleared(taken, rows, feature.rows)
+
+
+def _take(column: Column, rows: Indices) -> Column:
+    offsets, runs = [], Runs.of(rows)
+    for stored in column.offsets:
+        lists, _ = runs_of(*runs)
+        starts, stops = (_items(stored, Runs.of(lists + edge)).astype(np.int64) for edge in (0, 1))
+        offsets.append(np.append(0, np.cumsum(stops - starts)))
+        runs = Runs(starts, stops - starts)
+    return Column(tuple(offsets), column.valid, _items(column.values, runs))
+
+
+def _items(array: Array, runs: Runs) -> Array:
+    if home_of(array) == HOST:
+        return array[runs_of(*runs)[0]]
+    return Buffers(gpu(), home_of(array)).take(DeviceSpan.of(array), runs)

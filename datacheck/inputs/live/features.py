@@ -5,15 +5,21 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import prod
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 
-from datacheck.columns.column import Array, Column
+from datacheck.columns.arrow import flatten
+from datacheck.columns.column import Array, Column, Indices
 from datacheck.findings import Finding
-from datacheck.inputs.live.arrays import HOST, Importer, compute, flat, home_of, to_host
+from datacheck.inputs.live.arrays import HOST, Importer, compute, flat, gpu, home_of, to_host
 from datacheck.inputs.live.splits import Split
 from datacheck.inputs.part import Fault
+
+if TYPE_CHECKING:
+    from datacheck.gpu import GpuBackend
+    from datacheck.inputs.resident.frames import ResidentColumn
 
 _KEPT_LISTS = 4096
 
@@ -54,6 +60,13 @@ class ArrayFeature:
             values = flat(values)
         return Column((), (None,), values.view(np.uint8) if values.dtype.kind == "b" else values)
 
+    def bare_lists(self) -> Column:
+        """For flat values with closed offsets of 32 or 64 bits, which need no converting."""
+        values = self.values
+        if values.strides != (values.itemsize,):
+            values = flat(values)
+        return Column((self.split.offsets,), (None, None), values)  # type: ignore[union-attr]
+
     def lengths(self) -> Column:
         assert self.split and self.span is not None
         return Column((), (None,), self.split.row_lengths()[self.span.start : self.span.stop])
@@ -72,13 +85,12 @@ class ArrayFeature:
             levels.append(_even_offsets(self.values, prod(shape[:axis]), shape[axis]))
         return Column(tuple(levels), (None,) * (len(levels) + 1), self.numbers().values)
 
-    def column_on_host(self) -> Column:
-        return ArrayFeature(to_host(self.values), self.split and self.split.on_host(), self.span).column()
-
 
 def _even_offsets(beside: Array, lists: int, width: int) -> Array:
     if isinstance(beside, np.ndarray):
         return _even_offsets_on_host(lists, width) if lists <= _KEPT_LISTS else np.arange(lists + 1) * width
+    if lists <= _KEPT_LISTS:
+        return _even_offsets_on_gpu(gpu(), home_of(beside), lists, width)
     if not width:
         return compute(lambda xp, _: xp.zeros(lists + 1, np.int64), beside)
     return compute(lambda xp, _: xp.arange(0, lists * width + 1, width, dtype=np.int64), beside)
@@ -89,6 +101,14 @@ def _even_offsets_on_host(lists: int, width: int) -> Array:
     """Features of one shape share the array, so a rule sees at once that their lists line up."""
     offsets = np.arange(lists + 1) * width
     offsets.flags.writeable = False
+    return offsets
+
+
+@lru_cache(maxsize=64)
+def _even_offsets_on_gpu(backend: GpuBackend, index: int, lists: int, width: int) -> Array:
+    with backend.current(index):
+        offsets = backend.cupy.asarray(np.arange(lists + 1) * width)
+        backend.cupy.cuda.get_current_stream().synchronize()  # A later batch may be on another stream.
     return offsets
 
 
@@ -113,10 +133,30 @@ class ArrowFeature:
         return self.decoded
 
 
+class ResidentFeature:
+    """A column of numbers in Arrow's layout on a GPU: soundly split, and perhaps with nulls."""
+
+    split = None
+
+    def __init__(self, stored: ResidentColumn, type: pa.DataType) -> None:
+        self._stored, self.type = stored, type
+        self.rows, self.home = len(stored.array), stored.array.buffers.index
+        self._column, self.size = stored.flatten((), range(self.rows))
+
+    def column(self) -> Column:
+        return self._column
+
+    def take(self, rows: Indices | range) -> Column:
+        return flatten(self._stored.take(rows))
+
+
+Feature = ArrayFeature | ArrowFeature | ResidentFeature
+
+
 @dataclass(eq=False, slots=True)
 class Reading:
     importer: Importer
-    features: dict[str, ArrayFeature | ArrowFeature] = field(default_factory=dict)
+    features: dict[str, Feature] = field(default_factory=dict)
     splits: list[Split] = field(default_factory=list)
     rows: dict[str, int] = field(default_factory=dict)  # of the features that are checked
     uncounted: set[str] = field(default_factory=set)  # features that need not have the batch's rows
@@ -125,41 +165,45 @@ class Reading:
     derived_faults: list[Fault] = field(default_factory=list)  # they say nothing new if a split is broken
     findings: list[Finding] = field(default_factory=list)
     broken: set[str] = field(default_factory=set)
+    copied: dict[str, str] = field(default_factory=dict)  # what came whole from a GPU to the host, and why
     _on_host: dict[Split, Split] = field(default_factory=dict)
 
     def split(self, name: str, count: int, offsets: Array | None, lengths: Array | None) -> Split | None:
         """None, with a finding, if these cannot be offsets and lengths at all."""
-        arrays = []
-        for what, array in ("offsets", offsets), ("lengths", lengths):
-            if array is not None and (array.ndim != 1 or (array.dtype.kind not in "iu" and array.size)):
-                message = (
-                    f"Its {what} are {array.dtype} of shape {array.shape}, not integers in one dimension."
-                )
-                self.findings.append(Finding.error("wrong_type", message, column=name))
-                return None
-            # Torch makes an empty tensor of floats unless told otherwise.
-            arrays.append(None if array is None else flat(array) if array.size else _no_integers(array))
-        self.splits.append(split := Split(name, count, arrays[0], arrays[1]))
+        if offsets is not None and (offsets := self._integers(name, "offsets", offsets)) is None:
+            return None
+        if lengths is not None and (lengths := self._integers(name, "lengths", lengths)) is None:
+            return None
+        self.splits.append(split := Split(name, count, offsets, lengths))
         return split
+
+    def _integers(self, name: str, what: str, array: Array) -> Array | None:
+        if array.ndim == 1 and array.dtype.kind in "iu":
+            return array if array.strides == (array.itemsize,) else flat(array)
+        if array.ndim == 1 and not array.size:  # Torch makes an empty tensor of floats unless told otherwise.
+            return compute(lambda xp, _: xp.zeros(0, np.int64), array)
+        message = f"Its {what} are {array.dtype} of shape {array.shape}, not integers in one dimension."
+        self.findings.append(Finding.error("wrong_type", message, column=name))
+        return None
 
     def add(self, name: str, values: Array, split: Split | None) -> None:
         """A ragged feature. Without a split it is there, but cannot be checked."""
-        self.features[name] = ArrayFeature(values, split or Split(name, 0, None, np.empty(0, np.int64)))
         if split is None:
+            split = Split(name, 0, None, np.empty(0, np.int64))
             self.broken.add(name)
+        self.features[name] = ArrayFeature(values, split)
 
     def split_on_host(self, split: Split) -> Split:
         if split not in self._on_host:
             self._on_host[split] = split.on_host()
         return self._on_host[split]
 
-    def column_on_host(self, name: str) -> Column:
+    def column_on_host(self, name: str, why: str) -> Column:
         feature = self.features[name]
-        if isinstance(feature, ArrayFeature) and feature.home != HOST:
-            split = feature.split and self.split_on_host(feature.split)
-            feature = ArrayFeature(to_host(feature.values), split, feature.span)
-        return feature.column()
-
-
-def _no_integers(empty: Array) -> Array:
-    return empty if empty.dtype.kind in "iu" else compute(lambda xp, _: xp.zeros(0, np.int64), empty)
+        if isinstance(feature, ArrowFeature) or feature.home == HOST:
+            return feature.column()
+        self.copied.setdefault(name, why)
+        if isinstance(feature, ResidentFeature):
+            return feature.take(range(feature.rows))
+        split = feature.split and self.split_on_host(feature.split)
+        return ArrayFeature(to_host(feature.values), split, feature.span).column()

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
 
+from datacheck.columns.column import Column
 from datacheck.columns.shape import Shape, shapes_of
 from datacheck.inputs.live.arrays import HOST, Importer
 from datacheck.inputs.live.bags import Bags
-from datacheck.inputs.live.candidates import narrow_to_rows, rows_on_host
 from datacheck.inputs.live.features import Reading
 from datacheck.inputs.live.leaves import Leaves
 from datacheck.inputs.live.rows import uneven_rows
 from datacheck.inputs.live.screen import ArrayScreen
+from datacheck.inputs.live.splits import Split
 from datacheck.inputs.live.survey import BatchSurvey
 from datacheck.inputs.part import Batch, Fault, Part, PartScreen
+from datacheck.lazy import cached_property
 from datacheck.plan.contract import Contract
 from datacheck.plan.declaring import contract_in_memory
 from datacheck.plan.plan import Plan, make_plan
 from datacheck.rules.backend import DeviceChoice
 from datacheck.rules.offsets import OffsetsRule
 from datacheck.schema.declaration import Declaration
-from datacheck.screen.base import GateQuestion, Outcome, Screen
+from datacheck.screen.base import GateQuestion, Left, Outcome, Screen
 
 
 class BatchLayout:
@@ -105,24 +108,40 @@ class LivePart(Part):
     ) -> PartScreen:
         return _LiveScreen(plan)
 
-    def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
+    @cached_property
+    def _split_faults(self) -> dict[Split, list[Fault]]:
+        return {} if self.is_cleared else {split: self._faults_of(split) for split in self.reading.splits}
+
+    def _faults_of(self, split: Split) -> list[Fault]:
         reading = self.reading
-        faults: list[Fault] = []
-        unchecked = set(reading.broken)  # the features whose split cannot be followed
-        for split in () if self.is_cleared else reading.splits:
-            faults += (own := reading.split_on_host(split).faults())
-            if any(fault.reason != "empty_bag" for fault in own):
-                unchecked |= {
-                    split.name,
-                    *(name for name, each in reading.features.items() if each.split is split),
-                }
+        if split.home != HOST:
+            from datacheck.inputs.live.candidates import is_sound
+            from datacheck.inputs.resident.division import Copied
+
+            if reading.broken.isdisjoint(split.keys) and is_sound(split):
+                return []
+            reading.copied[split.name] = Copied.FAULTY_SPLIT
+        return reading.split_on_host(split).faults()
+
+    @cached_property
+    def unchecked(self) -> set[str]:
+        """The features whose split cannot be followed."""
+        names, features = set(self.reading.broken), self.reading.features
+        for split, faults in self._split_faults.items():
+            if any(fault.reason != "empty_bag" for fault in faults):
+                names |= {split.name, *(name for name, each in features.items() if each.split is split)}
+        return names
+
+    def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
+        yield self.batch(shapes, lambda name: self.reading.column_on_host(name, Left.READ_BY_A_CHECK))
+
+    def batch(self, shapes: Collection[Shape], on_host: Callable[[str], Column]) -> Batch:
+        reading, unchecked = self.reading, self.unchecked
+        faults = [fault for own in self._split_faults.values() for fault in own]
         # One fault has one reason: counts that come from a broken split prove nothing more.
-        derived = () if faults and unchecked else reading.derived_faults
-        names = (shape.name for shape in shapes if shape.name not in unchecked)
-        columns = {name: reading.column_on_host(name) for name in names}
-        yield Batch(
-            range(self.rows), columns, faults=[*faults, *reading.faults, *derived], is_intact=self.is_cleared
-        )
+        faults += *reading.faults, *(() if faults and unchecked else reading.derived_faults)
+        columns = {shape.name: on_host(shape.name) for shape in shapes if shape.name not in unchecked}
+        return Batch(range(self.rows), columns, faults=faults, is_intact=self.is_cleared)
 
 
 class _LiveScreen:
@@ -131,15 +150,17 @@ class _LiveScreen:
         self._arrays: ArrayScreen | None = None  # made from the first batch whose splits are all there
 
     def screen(self, part: LivePart, group: int, skip: Mapping[str, str]) -> Outcome:
-        reading = part.reading
-        if reading.faults or reading.derived_faults or reading.findings or reading.broken:
+        reading, features = part.reading, part.reading.features
+        if not (reading.faults or reading.derived_faults or reading.findings or reading.broken):
+            self._arrays = self._arrays or ArrayScreen(self._plan, reading)
+            part.is_cleared = self._arrays.clears(reading)
+        if part.is_cleared:
+            return Outcome({name: features[name].size for name in reading.rows})
+        if all(features[name].home == HOST for name in reading.rows):
             return Outcome()
-        self._arrays = self._arrays or ArrayScreen(self._plan, reading)
-        part.is_cleared = self._arrays.clears(reading)
-        if not part.is_cleared:
-            return narrow_to_rows(self._plan, reading)
-        features = reading.features
-        return Outcome({name: features[name].size for name in reading.rows})
+        from datacheck.inputs.live.candidates import divide, narrow_to_rows
+
+        return narrow_to_rows(divide(self._plan, reading), reading, part.unchecked)
 
     def batches(
         self,
@@ -151,8 +172,8 @@ class _LiveScreen:
         every_row: bool,
         keeps_rows: bool,
     ) -> Iterator[Batch]:
-        if every_row or not outcome.narrowed:
+        if type(outcome) is Outcome:  # Nothing was narrowed on a GPU.
             return part.batches(group, shapes)
-        rows, features = outcome.candidates, part.reading.features
-        columns = {shape.name: rows_on_host(features[shape.name].column(), rows) for shape in shapes}
-        return iter([Batch(range(part.rows), columns, picked=rows)])
+        from datacheck.inputs.live.candidates import as_needed
+
+        return iter([part.batch(shapes, partial(as_needed, part.reading, outcome))])

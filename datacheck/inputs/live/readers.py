@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from datacheck.columns.arrow import flatten
 from datacheck.columns.column import Array
-from datacheck.columns.shape import shapes_of
+from datacheck.columns.shape import Shape, shapes_of
 from datacheck.errors import UsageError
-from datacheck.inputs.frames import CONVERSION_ERRORS, from_pandas
-from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
+from datacheck.inputs.frames import CONVERSION_ERRORS, cudf_exports_columns, from_pandas
+from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading, ResidentFeature
 from datacheck.records import record
+from datacheck.screen.base import Left
 
 
 class FeatureReader(Protocol):
@@ -72,7 +73,7 @@ class ArrowLeaf(OneLeaf):
 
 
 class CudfSeries(OneLeaf):
-    """Numbers and lists of them stay on the GPU. Nulls and every other type go through the host."""
+    """Numbers and lists of them stay on the GPU. Every other type goes through the host."""
 
     def read(self, items: Sequence[Any], into: Reading) -> None:
         series = items[self.at]
@@ -89,7 +90,22 @@ class CudfSeries(OneLeaf):
                 )
                 into.add(self.name, numeric_array(leaves.values, self.name, into), split)
                 return
-        _through_arrow(self, series, into)
+        if not self._reads_in_place(series, into):
+            into.copied[self.name] = Left.TYPE
+            _through_arrow(self, series, into)
+
+    def _reads_in_place(self, series: Any, into: Reading) -> bool:
+        """For nulls and nested lists, which only Arrow's device interface shows."""
+        if into.importer.device == "cpu" or not len(series) or not cudf_exports_columns():
+            return False
+        from datacheck.inputs.resident.cudf import CudfColumn, holds_numbers
+
+        if not holds_numbers((column := CudfColumn(self.name, series)).type):
+            return False
+        (shape,) = shapes_of(pa.schema([(self.name, column.type)]))
+        into.features[self.name] = feature = ResidentFeature(column, _in_large_lists(shape))
+        into.importer.seen += str(column.type), feature.home
+        return True
 
 
 def _is_number(dtype: Any) -> bool:
@@ -135,7 +151,11 @@ def _through_arrow(reader: OneLeaf, given: Any, into: Reading) -> None:
         return
     into.importer.seen.append(str(array.type))
     for shape in shapes_of(pa.schema([(reader.name, array.type)])):
-        type = shape.type
-        for _ in range(shape.depth):
-            type = pa.large_list(type)
-        into.features[shape.name] = ArrowFeature(flatten(array, shape.path), type)
+        into.features[shape.name] = ArrowFeature(flatten(array, shape.path), _in_large_lists(shape))
+
+
+def _in_large_lists(shape: Shape) -> pa.DataType:
+    type = shape.type
+    for _ in range(shape.depth):
+        type = pa.large_list(type)
+    return type

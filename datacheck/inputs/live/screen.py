@@ -2,44 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
 from datacheck import rules
 from datacheck.columns import numbers
-from datacheck.columns.column import Array, Column
-from datacheck.inputs.live.arrays import HOST, gpu
-from datacheck.inputs.live.features import ArrayFeature, ArrowFeature, Reading
-from datacheck.inputs.live.splits import SplitNames, one_list_on_host
+from datacheck.columns.column import Array, Column, Columns
+from datacheck.inputs.live.arrays import HOST, gpu, home_of
+from datacheck.inputs.live.features import ArrayFeature, Reading
+from datacheck.inputs.live.splits import Split, SplitNames, one_list_on_host
+from datacheck.lazy import cached_property
 from datacheck.plan.plan import Plan
-from datacheck.rules.backend import Backend, CpuBackend
-from datacheck.rules.elements import ElementRule
-from datacheck.rules.lengths import SumsToTokens
+from datacheck.rules.backend import CpuBackend
 from datacheck.rules.offsets import are_sound
-from datacheck.rules.times import InPeriod
-from datacheck.rules.tokens.rows import TokenRule
+from datacheck.screen.base import Left
+
+_IS_PLAUSIBLE = attrgetter("is_plausible")
 
 
 @dataclass
 class _Work:
     """For one device."""
 
-    backend: Callable[[], Backend]
+    home: int
     checks: list[rules.Rule] = field(default_factory=list)
     # For each column that they read: its feature, and how to see that.
     views: dict[str, tuple[str, Callable[[Any], Column]]] = field(default_factory=dict)
+    copied: dict[str, str] = field(default_factory=dict)  # the features that must come from a GPU, and why
     splits: dict[int, SplitNames] = field(default_factory=dict)  # by their place in a reading
-    one_list: Callable[[int], Array] = one_list_on_host
 
     def finds_nothing(self, reading: Reading) -> bool:
         features = reading.features
         columns = {key: view(features[name]) for key, (name, view) in self.views.items()}
+        for name, why in self.copied.items():
+            columns[name] = reading.column_on_host(name, why)
         for at, names in self.splits.items():
-            columns |= reading.splits[at].columns(names, self.one_list)
-        return not self.backend().locate(self.checks, columns)
+            columns |= reading.splits[at].columns(names, self._one_list)
+        return self._is_clear(columns)
+
+    @cached_property
+    def _one_list(self) -> Callable[[int], Array]:
+        return one_list_on_host if self.home == HOST else _one_list_on_gpu(self.home)
+
+    @cached_property
+    def _is_clear(self) -> Callable[[Columns], bool]:
+        if self.home == HOST:
+            return lambda columns: not CpuBackend().locate(self.checks, columns)
+        from datacheck.gpu.suspects import SuspectFinder
+
+        return SuspectFinder(gpu(), self.home, self.checks).finds_nothing
 
 
 class ArrayScreen:
@@ -48,25 +63,35 @@ class ArrayScreen:
     def __init__(self, plan: Plan, reading: Reading) -> None:
         self._has_keyed_columns = bool(plan.keyed)
         self._bare_offsets: list[int] = []  # splits on the host that need no more than a glance
-        host_splits, work = _Work(CpuBackend), {HOST: _Work(CpuBackend)}
+        self._need_a_row: list[int] = []  # those that get one on a GPU, which sees no offset without a row
+        host_splits, host = _Work(HOST), _Work(HOST)
+        on_gpus: dict[int, _Work] = {}
+        bare = _bare_lists_on_gpus(reading)
         for at, split in enumerate(reading.splits):
+            if name := bare.get(split):
+                self._need_a_row.append(at)
+                _add_glance(on_gpus.setdefault(split.home, _Work(split.home)), name)
+                continue
             if split.home == HOST and split.lengths is None and not split.empty_bag:
                 self._bare_offsets.append(at)
                 continue
-            own = host_splits if split.home == HOST else work.setdefault(split.home, _Work(gpu))
+            own = host_splits if split.home == HOST else on_gpus.setdefault(split.home, _Work(split.home))
             own.splits[at] = SplitNames(*(f"{part}\0split\0{at}" for part in SplitNames._fields))
             own.checks += split.rules(own.splits[at])
+
+        on_device: Collection[rules.Rule] = ()
+        if any(feature.home != HOST for feature in reading.features.values()):
+            from datacheck.inputs.live.candidates import divide
+
+            on_device = set(divide(plan, reading).on_device)
         for rule in () if plan.keyed else plan.rules:
-            if not isinstance(rule, rules.Condition):
-                homes = [reading.features[name].home for name in rule.reads]
-                has_no_kernel = isinstance(rule, TokenRule | SumsToTokens | ElementRule | InPeriod)
-                home = HOST if has_no_kernel else max(homes)
-                _add(work.setdefault(home, _Work(gpu)), rule, reading)
-        host = work.pop(HOST)
-        for index, own in work.items():
-            own.one_list = _one_list_on_gpu(index)
+            if rule in on_device:
+                home = max(reading.features[name].home for name in rule.reads)
+                _add(on_gpus.setdefault(home, _Work(home)), rule, reading)
+            elif not isinstance(rule, rules.Condition):
+                _add(host, rule, reading)
         # The host comes last, as it may follow a split only once that is known to be sound.
-        self._work = [own for own in (host_splits, *work.values(), host) if own.checks]
+        self._work = [own for own in (host_splits, *on_gpus.values(), host) if own.checks]
 
     def clears(self, reading: Reading) -> bool:
         splits = reading.splits
@@ -75,9 +100,30 @@ class ArrayScreen:
         for at in self._bare_offsets:
             if not are_sound(splits[at].offsets, splits[at].count, splits[at].include_last):
                 return False
-        return all(split.is_plausible for split in splits) and all(
-            work.finds_nothing(reading) for work in self._work
-        )
+        for at in self._need_a_row:
+            if splits[at].offsets.size < 2:  # type: ignore[union-attr]
+                return False
+        return all(map(_IS_PLAUSIBLE, splits)) and all(work.finds_nothing(reading) for work in self._work)
+
+
+def _bare_lists_on_gpus(reading: Reading) -> dict[Split, str]:
+    """The features, by their splits, whose arrays the kernels can take for a column just as they are."""
+    return {
+        split: name
+        for name, feature in reading.features.items()
+        if isinstance(feature, ArrayFeature) and (split := feature.split) and feature.span is None
+        if split.offsets is not None and split.lengths is None and split.include_last and not split.empty_bag
+        if split.home == home_of(feature.values) != HOST
+        if feature.values.ndim == 1 and split.offsets.dtype in (np.int32, np.int64)
+    }
+
+
+def _add_glance(work: _Work, name: str) -> None:
+    """One check on a feature's own column stands for the three rules on its offsets."""
+    from datacheck.gpu.checks import SoundOffsets
+
+    work.views[name] = name, ArrayFeature.bare_lists
+    work.checks.append(SoundOffsets(name, "offsets_order", "error", 0))
 
 
 def _one_list_on_gpu(index: int) -> Callable[[int], Array]:
@@ -92,9 +138,10 @@ def _add(work: _Work, rule: rules.Rule, reading: Reading) -> None:
     """A rule on single values needs no offsets, and one on lengths needs no values."""
     name, feature = rule.column, reading.features[rule.column]
     if isinstance(feature, ArrayFeature):
+        has_glance = work.views.get(name) == (name, ArrayFeature.bare_lists)
         if isinstance(rule, rules.NotNull):
             return
-        if isinstance(rule, rules.Within | rules.Finite | rules.Whole):
+        if isinstance(rule, rules.Within | rules.Finite | rules.Whole) and not has_glance:
             work.views[key := f"values\0{name}"] = name, ArrayFeature.numbers
             work.checks.append(replace(rule, column=key, depth=0))
             return
@@ -105,9 +152,7 @@ def _add(work: _Work, rule: rules.Rule, reading: Reading) -> None:
             return
     work.checks.append(rule)
     for name in rule.reads:
-        if isinstance(feature := reading.features[name], ArrowFeature):
-            work.views[name] = name, ArrowFeature.column
-        elif work.backend is CpuBackend and feature.home != HOST:
-            work.views[name] = name, ArrayFeature.column_on_host
+        if (feature := reading.features[name]).home != HOST and work.home == HOST:
+            work.copied[name] = Left.RULE.named(rule.reason)
         else:
-            work.views[name] = name, ArrayFeature.column
+            work.views.setdefault(name, (name, type(feature).column))

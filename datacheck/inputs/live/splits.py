@@ -59,9 +59,10 @@ class Split:
     @property
     def is_plausible(self) -> bool:
         """As far as the sizes tell."""
-        if self.offsets is None or self.lengths is None:
-            return self.rows >= 0
-        return bool(self.offsets.size == self.lengths.size + 1)
+        if self.offsets is None:
+            return True
+        size: int = self.offsets.size
+        return size >= self.include_last if self.lengths is None else size == len(self.lengths) + 1
 
     def on_host(self) -> Split:
         if self.home == HOST:
