@@ -71,7 +71,8 @@ def validate(
 
     Args:
         data: A folder, file, glob or URL, or a Delta or Iceberg table, or a list of them; or a pyarrow,
-            Polars, pandas or cuDF frame; or a data set of pyarrow or `datasets`, or an Arrow stream.
+            Polars, pandas or cuDF frame, or another with Arrow's device interface; or a data set of
+            pyarrow or `datasets`, or an Arrow stream.
         schema: The declaration. Without it, the Merlin schema beside the data.
         model: The trainer's own configuration or checkpoint, which the data must satisfy too.
         tokenizer: The tokenizer that should have made the ids. Without it, the checkpoint's own.
@@ -166,10 +167,9 @@ def validate(
     declaration = None if schema is None else declaration_of(schema, filesystem)
     if frame is not None:
         contract = contract_in_memory(declaration, model, frame.columns, filesystem, tokenizer=tokenizer)
-        table = frame.to_arrow(contract.declarations, all_columns=out is not None)
-        from datacheck.run.frames import validate_table
+        from datacheck.run.frames import validate_frame
 
-        return validate_table(table, contract, options, started)
+        return validate_frame(frame, contract, options, started)
     if not streams:
         raise UsageError("No data was given.")
     columns, streams[0] = peeked(streams[0])
