@@ -26,6 +26,11 @@ QUICK_TESTS = [
     "tests/gpu/test_builds.py::test_every_type_in_one_batch_is_checked_once",
     "tests/gpu/test_screen.py::test_a_fault_narrows_its_column_to_its_rows",
     "tests/gpu/test_backend.py::test_the_callers_stream_stays_current",
+    "tests/gpu/test_probes.py::test_each_rule_suspects_its_offenders_and_no_sound_row",
+    "tests/gpu/test_live_tokens.py::test_a_training_batch_stays_on_the_device",
+    "tests/gpu/test_resident_frames.py::test_every_layout_reads_as_on_the_host",
+    "tests/gpu/test_resident_frames.py::test_a_real_event_is_waited_for",
+    "tests/gpu/test_resident_frames.py::test_a_slice_gets_the_hosts_report[few-of_tokens]",
 ]
 
 
