@@ -12,7 +12,7 @@ suites:
 
 method:
   Data is seeded. Three distinct files of each kind are copied up to size, and read into the page cache
-  before a case starts. In `scan`, a dirty row group has 35 bad rows, 1% or 10%, spread over all kinds of fault.
+  before a case starts. In `scan`, a dirty row group has 35 bad rows, 1% or 10%, of all kinds of fault.
   Every run must count exactly the planted bad rows, or its case is reported as failed.
 
   Every run is a fresh Python process with the same packages and bytecode caching. It first does the job on

@@ -41,7 +41,7 @@ def main() -> None:
     process.stop_on_signals()
     try:
         with process.as_a_command():
-            app(prog_name="datacheck", standalone_mode=False)
+            sys.exit(app(prog_name="datacheck", standalone_mode=False) or 0)
     except click.ClickException as refusal:
         refusal.show()
         process.print_error_as_json(without_credentials(refusal.format_message()), DatacheckError.exit_status)

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from datacheck.adapters.trainers.base import Positive
-from datacheck.schema.parsing import OneOrMore, Spec
+from datacheck.schema.parsing import OneOrMore, Shorthand, Spec
 from datacheck.schema.values import Integer
 
 Argument = Literal[
@@ -20,6 +20,11 @@ Argument = Literal[
 ]
 
 
+_IntegerOrItsText = Annotated[
+    Integer, Shorthand(lambda given: int(given) if isinstance(given, str | bool) else given, str)
+]
+
+
 class TransformersSettings(Spec):
     vocab_size: Positive
     target_vocab_size: Positive | None = None  # of the labels and the decoder, where it is another
@@ -28,7 +33,7 @@ class TransformersSettings(Spec):
     packs: bool = True  # whether a row may be longer than that if its positions restart
     max_target_positions: Positive | None = None  # the same for the decoder, where it is another
     trained_positions: Positive | None = None  # the same where there may be no such table: it only warns
-    first_position: Integer = 0
+    first_position: _IntegerOrItsText = 0
     type_vocab_size: Positive | None = None
     labels: Literal[
         "tokens", "next_tokens", "target_tokens", "transcripts", "classes", "token_classes", "unchecked"
