@@ -75,22 +75,4 @@ DC_FN bool count_levels(Runs runs, u32 (&counts)[4]) {
   return !runs.left;
 }
 
-// What the entries of one page are.
-struct Census {
-  u32 null_rows;
-  u32 empty_lists;
-  u32 null_elements;
-  u32 values;
-};
-
-DC_FN bool take_census(Runs definitions, Nesting nesting, u32 entries, Census& census) {
-  u32 counts[4] = {nesting.value_level() ? 0 : entries, 0, 0, 0};
-  if (!count_levels(definitions, counts)) return false;
-  census.null_rows = nesting.optional_rows ? counts[0] : 0;
-  census.empty_lists = nesting.is_list ? counts[nesting.optional_rows] : 0;
-  census.null_elements = nesting.optional_elements ? counts[nesting.element_level()] : 0;
-  census.values = counts[nesting.value_level()];
-  return census.null_rows + census.empty_lists + census.null_elements + census.values == entries;
-}
-
 }  // namespace datacheck

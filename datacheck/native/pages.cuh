@@ -2,25 +2,31 @@
 #pragma once
 
 #include "columns.cuh"
-#include "levels.h"
+#include "levels.cuh"
 #include "numbers.cuh"
 
 namespace datacheck {
 
 struct Page {
-  // The host reads these four to expand zstd, so gpu/screen/load.py has them too.
-  u64 packed_at, packed_bytes;  // the compressed part of the body, which is empty if there is none
-  u64 rest_at, rest_bytes;      // what follows the v2 levels, once expanded
-
   u64 body_at;
+  u64 rest_at;  // what follows the v2 levels, once expanded
+  u32 rest_bytes;
+  u32 snappy_bytes;  // the end of the body that `expand_pages` must expand, if any
   PageHeader header;
   Verdict verdict;
-  u32 rows, items;
+  Census census;
   u32 rows_before, items_before;
-  u32 seam;  // what this page and the next say of the row between them
 };
 
-constexpr u64 page_stride = 160;
+// The device never gets a zstd page as it is stored. It gets this receipt, the page's header, and the body
+// expanded. The receipt says how the host read that header. gpu/screen/zstd.py packs it.
+struct Receipt {
+  u32 header_bytes, stored_bytes, expanded_bytes;
+  u32 raw_bytes;  // the start of the stored body that was not expanded
+  u32 crc;        // of the stored body, if the header has one
+};
+
+constexpr u64 page_stride = 128;
 static_assert(sizeof(Page) <= page_stride, "gpu/screen/load.py reserves this much for a page");
 
 // gpu/screen/load.py packs this, in words of 8 bytes.
@@ -28,7 +34,7 @@ struct Chunk {
   enum class Codec : u64 { none, snappy, zstd };
 
   // Written by the kernels.
-  u64 verdict, items, page_count, torn_rows;
+  u64 verdict, items, page_count;
   u64 pages_wanted, bytes_wanted;  // 0 unless the chunk's only trouble so far is too little room
 
   u64 stored_at, stored_bytes;
@@ -59,7 +65,7 @@ struct Chunk {
   }
 };
 
-static_assert(sizeof(Chunk) == 264, "gpu/screen/load.py reserves this much for a chunk");
+static_assert(sizeof(Chunk) == 256, "gpu/screen/load.py reserves this much for a chunk");
 
 __device__ inline Span rest_of(const u8* base, const Page& page) {
   return {base + page.rest_at, base + page.rest_at + page.rest_bytes};

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
 import pyarrow.parquet as pq
 
 from datacheck.errors import RetryableError
 from datacheck.gpu import GpuBackend
-from datacheck.gpu.device import Device
+from datacheck.gpu.screen.flights import Flight, Flights
 from datacheck.gpu.screen.load import Load, Room, likely_room
-from datacheck.gpu.screen.run import ChunkOutcome, run
+from datacheck.gpu.screen.lookahead import Lookahead
 from datacheck.gpu.screen.selection import ROW_RULES, Selection, linked_sets, vet_for_the_gpu
 from datacheck.gpu.screen.self_test import screens_planted_faults
 from datacheck.gpu.transfer import TooLarge
@@ -21,6 +23,7 @@ from datacheck.screen.chunks import Chunk, find_chunks
 from datacheck.screen.extension import native
 from datacheck.screen.host import rows_worth_cutting
 from datacheck.screen.plan import plan_layout, without_partner
+from datacheck.storage.source import LocalSource
 
 __all__ = ["gpu_screen"]
 
@@ -40,36 +43,45 @@ class GpuScreen:
         self._narrows = narrows
         self._backend = backend
         self._read_size = read_size
-        self._trusted: set[int] = set()
+        self._trusted: dict[int, Flights] = {}
         self._testing = threading.Lock()
 
     def prepare(self, schema: pq.ParquetSchema, targets: Sequence[Target]) -> GpuFileScreen:
-        return GpuFileScreen(self._trusted_device, self._read_size, schema, targets, narrows=self._narrows)
+        return GpuFileScreen(self._trusted_flights, schema, targets, narrows=self._narrows)
 
-    def _trusted_device(self) -> Device:
+    def _trusted_flights(self) -> Flights:
         device = self._backend.device()
         with self._testing:
             if device.index not in self._trusted:
-                if not screens_planted_faults(partial(GpuFileScreen, lambda: device, self._read_size)):
+                flights = Flights(self._backend.cupy, device, self._read_size)
+                if not screens_planted_faults(partial(GpuFileScreen, lambda: flights)):
                     raise RetryableError(f"GPU {device.index} failed the self-test of the page screen.")
-                self._trusted.add(device.index)
-        return device
+                self._trusted[device.index] = flights
+            return self._trusted[device.index]
+
+
+class _Started(NamedTuple):
+    """A row group whose first look is under way."""
+
+    chunks: dict[str, Chunk]
+    rooms: dict[str, Room]
+    left: dict[str, str]
+    flight: Flight | None  # None unless its chunks fit on the device together
 
 
 class GpuFileScreen:
     def __init__(
         self,
-        device: Callable[[], Device],
-        read_size: int,
+        flights: Callable[[], Flights],
         schema: pq.ParquetSchema,
         targets: Sequence[Target],
         *,
         narrows: bool = False,
     ) -> None:
-        """`device` gives the calling thread's."""
-        self._device = device
+        """`flights` gives those of the calling thread's device."""
+        self._flights = flights
+        self._lookahead: Lookahead[_Started] = Lookahead()
         self._narrows = narrows
-        self._read_size = read_size
         self._layout = plan_layout(schema, targets, vet_for_the_gpu)
         self._rules = {target.name: target.rules for target in targets}
         self._selections: dict[tuple[tuple[str, ...], bool], Selection] = {}
@@ -78,15 +90,17 @@ class GpuFileScreen:
         if native is None:
             # Only the extension can tell whether pyarrow would refuse a chunk for its statistics.
             return Outcome(left={name: Left.NO_COMPILER for name in self._rules if name not in skip})
-        chunks, left = find_chunks(self._layout, footer, group, file, skip, _CODECS)
+        start = partial(self._start, file, footer, skip)
+        # Of a remote file, only this row group has been fetched.
+        if isinstance(file, LocalSource):
+            request = id(footer), set(skip)
+            started = self._lookahead.take(file, footer.num_row_groups, group, request, start)
+        else:
+            started = start(group)
+        chunks, rooms, left, flight = started
         outcome = Outcome(left=left)
         if chunks:
-            row_group, columns = footer.row_group(group), self._layout.columns
-            rooms = {
-                name: likely_room(chunk, row_group.column(columns[name].leaf.index))
-                for name, chunk in chunks.items()
-            }
-            self._screen(file, chunks, rooms, outcome, names_rows=False)
+            self._screen(file, chunks, rooms, outcome, names_rows=False, flight=flight)
             if self._narrows and not _SUSPECT.isdisjoint(left.values()):
                 self._narrow(file, chunks, rooms, outcome)
         screened = [*outcome.cleared, *outcome.narrowed]
@@ -95,6 +109,19 @@ class GpuFileScreen:
             outcome.narrowed.pop(name, None)
             left[name] = Left.PARTNER_DECODED
         return outcome
+
+    def _start(self, file: Bytes, footer: pq.FileMetaData, skip: Collection[str], group: int) -> _Started:
+        chunks, left = find_chunks(self._layout, footer, group, file, skip, _CODECS)
+        row_group, columns = footer.row_group(group), self._layout.columns
+        rooms = {
+            name: likely_room(chunk, row_group.column(columns[name].leaf.index))
+            for name, chunk in chunks.items()
+        }
+        flight = None
+        if chunks:
+            with suppress(TooLarge):
+                flight = self._send(file, self._selection(tuple(chunks), names_rows=False), chunks, rooms)
+        return _Started(chunks, rooms, left, flight)
 
     def _narrow(
         self, file: Bytes, chunks: dict[str, Chunk], rooms: dict[str, Room], outcome: Outcome
@@ -126,13 +153,15 @@ class GpuFileScreen:
         outcome: Outcome,
         *,
         names_rows: bool,
+        flight: Flight | None = None,
     ) -> None:
+        """`flight` is that of these very chunks, if they have been sent."""
         selection = self._selection(tuple(chunks), names_rows)
         try:
-            results = self._run(file, selection, chunks, rooms)
+            results = (flight or self._send(file, selection, chunks, rooms)).result()
             if wanted := {name: room for name, room in results.items() if isinstance(room, Room)}:
                 rooms |= wanted
-                results = self._run(file, selection, chunks, rooms)
+                results = self._send(file, selection, chunks, rooms).result()
         except TooLarge:
             sets = linked_sets(selection.columns)
             if len(sets) == 1:
@@ -151,12 +180,13 @@ class GpuFileScreen:
             else:
                 outcome.left[name] = result if isinstance(result, str) else Left.FILE_CHANGED
 
-    def _run(
+    def _send(
         self, file: Bytes, selection: Selection, chunks: dict[str, Chunk], rooms: dict[str, Room]
-    ) -> dict[str, ChunkOutcome]:
-        device = self._device()
-        with device.current():
-            return run(device, Load(device, selection, chunks, rooms), file, self._read_size)
+    ) -> Flight:
+        flights = self._flights()
+        with flights.device.current():
+            load = Load(flights.device, selection, chunks, rooms)
+        return flights.start(load, file)
 
     def _selection(self, names: tuple[str, ...], names_rows: bool) -> Selection:
         if (selection := self._selections.get((names, names_rows))) is None:

@@ -23,43 +23,42 @@ class ChunkResult(NamedTuple):
     verdict: int
     items: int
     page_count: int
-    torn_rows: int
     pages_wanted: int
     bytes_wanted: int
 
 
 class Room(NamedTuple):
-    """What a chunk needs on the device besides its stored bytes."""
+    """What a chunk needs on the device besides its stored bytes, or in their place if it is zstd."""
 
     pages: int
     expanded_bytes: int
 
 
-# The start of a `Chunk` and of a `Page`, which is as much as the host reads back.
-CHUNK = np.dtype({"names": ChunkResult._fields, "formats": ["u8"] * 6, "itemsize": 264})
-PAGE = np.dtype(
-    {"names": ["packed_at", "packed_bytes", "rest_at", "rest_bytes"], "formats": ["u8"] * 4, "itemsize": 160}
-)
-
+# The start of a `Chunk`, which is as much as the host reads back.
+_CHUNK = np.dtype({"names": ChunkResult._fields, "formats": ["u8"] * 5, "itemsize": 256})
+_PAGE_BYTES = 128
+RECEIPT_BYTES = 20
+_OVERREAD_BYTES = 16  # as in native/words.cuh
 _LARGEST_GAP = 1 << 14  # between chunks that are read as one
 
 
 @dataclass
 class Extent:
-    """Bytes of the file that go to the device in one piece."""
+    """Bytes of the file that go to the device as they are, in one piece."""
 
     start: int
     end: int
-    zstd: bool
+    names: list[str]
     place: int = 0
 
 
 @dataclass
 class Placed:
     chunk: Chunk
-    extent: Extent
-    page_room: int
-    pages_at: int = 0
+    room: Room
+    start: int  # in the workspace
+    other_words: list[int]  # of its `Chunk`, after `stored_bytes`
+    sent_bytes: int = 0  # so the kernels read nothing of a chunk that did not arrive
 
 
 class Load:
@@ -75,7 +74,7 @@ class Load:
         self.names_rows = selection.names_rows
         tests, self._allowed = selection.page_tests(device)
         layout = self.layout = job_layout()
-        self.chunks_at = layout.reserve(CHUNK.itemsize * len(chunks))
+        self.chunks_at = layout.reserve(_CHUNK.itemsize * len(chunks))
         self._allowed_at = layout.reserve(8 * len(self._allowed))
 
         columns = {column.name: column for column in selection.columns}
@@ -96,30 +95,36 @@ class Load:
             for level in levels
         ]
 
-        self.extents, extent_of = _extents(chunks)
+        self.extents = _extents(chunks)
+        stored_at = {}
         for extent in self.extents:
-            extent.place = layout.reserve(extent.end - extent.start)
+            extent.place = layout.reserve(extent.end - extent.start + _OVERREAD_BYTES)
+            stored_at |= {name: extent.place + chunks[name].start - extent.start for name in extent.names}
         self.placed: dict[str, Placed] = {}
-        self._words: list[int] = []
         for (name, chunk), test in zip(chunks.items(), tests, strict=True):
-            stored, extent = chunk.end - chunk.start, extent_of[name]
-            pages, room = rooms[name]
-            expanded_at, pages_at = layout.reserve(room), layout.reserve(PAGE.itemsize * pages)
+            room = rooms[name]
+            expanded_at = layout.reserve(room.expanded_bytes + _OVERREAD_BYTES)
+            pages_at = layout.reserve(_PAGE_BYTES * room.pages)
             levels_at = self.job.levels_at + LEVEL_BYTES * first_level[name] if name in first_level else 0
-            self._words += [0] * len(ChunkResult._fields)
-            self._words += extent.place + chunk.start - extent.start, stored, chunk.entries, chunk.rows
-            self._words += chunk.codec, expanded_at, room, pages_at, pages, levels_at, self._allowed_at, *test
-            self.placed[name] = Placed(chunk, extent, pages, pages_at)
+            words = [chunk.entries, chunk.rows, chunk.codec, expanded_at, room.expanded_bytes]
+            words += pages_at, room.pages, levels_at, self._allowed_at, *test
+            self.placed[name] = Placed(chunk, room, stored_at.get(name, expanded_at), words)
 
     def results(self, work: Workspace) -> list[ChunkResult]:
         """As last fetched."""
         return list(
-            map(ChunkResult._make, np.frombuffer(work.host, CHUNK, len(self.placed), self.chunks_at).tolist())
+            map(
+                ChunkResult._make, np.frombuffer(work.host, _CHUNK, len(self.placed), self.chunks_at).tolist()
+            )
         )
 
     def write(self, work: Workspace) -> list[int]:
         """Put the tables in the workspace's mirror, and return the job's levels, empty as yet."""
-        work.put(self.chunks_at, np.array(self._words, np.uint64))
+        no_result = [0] * len(ChunkResult._fields)
+        words = [
+            [*no_result, each.start, each.sent_bytes, *each.other_words] for each in self.placed.values()
+        ]
+        work.put(self.chunks_at, np.array(words, np.uint64).ravel())
         work.put(self._allowed_at, np.array(self._allowed, np.uint64))
         return [
             word
@@ -133,7 +138,10 @@ def likely_room(chunk: Chunk, metadata: pq.ColumnChunkMetaData) -> Room:
     # The footer's word alone must not decide how much is allocated.
     stored = chunk.end - chunk.start
     stated = max(0, min(metadata.total_uncompressed_size, 32 * stored + (1 << 20)))
-    return Room(16 + min(chunk.entries // 512, stored // 16), stated if chunk.codec else 0)
+    pages = 16 + min(chunk.entries // 512, stored // 16)
+    # A zstd page comes with a receipt. A snappy page is padded to whole words, and then for reading past it.
+    beside_a_page = max(RECEIPT_BYTES, 3 + _OVERREAD_BYTES)
+    return Room(pages, stated + beside_a_page * pages if chunk.codec else 0)
 
 
 @record
@@ -161,14 +169,16 @@ def _levels(column: ColumnPlan, chunk: Chunk, with_values: bool) -> list[_Device
     )
 
 
-def _extents(chunks: Mapping[str, Chunk]) -> tuple[list[Extent], dict[str, Extent]]:
+def _extents(chunks: Mapping[str, Chunk]) -> list[Extent]:
     extents: list[Extent] = []
-    extent_of = {}
+    can_join = False
     for name, chunk in chunks.items():
-        zstd = chunk.codec == CODECS["ZSTD"]
-        if extents and extents[-1].zstd == zstd and 0 <= chunk.start - extents[-1].end <= _LARGEST_GAP:
+        if chunk.codec == CODECS["ZSTD"]:
+            can_join = False
+        elif can_join and 0 <= chunk.start - extents[-1].end <= _LARGEST_GAP:
             extents[-1].end = chunk.end
+            extents[-1].names.append(name)
         else:
-            extents.append(Extent(chunk.start, chunk.end, zstd))
-        extent_of[name] = extents[-1]
-    return extents, extent_of
+            extents.append(Extent(chunk.start, chunk.end, [name]))
+            can_join = True
+    return extents

@@ -1,5 +1,6 @@
-// Enough of CUDA C++ to run the kernels on the host. Warps run in turn, their lanes as fibers that switch
-// only at warp operations, so a missing __syncwarp() shows as a lane reading what another has yet to write.
+// Enough of CUDA C++ to run the kernels on the host. Threads are fibers that switch only at warp operations
+// and barriers, and each warp runs alone as far as it can. So a missing __syncwarp() or __syncthreads() shows
+// as a thread reading what another has yet to write, or has already overwritten.
 #pragma once
 
 #include <sanitizer/common_interface_defs.h>
@@ -24,12 +25,15 @@ struct Index {
 struct alignas(16) uint4 {
   unsigned x, y, z, w;
 };
+struct alignas(8) ushort4 {
+  unsigned short x, y, z, w;
+};
 
 inline Index gridDim, blockDim, blockIdx, threadIdx;
 
 namespace emulation {
 
-constexpr unsigned lanes = 32;
+constexpr unsigned lanes = 32, most_threads = 1024;
 constexpr size_t stack_size = 1 << 18;
 
 [[noreturn]] inline void fail(const char* why) {
@@ -37,14 +41,25 @@ constexpr size_t stack_size = 1 << 18;
   _Exit(1);
 }
 
+// Where a thread has stopped. All lanes of a warp must stop at one place, and all threads at one barrier.
+struct Stop {
+  enum { warp_operation, barrier, end } kind;
+  const char* function;
+  unsigned line;
+
+  bool operator!=(const Stop& other) const {
+    return kind != other.kind || function != other.function || line != other.line;
+  }
+};
+
 struct Fiber {
   void* resume[5];
   const void* stack;
   size_t size;
-  bool done;
+  Stop stop;
 };
 
-inline Fiber scheduler, fibers[lanes];
+inline Fiber scheduler, fibers[most_threads];
 inline std::function<void()> kernel;
 inline unsigned long long posted[2][lanes];
 inline unsigned turn;
@@ -61,53 +76,84 @@ __attribute__((noinline, no_sanitize_address)) inline void hand_over(Fiber& from
   __sanitizer_finish_switch_fiber(frames, nullptr, nullptr);
 }
 
-inline void live(unsigned lane) {
+inline void live(unsigned thread) {
   __sanitizer_finish_switch_fiber(nullptr, &scheduler.stack, &scheduler.size);
   for (;;) {
-    hand_over(fibers[lane], scheduler);
+    hand_over(fibers[thread], scheduler);
     kernel();
-    fibers[lane].done = true;
+    fibers[thread].stop = {Stop::end};
   }
 }
 
-__attribute__((noinline, no_sanitize_address)) inline void spawn(unsigned lane) {
+__attribute__((noinline, no_sanitize_address)) inline void spawn(unsigned thread) {
   ucontext_t context;
   getcontext(&context);
-  fibers[lane].stack = context.uc_stack.ss_sp = malloc(stack_size);
-  fibers[lane].size = context.uc_stack.ss_size = stack_size;
-  makecontext(&context, reinterpret_cast<void (*)()>(live), 1, lane);
+  fibers[thread].stack = context.uc_stack.ss_sp = malloc(stack_size);
+  fibers[thread].size = context.uc_stack.ss_size = stack_size;
+  makecontext(&context, reinterpret_cast<void (*)()>(live), 1, thread);
   void* frames;
-  __sanitizer_start_switch_fiber(&frames, fibers[lane].stack, stack_size);
+  __sanitizer_start_switch_fiber(&frames, fibers[thread].stack, stack_size);
   if (!__builtin_setjmp(scheduler.resume)) setcontext(&context);
   __sanitizer_finish_switch_fiber(frames, nullptr, nullptr);
 }
 
-inline void run_warp(unsigned first_thread) {
-  static bool backwards;  // CUDA promises no order among lanes, so try both.
-  backwards = !backwards;
-  for (Fiber& fiber : fibers) fiber.done = false;
-  for (unsigned done = 0; done < lanes; ++turn) {
+// CUDA promises no order among lanes or warps, so each turn goes one way or the other by chance.
+inline bool goes_backwards() {
+  static unsigned long long state;
+  state = state * 6364136223846793005 + 1442695040888963407;
+  return state >> 63;
+}
+
+// Up to the next barrier, or the end.
+inline Stop run_warp(unsigned first_thread) {
+  for (;; ++turn) {
+    const bool backwards = goes_backwards();
     for (unsigned step = 0; step < lanes; ++step) {
-      const unsigned lane = backwards ? lanes - 1 - step : step;
-      threadIdx.x = first_thread + lane;
-      hand_over(scheduler, fibers[lane]);
-      done += fibers[lane].done;
+      threadIdx.x = first_thread + (backwards ? lanes - 1 - step : step);
+      hand_over(scheduler, fibers[threadIdx.x]);
     }
-    if (done % lanes) fail("Some lanes left a warp that others wait for.");
+    const Stop stop = fibers[first_thread].stop;
+    for (unsigned lane = 1; lane < lanes; ++lane)
+      if (fibers[first_thread + lane].stop != stop) fail("The lanes of a warp wait in different places.");
+    if (stop.kind != Stop::warp_operation) return stop;
   }
+}
+
+inline void run_block() {
+  const unsigned warps = blockDim.x / lanes;
+  for (unsigned thread = 0; thread < blockDim.x; ++thread)
+    if (!fibers[thread].stack) spawn(thread);
+  for (;;) {
+    const bool backwards = goes_backwards();
+    const Stop stop = run_warp(lanes * (backwards ? warps - 1 : 0));
+    for (unsigned step = 1; step < warps; ++step)
+      if (run_warp(lanes * (backwards ? warps - 1 - step : step)) != stop)
+        fail("The warps of a block wait at different barriers.");
+    if (stop.kind == Stop::end) return;
+  }
+}
+
+inline void stop_at(Stop stop) {
+  Fiber& fiber = fibers[threadIdx.x];
+  fiber.stop = stop;
+  hand_over(fiber, scheduler);
 }
 
 // What every lane brought to one warp operation.
 inline const unsigned long long* meet(unsigned mask, unsigned long long value) {
   if (mask != ~0u) fail("Only whole warps are emulated.");
-  const unsigned lane = threadIdx.x % lanes;
   unsigned long long* values = posted[turn % 2];
-  values[lane] = value;
-  hand_over(fibers[lane], scheduler);
+  values[threadIdx.x % lanes] = value;
+  stop_at({Stop::warp_operation});
   return values;
 }
 
 }  // namespace emulation
+
+// The name of the calling function and the line tell one barrier from another.
+inline void __syncthreads(const char* function = __builtin_FUNCTION(), unsigned line = __builtin_LINE()) {
+  emulation::stop_at({emulation::Stop::barrier, function, line});
+}
 
 inline void __syncwarp() { emulation::meet(~0u, 0); }
 
@@ -127,6 +173,8 @@ template <class T> T __shfl_sync(unsigned mask, T value, unsigned lane) {
 template <class T> T __shfl_xor_sync(unsigned mask, T value, unsigned bits) {
   return __shfl_sync(mask, value, threadIdx.x ^ bits);
 }
+
+inline unsigned __popc(unsigned bits) { return __builtin_popcount(bits); }
 
 template <class T> T __ldg(const T* at) { return *at; }
 

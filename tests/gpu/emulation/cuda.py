@@ -60,6 +60,7 @@ class Machine:
             is_available=lambda: True,
             Device=partial(Device, self),
             Stream=lambda non_blocking=False: Stream(self, self.thread.device),
+            Event=Event,
             get_current_stream=self.current_stream,
             Memory=partial(Memory, self),
             PinnedMemory=lambda size: (ctypes.c_byte * size)(),
@@ -173,11 +174,26 @@ class Stream:
         self._queue.append(work)
 
     def synchronize(self):
+        self.work_until(lambda: False)
+
+    def work_until(self, is_enough):
         with self.device.lock:
             self._machine.calls["synchronisations", self.device_id] += 1
-            while self._queue:
+            while self._queue and not is_enough():
                 self._queue.pop(0)()
             self.device.command(process.WAIT, reply=8)
+
+
+class Event:
+    def __init__(self, block=False, disable_timing=False):
+        self._reached = threading.Event()
+
+    def record(self, stream):
+        self._stream = stream
+        stream.add(self._reached.set)
+
+    def synchronize(self):
+        self._stream.work_until(self._reached.is_set)
 
 
 class Memory:

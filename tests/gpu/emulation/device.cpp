@@ -33,7 +33,7 @@ static void launch(const Kernel& kernel, Index grid, unsigned threads, const Wor
   blockDim = {threads, 1};
   for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y)
     for (blockIdx.x = grid.x; blockIdx.x--;)  // CUDA promises no order among blocks.
-      for (unsigned first = 0; first < threads; first += emulation::lanes) emulation::run_warp(first);
+      emulation::run_block();
 }
 
 static void reply(const void* bytes, size_t size) {
@@ -43,7 +43,6 @@ static void reply(const void* bytes, size_t size) {
 
 int main() {
   enum { allocate, release, write, read, fill, poison, unpoison, run, wait };
-  for (unsigned lane = 0; lane < emulation::lanes; ++lane) emulation::spawn(lane);
   Word words[24];
   while (fread(words, sizeof words, 1, stdin)) {
     void* at = reinterpret_cast<void*>(words[1]);
