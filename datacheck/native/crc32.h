@@ -15,12 +15,14 @@ DC_FN constexpr u32 crc_of_byte(u32 byte) {
 
 DC_FN constexpr u32 crc_multiply(u32 a, u32 b) {
   u32 product = 0;
+  DC_ROLLED
   for (; a; a <<= 1, b = crc_times_x(b)) product ^= a >> 31 ? b : 0;
   return product;
 }
 
 DC_FN constexpr u32 crc_power_of_x(u64 exponent) {
   u32 power = 1u << 31;
+  DC_ROLLED
   for (u32 square = 1u << 30; exponent; exponent >>= 1, square = crc_multiply(square, square))
     if (exponent & 1) power = crc_multiply(power, square);
   return power;

@@ -26,50 +26,62 @@ __device__ __forceinline__ u32 block_crc32(Span bytes) {
   return block_xor(share.is_empty() ? 0 : crc_share(~remainder, words.end - share.stop));
 }
 
-// The bits of one of the PLAIN values that `words` holds. `size` is 4 or 8.
-__device__ __forceinline__ u64 plain_bits(Words words, u32 index, u32 size) {
-  const u32 at = words.start + index * size, low = words.from_byte(at);
-  return size == 4 ? low : words.from_byte(at + 4) << 32 | low;
+// A stored value's bits as those of a 64-bit number: a double, or an integer modulo 2^64.
+__device__ inline u64 widened(u64 bits, Kind kind) {
+  if (kind == Kind::float32) return reinterpret<u64>(comparable(Float32{u32(bits)}));
+  return kind == Kind::int32 ? u64(i64(i32(bits))) : bits;
 }
 
-// Whether the test refuses any of this thread's values. `widen` turns a value's bits into a number.
-template <class Widen> __device__ __forceinline__ bool refuses_any(const ValueTest& test, Words values,
-                                                                   u32 count, u32 size, Widen widen) {
-  bool any = false;
-#pragma unroll 1
-  for (u32 i = threadIdx.x; i < count; i += blockDim.x) any |= !test.accepts(widen(plain_bits(values, i, size)));
-  return any;
-}
-
-__device__ __forceinline__ Verdict inspect_plain(u8* base, const Chunk& chunk, Span bytes, u32 count) {
-  const u32 size = chunk.value_size();
-  if (bytes.size() < u64(count) * size) return Verdict::malformed;
+__device__ __noinline__ bool accepts(const u8* base, const Chunk& chunk, u64 number) {
   ValueTest test = chunk.test;
   test.allow = reinterpret_cast<const u64*>(base + chunk.allowed_at) + chunk.first_allowed;
+  if (chunk.holds_floats()) return test.accepts(reinterpret<double>(number));
+  return chunk.holds_signed() ? test.accepts(i64(number)) : test.accepts(number);
+}
 
-  // Values are compared in 64 bits, so that there are three loops to compile and not six.
+// Turns numbers into unsigned integers that have the same order, so that one loop serves every kind. A NaN
+// comes before or after all others, and -0 before 0.
+struct Order {
+  u64 always_flipped, flipped_if_negative;
+
+  __device__ explicit Order(const Chunk& chunk)
+      : always_flipped(u64(chunk.holds_floats() || chunk.holds_signed()) << 63),
+        flipped_if_negative(chunk.holds_floats() ? ~0ull >> 1 : 0) {}
+
+  __device__ u64 operator()(u64 number) const {
+    return number ^ always_flipped ^ (i64(number) >> 63 & flipped_if_negative);
+  }
+};
+
+__device__ __forceinline__ Verdict inspect_plain(u8* base, const Chunk& chunk, Span bytes, u32 count) {
   const Kind kind = Kind(chunk.kind);
+  const u32 size = size_of(kind);
+  if (bytes.size() < u64(count) * size) return Verdict::malformed;
+
+  // A value within the bounds needs no closer look, unless the test asks for more than bounds.
+  const Order order(chunk);
+  const bool bounds_suffice = !chunk.test.members.slots && !chunk.test.whole;
+  const u64 low = bounds_suffice ? order(chunk.test.low) : 1, high = bounds_suffice ? order(chunk.test.high) : 0;
   const Words values(bytes);
-  bool refused;
-  if (kind == Kind::float32 || kind == Kind::float64) {
-    refused = refuses_any(test, values, count, size, [=](u64 bits) {
-      return size == 4 ? comparable(Float32{u32(bits)}) : reinterpret<double>(bits);
-    });
-  } else if (kind == Kind::int32 || kind == Kind::int64) {
-    refused = refuses_any(test, values, count, size, [=](u64 bits) { return size == 4 ? i32(bits) : i64(bits); });
-  } else {
-    refused = refuses_any(test, values, count, size, [](u64 bits) { return bits; });
+  bool refused = false;
+#pragma unroll 1
+  for (u32 index = threadIdx.x; index < count; index += blockDim.x) {
+    const u64 number = widened(values.value(index, size), kind);
+    if (order(number) < low || order(number) > high) refused |= !accepts(base, chunk, number);
   }
   return block_any(refused) ? Verdict::value : Verdict::clear;
 }
 
 __device__ inline Verdict judge_census(const Chunk& chunk, const PageHeader& header, const Census& census) {
+  if (census.flags & Census::malformed) return Verdict::malformed;
   if (header.type == PageType::data_v2) {
-    const bool has_its_rows = !chunk.is_list || (header.rows == census.rows && !census.continues);
+    const bool has_its_rows =
+        !chunk.is_list || (header.rows == census.rows && !(census.flags & Census::continues));
     if (header.nulls != header.entries - census.values || !has_its_rows) return Verdict::malformed;
   }
+  const bool has_null_rows = census.flags & Census::has_null_rows;
   const bool has_null_elements = chunk.is_list && census.items != census.values;
-  if ((census.has_null_rows && !chunk.accepts_null_rows) || (has_null_elements && !chunk.accepts_null_elements))
+  if ((has_null_rows && !chunk.accepts_null_rows) || (has_null_elements && !chunk.accepts_null_elements))
     return Verdict::null;
   return Verdict::clear;
 }
@@ -90,8 +102,7 @@ __device__ __forceinline__ Verdict inspect(u8* base, const Chunk& chunk, const P
     Sections sections;
     const Nesting nesting = chunk.nesting();
     if (Verdict found = split_page(header, nesting, body, values, sections); found != Verdict::clear) return found;
-    if (!take_census(LevelWalk(sections, nesting, header.entries, posts), nesting, census, scratch))
-      return Verdict::malformed;
+    census = take_census(LevelWalk(sections, nesting, header.entries, posts), nesting, scratch);
     if (Verdict found = judge_census(chunk, header, census); found != Verdict::clear) return found;
     if (!header.has_indices() && header.encoding != Encoding::plain) return Verdict::encoding;
     values = sections.values;

@@ -4,7 +4,7 @@
 // the dictionary, and as many rows and items as the column has room for.
 #pragma once
 
-#include "inspect_pages.cuh"
+#include "pages.cuh"
 
 namespace datacheck {
 
@@ -70,7 +70,7 @@ struct ItemWriter {
       cursor.reach(value);
       value = cursor.record.is_packed ? cursor.packed(value) : cursor.repeated();
     }
-    return plain_bits(values, value, value_size);
+    return values.value(value, value_size);
   }
 };
 

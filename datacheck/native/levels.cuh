@@ -110,44 +110,54 @@ class LevelWalk {
 
 // What the levels of one page say.
 struct Census {
+  enum : u32 {
+    has_null_rows = 1,
+    continues = 2,    // its first entry goes on with a row of the page before
+    ends_hollow = 4,  // its last entry is a null or an empty list
+    malformed = 8,    // as it is if a null or an empty list has a second entry
+  };
+
   u32 rows, items, values;
-  bool has_null_rows;
-  bool continues;    // its first entry goes on with a row of the page before
-  bool ends_hollow;  // its last entry is a null or an empty list
+  u32 flags;
 };
 
-// False if the levels are malformed. They are if a null or an empty list has a second entry.
-__device__ __forceinline__ bool take_census(LevelWalk levels, Nesting nesting, Census& census, Scratch& scratch) {
-  // Whether the entry before each thread's first is hollow, and the same for the first entry of the next step.
-  __shared__ bool follows_hollow[most_threads + 1], ends_hollow;
-  u32 rows = 0, items = 0, values = 0, malformed = 0;
-  bool has_null_rows = false, continues = false;
-  census.ends_hollow = false;
+__device__ __forceinline__ Census take_census(LevelWalk levels, Nesting nesting, Scratch& scratch) {
+  __shared__ Census total;
+  __shared__ bool ends_hollow[most_threads], step_ends_hollow;
+  if (!threadIdx.x) total = Census{};
+  __syncthreads();
+
+  Census own{};
+  bool last_step_ended_hollow = false;
   for (Entries mine; levels.next(mine, scratch);) {
-    rows += __popc(mine.starts);
-    items += __popc(mine.items);
-    values += __popc(mine.values);
-    malformed |= mine.malformed;
-    has_null_rows |= mine.null_rows != 0;
+    own.rows += __popc(mine.starts);
+    own.items += __popc(mine.items);
+    own.values += __popc(mine.values);
+    if (mine.malformed) own.flags |= Census::malformed;
+    if (mine.null_rows) own.flags |= Census::has_null_rows;
     if (!nesting.is_list) continue;
 
-    continues |= levels.has_first() && !(mine.starts & 1);
+    if (levels.has_first() && !(mine.starts & 1)) own.flags |= Census::continues;
     const u32 hollow = mine.all & ~mine.items, last_entry = mine.all ^ mine.all >> 1;
-    follows_hollow[threadIdx.x + 1] = hollow & last_entry;
-    if (levels.has_last()) ends_hollow = hollow & last_entry;
+    ends_hollow[threadIdx.x] = hollow & last_entry;
+    if (levels.has_last()) step_ends_hollow = hollow & last_entry;
     __syncthreads();
-    const u32 after_hollow = hollow << 1 | (threadIdx.x ? follows_hollow[threadIdx.x] : census.ends_hollow);
-    malformed |= (hollow | after_hollow) & mine.all & ~mine.starts;
-    census.ends_hollow = ends_hollow;
+    const bool follows_hollow = threadIdx.x ? ends_hollow[threadIdx.x - 1] : last_step_ended_hollow;
+    if ((hollow | hollow << 1 | follows_hollow) & mine.all & ~mine.starts) own.flags |= Census::malformed;
+    last_step_ended_hollow = step_ends_hollow;
     __syncthreads();
   }
+  if (last_step_ended_hollow) own.flags |= Census::ends_hollow;
+  if (!levels.is_finished()) own.flags |= Census::malformed;
 
-  census.rows = block_sums(rows).all;
-  census.items = block_sums(items).all;
-  census.values = block_sums(values).all;
-  census.has_null_rows = block_any(has_null_rows);
-  census.continues = block_any(continues);
-  return !block_any(malformed) && levels.is_finished();
+  atomicAdd(&total.rows, own.rows);
+  atomicAdd(&total.items, own.items);
+  atomicAdd(&total.values, own.values);
+  atomicOr(&total.flags, own.flags);
+  __syncthreads();
+  const Census census = total;
+  __syncthreads();  // The next call clears `total`.
+  return census;
 }
 
 }  // namespace datacheck

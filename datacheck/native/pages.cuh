@@ -53,6 +53,8 @@ struct Chunk {
 
   __device__ Nesting nesting() const { return {u32(is_list), u32(optional_rows), u32(optional_elements)}; }
   __device__ u32 value_size() const { return size_of(Kind(kind)); }
+  __device__ bool holds_floats() const { return Kind(kind) == Kind::float32 || Kind(kind) == Kind::float64; }
+  __device__ bool holds_signed() const { return Kind(kind) == Kind::int32 || Kind(kind) == Kind::int64; }
 
   __device__ Page& page(u8* base, u64 index) const {
     return *reinterpret_cast<Page*>(base + pages_at + index * page_stride);

@@ -3,8 +3,14 @@
 
 #ifdef __CUDACC__
 #define DC_FN __host__ __device__ __forceinline__
+// Before a loop that is short or seldom run. NVRTC would unroll it at every use, and a run waits for NVRTC.
+#define DC_ROLLED _Pragma("unroll 1")
+// In place of DC_FN, where compiling a copy for each use would cost more than the calls do.
+#define DC_CALLED __host__ __device__ __noinline__
 #else
 #define DC_FN inline __attribute__((always_inline))
+#define DC_ROLLED
+#define DC_CALLED DC_FN
 #endif
 
 namespace datacheck {
@@ -66,6 +72,7 @@ struct Span {
   // An unsigned LEB128 number. False if it is cut off or needs more than `bits` bits.
   DC_FN bool varint(u64& value, u32 bits) {
     value = 0;
+    DC_ROLLED
     for (u32 shift = 0; shift < bits && at < end; shift += 7) {
       const u64 byte = *at++;
       value |= (byte & 127) << shift;

@@ -83,7 +83,7 @@ __device__ __forceinline__ bool block_all_below(Runs runs, u32 size, Signposts& 
       if (!cursor.record.is_packed) {
         largest = greater(largest, cursor.repeated());
       } else if (!fills_width && size) {
-#pragma unroll 2
+#pragma unroll 1
         for (; item < lesser(cursor.end_item, share.stop); ++item) largest = greater(largest, cursor.packed(item));
       }
     }

@@ -20,8 +20,8 @@ __device__ inline Verdict total(u8* base, Chunk& chunk) {
   for (u64 index = 0; index < chunk.page_count; ++index) {
     Page& page = chunk.page(base, index);
     if (page.verdict != Verdict::clear) return page.verdict;
-    if (page.census.continues && !can_go_on) return Verdict::malformed;
-    can_go_on = page.header.type != PageType::dictionary && !page.census.ends_hollow;
+    if (page.census.flags & Census::continues && !can_go_on) return Verdict::malformed;
+    can_go_on = page.header.type != PageType::dictionary && !(page.census.flags & Census::ends_hollow);
     page.rows_before = rows;
     page.items_before = items;
     rows += page.census.rows;

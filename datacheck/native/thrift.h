@@ -54,7 +54,7 @@ struct Fields {
   }
 
   // A required i32 that may not be negative.
-  DC_FN u32 natural(u32 id) {
+  DC_CALLED u32 natural(u32 id) {
     ok = has(id, int32);
     const u32 value = signed32();
     ok = ok && value < 1u << 31;
@@ -68,6 +68,7 @@ struct Fields {
   // Step over a struct of flags, strings and 64-bit integers, if it is next.
   DC_FN void skip_flat_struct(u32 id) {
     if (!has(id, structure)) return;
+    DC_ROLLED
     while (ok && bytes.size() && *bytes.at >> 4) {
       const u32 type = *bytes.at++ & 15;
       ok = (type == yes || type == no || type == int64 || type == binary) && skip_scalar(bytes, type);

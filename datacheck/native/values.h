@@ -81,6 +81,7 @@ struct ValueTest {
   }
 
   template <class T> DC_FN bool allows(T value) const {
+    DC_ROLLED
     for (u64 i = 0; i < allow_count; ++i)
       if (parameter<T>(allow[i]) == value) return true;
     return false;

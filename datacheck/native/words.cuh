@@ -27,6 +27,14 @@ struct Words {
   // At least 5 bytes from this place on.
   __device__ u64 from_byte(u32 place) const { return from_bit(8 * place); }
 
+  // The bits of one in an array of values of 4 or 8 bytes.
+  __device__ u64 value(u32 index, u32 size) const {
+    const u32* first = words + index * (size / 4);
+    const u32 four_from_start = 0x3210 + 0x1111 * start;
+    const u32 low = __byte_perm(first[0], first[1], four_from_start);
+    return size == 4 ? low : u64(__byte_perm(first[1], first[2], four_from_start)) << 32 | low;
+  }
+
   __device__ const u8* bytes() const { return reinterpret_cast<const u8*>(words); }
 };
 

@@ -176,6 +176,13 @@ template <class T> T __shfl_xor_sync(unsigned mask, T value, unsigned bits) {
 
 inline unsigned __popc(unsigned bits) { return __builtin_popcount(bits); }
 
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned places) {
+  const unsigned long long bytes = 1ull * high << 32 | low;
+  unsigned picked = 0;
+  for (unsigned i = 0; i < 4; ++i) picked |= (bytes >> 8 * (places >> 4 * i & 7) & 255) << 8 * i;
+  return picked;
+}
+
 template <class T> T __ldg(const T* at) { return *at; }
 
 template <class T> T atomicAdd(T* at, T value) { return (*at += value) - value; }
