@@ -121,6 +121,7 @@ struct Census {
   u32 flags;
 };
 
+// A barrier must come between two calls, as the second clears what the first returns.
 __device__ __forceinline__ Census take_census(LevelWalk levels, Nesting nesting, Scratch& scratch) {
   __shared__ Census total;
   __shared__ bool ends_hollow[most_threads], step_ends_hollow;
@@ -155,9 +156,7 @@ __device__ __forceinline__ Census take_census(LevelWalk levels, Nesting nesting,
   atomicAdd(&total.values, own.values);
   atomicOr(&total.flags, own.flags);
   __syncthreads();
-  const Census census = total;
-  __syncthreads();  // The next call clears `total`.
-  return census;
+  return total;
 }
 
 }  // namespace datacheck

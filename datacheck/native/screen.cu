@@ -79,7 +79,7 @@ inspect_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 coun
   each_page(base, chunks, count, [&](const Chunk& chunk, Page& page) {
     Census census{};
     const Verdict verdict = inspect(base, chunk, page, census, posts, scratch);
-    __syncthreads();  // Every thread must have read the verdict of `expand_pages`.
+    __syncthreads();  // Every thread must have read the census, and the verdict of `expand_pages`.
     if (!threadIdx.x) page.verdict = verdict, page.census = census;
   });
 }

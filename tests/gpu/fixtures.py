@@ -70,12 +70,16 @@ def _guard_workspaces(machine, monkeypatch):
     monkeypatch.setattr(transfer.MemoryPool, "borrow", borrow_with_red_zones)
 
 
-def _emulate(monkeypatch):
+def stand_in(emulated, monkeypatch):
     real_cupy()  # Look before the name is taken.
-    emulated = _emulation()
     monkeypatch.setitem(sys.modules, "cupy", emulated.cupy)
     monkeypatch.setenv("CUPY_CACHE_DIR", os.devnull)  # It cannot run kernels compiled for a real device.
     _guard_workspaces(emulated.machine, monkeypatch)
+
+
+def _emulate(monkeypatch):
+    emulated = _emulation()
+    stand_in(emulated, monkeypatch)
     yield emulated
     try:
         for stream in emulated.machine.default_streams:

@@ -25,6 +25,8 @@ QUICK_TESTS = [
     "tests/gpu/test_live.py::test_the_report_is_that_of_the_host[40]",
     "tests/gpu/test_builds.py::test_every_type_in_one_batch_is_checked_once",
     "tests/gpu/test_screen.py::test_a_fault_narrows_its_column_to_its_rows",
+    "tests/gpu/test_blocks.py::test_snappy_is_expanded_to_the_very_bytes",
+    "tests/gpu/test_blocks.py::test_every_row_and_value_is_laid_out_in_its_place",
     "tests/gpu/test_backend.py::test_the_callers_stream_stays_current",
     "tests/gpu/test_probes.py::test_each_rule_suspects_its_offenders_and_no_sound_row",
     "tests/gpu/test_live_tokens.py::test_a_training_batch_stays_on_the_device",

@@ -93,7 +93,7 @@ class GpuFileScreen:
         start = partial(self._start, file, footer, skip)
         # Of a remote file, only this row group has been fetched.
         if isinstance(file, LocalSource):
-            request = id(footer), set(skip)
+            request = footer, set(skip)
             started = self._lookahead.take(file, footer.num_row_groups, group, request, start)
         else:
             started = start(group)

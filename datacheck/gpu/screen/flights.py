@@ -133,7 +133,7 @@ def _send_pages(load: Load, file: Bytes, ring: Ring) -> dict[str, ChunkOutcome]:
 
 def _outcomes(load: Load, work: Workspace) -> dict[str, ChunkOutcome]:
     counts = load.job.counts(work)
-    found = load.job.marks(work, counts) if load.names_rows else None
+    found = load.job.marks(work, counts) if load.selection.names_rows else None
     marked = [load.checks.rules[index] for index in np.flatnonzero(counts)]
     suspects = {rule.column: ROW_RULES.get(type(rule), Left.SUSPECT_VALUE) for rule in reversed(marked)}
     results: dict[str, ChunkOutcome] = {}

@@ -56,7 +56,8 @@ class Extent:
 class Placed:
     chunk: Chunk
     room: Room
-    start: int  # in the workspace
+    start: int  # of its first page in the workspace
+    expanded_at: int
     other_words: list[int]  # of its `Chunk`, after `stored_bytes`
     sent_bytes: int = 0  # so the kernels read nothing of a chunk that did not arrive
 
@@ -71,7 +72,7 @@ class Load:
         chunks: Mapping[str, Chunk],
         rooms: Mapping[str, Room],
     ) -> None:
-        self.names_rows = selection.names_rows
+        self.selection = selection  # Its vocabularies stay on the device for as long as it lives.
         tests, self._allowed = selection.page_tests(device)
         layout = self.layout = job_layout()
         self.chunks_at = layout.reserve(_CHUNK.itemsize * len(chunks))
@@ -108,7 +109,7 @@ class Load:
             levels_at = self.job.levels_at + LEVEL_BYTES * first_level[name] if name in first_level else 0
             words = [chunk.entries, chunk.rows, chunk.codec, expanded_at, room.expanded_bytes]
             words += pages_at, room.pages, levels_at, self._allowed_at, *test
-            self.placed[name] = Placed(chunk, room, stored_at.get(name, expanded_at), words)
+            self.placed[name] = Placed(chunk, room, stored_at.get(name, expanded_at), expanded_at, words)
 
     def results(self, work: Workspace) -> list[ChunkResult]:
         """As last fetched."""

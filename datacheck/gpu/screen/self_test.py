@@ -29,11 +29,12 @@ def _lists(offsets: Array, ids: Array) -> pa.ListArray:
 
 
 def screens_planted_faults(prepare: Callable[[pq.ParquetSchema, Sequence[Target]], FileScreen]) -> bool:
-    ids = np.arange(600) % 100
-    offsets = np.arange(0, 601, 6, dtype=np.int32)
+    # Enough for a block of two warps. No id is 0, so a page that is left unwritten does not pass.
+    ids = np.arange(1200) % 100 + 1
+    offsets = np.arange(0, 1201, 6, dtype=np.int32)
     lists = {
         "clean": _lists(offsets, ids),
-        "stranger": _lists(offsets, np.append(ids[:-1], 100)),
+        "stranger": _lists(offsets, np.append(ids[:-1], 101)),
         "long": _lists(np.where(offsets == 300, 301, offsets), ids),
     }
     sink = pa.BufferOutputStream()
@@ -45,9 +46,9 @@ def screens_planted_faults(prepare: Callable[[pq.ParquetSchema, Sequence[Target]
 
     targets = []
     for leaf, (name, column) in enumerate(lists.items()):
-        known = rules.Within(name, "out_of_vocabulary", "error", 1, 0, 99)
+        known = rules.Within(name, "out_of_vocabulary", "error", 1, 1, 100)
         targets.append(
             Target(name, leaf, column.type, (known, rules.Length(name, "too_long", "error", 0, high=6)))
         )
     outcome = prepare(footer.schema, targets).screen(_InMemory(content.to_pybytes()), footer, 0, ())
-    return outcome == Outcome({"clean": 600}, {"stranger": Left.SUSPECT_VALUE, "long": Left.SUSPECT_LENGTH})
+    return outcome == Outcome({"clean": 1200}, {"stranger": Left.SUSPECT_VALUE, "long": Left.SUSPECT_LENGTH})

@@ -102,10 +102,12 @@ def _stored_pages(file: Bytes, chunk: Chunk) -> Iterator[_StoredPage]:
         body = window.read(at, 0 if is_too_large else stored)
         page = _StoredPage(start[:header_bytes], body, stored, expanded, raw, _CRC in fields)
         yield page
-        if not page.is_whole:
+        page_entries = _count(v2 or fields.get(_DATA_V1), _ENTRIES)
+        is_first = at - header_bytes == chunk.start  # Only a dictionary has no entries, and it comes first.
+        if not page.is_whole or not (page_entries or is_first):
             return
         at += stored
-        entries += _count(v2 or fields.get(_DATA_V1), _ENTRIES)
+        entries += page_entries
 
 
 def _count(fields: object, number: int) -> int:

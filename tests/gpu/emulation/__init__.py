@@ -1,1 +1,1 @@
-"""A stand-in for CuPy and a GPU. It tests logic and memory safety, and says nothing of speed or races."""
+"""A stand-in for CuPy and a GPU. It tests logic, memory safety and races, and says nothing of speed."""

@@ -12,6 +12,13 @@
 #include <cstring>
 #include <functional>
 
+#include "races.h"
+
+#ifndef __SANITIZE_ADDRESS__
+#define __sanitizer_start_switch_fiber(...)
+#define __sanitizer_finish_switch_fiber(...)
+#endif
+
 #define __global__
 #define __device__
 #define __forceinline__ inline
@@ -43,12 +50,12 @@ constexpr size_t stack_size = 1 << 18;
 
 // Where a thread has stopped. All lanes of a warp must stop at one place, and all threads at one barrier.
 struct Stop {
-  enum { warp_operation, barrier, end } kind;
-  const char* function;
+  enum { exchange, warp_barrier, barrier, end } kind;
+  const char* file;
   unsigned line;
 
   bool operator!=(const Stop& other) const {
-    return kind != other.kind || function != other.function || line != other.line;
+    return kind != other.kind || file != other.file || line != other.line;
   }
 };
 
@@ -65,11 +72,11 @@ inline unsigned long long posted[2][lanes];
 inline unsigned turn;
 
 // The builtins save three registers, where swapcontext makes a system call.
-__attribute__((noinline, no_sanitize_address)) inline void jump(Fiber& to) {
+__attribute__((noinline, no_sanitize_address, no_sanitize_thread)) inline void jump(Fiber& to) {
   __builtin_longjmp(to.resume, 1);
 }
 
-__attribute__((noinline, no_sanitize_address)) inline void hand_over(Fiber& from, Fiber& to) {
+__attribute__((noinline, no_sanitize_address, no_sanitize_thread)) inline void hand_over(Fiber& from, Fiber& to) {
   void* frames;
   __sanitizer_start_switch_fiber(&frames, to.stack, to.size);
   if (!__builtin_setjmp(from.resume)) jump(to);
@@ -85,7 +92,7 @@ inline void live(unsigned thread) {
   }
 }
 
-__attribute__((noinline, no_sanitize_address)) inline void spawn(unsigned thread) {
+__attribute__((noinline, no_sanitize_address, no_sanitize_thread)) inline void spawn(unsigned thread) {
   ucontext_t context;
   getcontext(&context);
   fibers[thread].stack = context.uc_stack.ss_sp = malloc(stack_size);
@@ -110,20 +117,28 @@ inline Stop run_warp(unsigned first_thread) {
     const bool backwards = goes_backwards();
     for (unsigned step = 0; step < lanes; ++step) {
       threadIdx.x = first_thread + (backwards ? lanes - 1 - step : step);
+      races::on_thread(threadIdx.x);
       hand_over(scheduler, fibers[threadIdx.x]);
+      races::on_thread(races::no_thread);
     }
     const Stop stop = fibers[first_thread].stop;
     for (unsigned lane = 1; lane < lanes; ++lane)
       if (fibers[first_thread + lane].stop != stop) fail("The lanes of a warp wait in different places.");
-    if (stop.kind != Stop::warp_operation) return stop;
+    if (stop.kind == Stop::barrier || stop.kind == Stop::end) return stop;
+    if (stop.kind == Stop::warp_barrier) races::on_warp_barrier(first_thread / lanes);
   }
+}
+
+template <class... Variables> void hide_from_the_race_detector(const Variables&... variables) {
+  (races::ignore(&variables, sizeof variables), ...);
 }
 
 inline void run_block() {
   const unsigned warps = blockDim.x / lanes;
   for (unsigned thread = 0; thread < blockDim.x; ++thread)
     if (!fibers[thread].stack) spawn(thread);
-  for (;;) {
+  races::on_block();
+  for (;; races::on_barrier()) {
     const bool backwards = goes_backwards();
     const Stop stop = run_warp(lanes * (backwards ? warps - 1 : 0));
     for (unsigned step = 1; step < warps; ++step)
@@ -140,24 +155,26 @@ inline void stop_at(Stop stop) {
 }
 
 // What every lane brought to one warp operation.
-inline const unsigned long long* meet(unsigned mask, unsigned long long value) {
+__attribute__((no_sanitize_thread)) inline const unsigned long long* meet(unsigned mask, unsigned long long value) {
   if (mask != ~0u) fail("Only whole warps are emulated.");
   unsigned long long* values = posted[turn % 2];
   values[threadIdx.x % lanes] = value;
-  stop_at({Stop::warp_operation});
+  stop_at({Stop::exchange});
   return values;
 }
 
 }  // namespace emulation
 
-// The name of the calling function and the line tell one barrier from another.
-inline void __syncthreads(const char* function = __builtin_FUNCTION(), unsigned line = __builtin_LINE()) {
-  emulation::stop_at({emulation::Stop::barrier, function, line});
+// The calling file and line tell one barrier from another.
+inline void __syncthreads(const char* file = __builtin_FILE(), unsigned line = __builtin_LINE()) {
+  if (!races::is_left_out(file, line)) emulation::stop_at({emulation::Stop::barrier, file, line});
 }
 
-inline void __syncwarp() { emulation::meet(~0u, 0); }
+inline void __syncwarp(const char* file = __builtin_FILE(), unsigned line = __builtin_LINE()) {
+  if (!races::is_left_out(file, line)) emulation::stop_at({emulation::Stop::warp_barrier, file, line});
+}
 
-inline unsigned __ballot_sync(unsigned mask, bool vote) {
+__attribute__((no_sanitize_thread)) inline unsigned __ballot_sync(unsigned mask, bool vote) {
   const unsigned long long* votes = emulation::meet(mask, vote);
   unsigned bits = 0;
   for (unsigned lane = 0; lane < emulation::lanes; ++lane) bits |= votes[lane] << lane;
@@ -166,7 +183,7 @@ inline unsigned __ballot_sync(unsigned mask, bool vote) {
 
 inline bool __any_sync(unsigned mask, bool vote) { return __ballot_sync(mask, vote); }
 
-template <class T> T __shfl_sync(unsigned mask, T value, unsigned lane) {
+template <class T> __attribute__((no_sanitize_thread)) T __shfl_sync(unsigned mask, T value, unsigned lane) {
   return emulation::meet(mask, value)[lane % emulation::lanes];
 }
 
@@ -185,16 +202,11 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned places) {
 
 template <class T> T __ldg(const T* at) { return *at; }
 
-template <class T> T atomicAdd(T* at, T value) { return (*at += value) - value; }
+template <class T> T atomicAdd(T* at, T value) { return __atomic_fetch_add(at, value, __ATOMIC_RELAXED); }
 
 template <class T> T atomicMax(T* at, T value) {
-  const T old = *at;
-  if (old < value) *at = value;
-  return old;
+  const T old = atomicAdd(at, T(0));
+  return atomicAdd(at, old < value ? value - old : T(0));
 }
 
-template <class T> T atomicOr(T* at, T value) {
-  const T old = *at;
-  *at |= value;
-  return old;
-}
+template <class T> T atomicOr(T* at, T value) { return __atomic_fetch_or(at, value, __ATOMIC_RELAXED); }

@@ -27,9 +27,9 @@ class Machine:
 
     capacity = 1 << 30
 
-    def __init__(self, program, kernel_names, devices):
+    def __init__(self, program, kernel_names, devices, arguments=()):
         self.kernel_names = kernel_names
-        self.devices = [process.Process(program) for _ in range(devices)]
+        self.devices = [process.Process([program, *arguments]) for _ in range(devices)]
         self.calls = Counter()  # (what, device): how often
         self.in_use = [0] * devices
         self.peak = [0] * devices

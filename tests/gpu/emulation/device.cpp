@@ -29,6 +29,7 @@ struct Kernel {
 
 static void launch(const Kernel& kernel, Index grid, unsigned threads, const Word* arguments) {
   emulation::kernel = [&] { kernel.run(arguments); };
+  races::on_launch();
   gridDim = grid;
   blockDim = {threads, 1};
   for (blockIdx.y = 0; blockIdx.y < grid.y; ++blockIdx.y)
@@ -41,8 +42,12 @@ static void reply(const void* bytes, size_t size) {
   fflush(stdout);
 }
 
-int main() {
+// The arguments, if any, are the file and line of a barrier to leave out.
+int main(int count, char** arguments) {
+  if (count == 3) races::leave_out(arguments[1], atoi(arguments[2]));
   enum { allocate, release, write, read, fill, poison, unpoison, run, wait };
+  emulation::hide_from_the_race_detector(gridDim, blockDim, blockIdx, threadIdx, kernels, emulation::kernel,
+                                         emulation::scheduler, emulation::fibers);
   Word words[24];
   while (fread(words, sizeof words, 1, stdin)) {
     void* at = reinterpret_cast<void*>(words[1]);
@@ -51,9 +56,13 @@ int main() {
       case allocate:
         if (posix_memalign(&at, 256, size)) emulation::fail("The emulator is out of memory.");
         memset(at, 0xA5, size);
+        races::on_allocation(at, size);
         reply(&at, sizeof at);
         break;
-      case release: free(at); break;
+      case release:
+        races::on_allocation(at, 0);
+        free(at);
+        break;
       case write:
         if (fread(at, 1, size, stdin) != size) return 1;
         break;
