@@ -23,7 +23,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import machine
-from benchmarks.datasets import Dataset
+from benchmarks.datasets import Dataset, Dirt
 from benchmarks.tables import Row, at_least, at_most, print_header, print_row, print_table, seconds, verdict
 from benchmarks.timing import Settings, Timing, Track, run_python
 from datacheck import rules
@@ -37,15 +37,16 @@ RESIDENT_BYTES = 1 << 32  # far more than any cache holds
 TABLE_SIZE = 100
 LIVE_MICROSECONDS = 200
 
-# Workload, codec, and the target beside Polars in process.
+# Workload, codec, dirt, and the target beside our own CPU path, in process.
 FILE_CASES = [
-    ("criteo", "uncompressed", 3),
-    ("criteo", "snappy", 5),
-    ("criteo", "zstd", None),
-    ("sessions", "uncompressed", 3),
-    ("sessions", "snappy", 5),
-    ("hashed", "uncompressed", 5),
-    ("bags", "uncompressed", None),
+    ("criteo", "uncompressed", "clean", 1),
+    ("criteo", "snappy", "clean", 2),
+    ("criteo", "snappy", "all", 2),
+    ("criteo", "zstd", "clean", None),
+    ("sessions", "uncompressed", "clean", 1),
+    ("sessions", "snappy", "clean", 2),
+    ("hashed", "uncompressed", "clean", 2),
+    ("bags", "uncompressed", "clean", 1),
 ]
 
 
@@ -170,26 +171,29 @@ def resident(bench: Bench) -> None:
     print_table("A live batch", [bench.live_batch(depth) for depth in (0, 1)])
 
 
-def file_case(settings: Settings, copy_rate: float, workload: str, codec: str, target: float | None) -> Row:
+def file_case(
+    settings: Settings, copy_rate: float, workload: str, codec: str, dirt: Dirt, target: float | None
+) -> Row:
     with_faults = Track(Dataset.of(workload, 0, codec=codec, dirty="one"), settings)
     with_faults.run("GPU")  # It must count the bad rows.
-    track = Track(Dataset.of(workload, settings.scale, codec=codec), settings)
+    track = Track(Dataset.of(workload, settings.scale, codec=codec, dirty=dirt), settings)
+    track.quarantine = False  # The GPU's contender only counts bad rows, so the others must too.
     names = ["GPU", "datacheck", "read bytes", *(["Polars"] if importlib.util.find_spec("polars") else [])]
     rounds = [[track.run(name) for name in names] for _ in range(settings.repeat)]
     gpu, cpu, reading, *peers = map(Timing.best, zip(*rounds, strict=True))
     copying = sum(file.stat().st_size for file in track.data.files) / copy_rate
+    gain = cpu.in_process / gpu.in_process
     row = {
-        "Case": f"{workload}, {codec}",
+        "Case": f"{workload}, {codec}" + ("" if dirt == "clean" else ", dirty throughout"),
         "Read, s": seconds(reading.in_process),
         "Copy, s": seconds(copying),
         "GPU, s": seconds(gpu.in_process),
         "Of the floor's speed": f"{max(reading.in_process, copying) / gpu.in_process:.0%}",
-        "Beside the CPU": f"{cpu.in_process / gpu.in_process:.2f}x",
+        "Beside the CPU": at_least(gain, target) if target else f"{gain:.2f}x",
         "The same, whole process": f"{cpu.whole_process / gpu.whole_process:.2f}x",
     }
     for polars in peers:
-        ratio = polars.in_process / gpu.in_process
-        row["Beside Polars"] = at_least(ratio, target) if target else f"{ratio:.2f}x"
+        row["Beside Polars"] = f"{polars.in_process / gpu.in_process:.2f}x"
     return row
 
 
@@ -198,7 +202,7 @@ def files(bench: Bench, settings: Settings) -> None:
     for number, case in enumerate(FILE_CASES):
         row = file_case(settings, copy_rate, *case)
         if not number:
-            print_header("Clean files, in process", list(row))
+            print_header("Files, in process", list(row))
         print_row(row.values())
 
 

@@ -28,12 +28,6 @@ DC_FN constexpr u32 crc_power_of_x(u64 exponent) {
   return power;
 }
 
-DC_FN u32 crc32(Span bytes, const u32* table) {
-  u32 remainder = ~0u;
-  for (; bytes.at < bytes.end; ++bytes.at) remainder = remainder >> 8 ^ table[(remainder ^ *bytes.at) & 255];
-  return ~remainder;
-}
-
 // What a piece's CRC gives to that of the whole, which is the XOR of these over all its pieces.
 DC_FN constexpr u32 crc_share(u32 crc, u64 bytes_after) {
   return crc_multiply(crc, crc_power_of_x(8 * bytes_after));

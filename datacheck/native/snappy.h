@@ -52,8 +52,7 @@ struct SnappyParser {
   }
 };
 
-// Byte `i` of an element that goes to `to`. It depends only on earlier elements, so threads can share the
-// work.
+// Byte `i` of an element that goes to `to`.
 DC_FN u8 snappy_byte(const SnappyElement& element, const u8* to, u32 i) {
   return element.literal ? element.literal[i]
                          : (to - element.distance)[i < element.distance ? i : i % element.distance];
