@@ -1,7 +1,7 @@
 """Time NVRTC on the kernels that each kind of run uses, and print a Markdown table. It needs no GPU.
 
 method:
-  CPU seconds in this process, for sm_90, with an empty cache. The least of several tries counts for each build.
+  CPU seconds in this process, for sm_90, with an empty cache. Each build's quickest try counts.
 """
 
 import argparse

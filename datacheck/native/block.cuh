@@ -54,7 +54,8 @@ __device__ __forceinline__ bool block_any(bool vote) {
 }
 
 __device__ __forceinline__ u32 block_xor(u32 bits) {
-  for (u32 distance = 1; distance < warp_size; distance *= 2) bits ^= __shfl_xor_sync(all_lanes, bits, distance);
+  for (u32 distance = 1; distance < warp_size; distance *= 2)
+    bits ^= __shfl_xor_sync(all_lanes, bits, distance);
   return across_warps(bits, [](u32 a, u32 b) { return a ^ b; });
 }
 

@@ -27,6 +27,7 @@ _WARP = 32
 _MOST_THREADS = 256  # of a block, as in native/block.cuh
 _WORK_A_THREAD = 256  # bytes or entries of the largest chunk, below which more threads would only wait
 
+_Shape = tuple[tuple[int, ...], tuple[int]]  # of a grid, and of its blocks
 # A chunk's number of values if it is clear, its candidate rows, why it is left, or the room that it lacked.
 ChunkOutcome = int | Suspects | str | Room
 Flight = Future[dict[str, ChunkOutcome]]
@@ -76,7 +77,7 @@ class Flights:
         pages = max(placed.chunk.entries for placed in load.placed.values()) // 16_384 + 2
         by_page = (min(pages, 2 * device.processors), min(count, GRID_ROWS)), (block_threads(load),)
 
-        launches = [("find_pages", by_chunk)]
+        launches: list[tuple[str, _Shape]] = [("find_pages", by_chunk)]
         if any(placed.chunk.codec == CODECS["SNAPPY"] for placed in load.placed.values()):
             launches.append(("expand_pages", by_page))
         launches += ("inspect_pages", by_page), ("total_pages", by_chunk)

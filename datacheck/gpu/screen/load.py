@@ -97,7 +97,7 @@ class Load:
         ]
 
         self.extents = _extents(chunks)
-        stored_at = {}
+        stored_at: dict[str, int] = {}
         for extent in self.extents:
             extent.place = layout.reserve(extent.end - extent.start + _OVERREAD_BYTES)
             stored_at |= {name: extent.place + chunks[name].start - extent.start for name in extent.names}
