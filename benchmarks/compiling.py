@@ -14,7 +14,7 @@ import numpy as np
 
 from benchmarks.tables import print_table, verdict
 from datacheck.gpu.batch import NUMBERS, UNREAD
-from datacheck.gpu.builds import ALL_BUILDS, SCREEN, Build, locating
+from datacheck.gpu.builds import ALL_BUILDS, BUFFERS, SCREEN, SUSPECTS, Build, locating
 from datacheck.gpu.precompiled import precompile
 
 MOST_SECONDS = 5
@@ -25,6 +25,7 @@ RUNS = {
     "Parquet files": [USUAL, SCREEN],
     "The same, with a bad float64": [USUAL, SCREEN, FLOAT64],
     "The same, with a bad int16 too": [USUAL, SCREEN, FLOAT64, INT16],
+    "A frame on a GPU, with tokens": [USUAL, SUSPECTS, BUFFERS],
 }
 
 

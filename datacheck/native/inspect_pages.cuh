@@ -61,7 +61,8 @@ __device__ __forceinline__ Verdict inspect_plain(u8* base, const Chunk& chunk, S
   // A value within the bounds needs no closer look, unless the test asks for more than bounds.
   const Order order(chunk);
   const bool bounds_suffice = !chunk.test.members.slots && !chunk.test.whole;
-  const u64 low = bounds_suffice ? order(chunk.test.low) : 1, high = bounds_suffice ? order(chunk.test.high) : 0;
+  const u64 low = bounds_suffice ? order(chunk.test.low) : 1,
+            high = bounds_suffice ? order(chunk.test.high) : 0;
   const Words values(bytes);
   bool refused = false;
 #pragma unroll 1
@@ -101,7 +102,8 @@ __device__ __forceinline__ Verdict inspect(u8* base, const Chunk& chunk, const P
   if (header.type != PageType::dictionary) {
     Sections sections;
     const Nesting nesting = chunk.nesting();
-    if (Verdict found = split_page(header, nesting, body, values, sections); found != Verdict::clear) return found;
+    if (Verdict found = split_page(header, nesting, body, values, sections); found != Verdict::clear)
+      return found;
     census = take_census(LevelWalk(sections, nesting, header.entries, posts), nesting, scratch);
     if (Verdict found = judge_census(chunk, header, census); found != Verdict::clear) return found;
     if (!header.has_indices() && header.encoding != Encoding::plain) return Verdict::encoding;

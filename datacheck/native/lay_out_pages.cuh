@@ -1,7 +1,7 @@
 // A block turns one page into its part of a column, as columns.cuh has it.
 //
-// Only a chunk that is clear gets here. So these very bytes were found to have well-formed runs, indices within
-// the dictionary, and as many rows and items as the column has room for.
+// Only a chunk that is clear gets here. So these very bytes were found to have well-formed runs, indices
+// within the dictionary, and as many rows and items as the column has room for.
 #pragma once
 
 #include "pages.cuh"
@@ -75,7 +75,8 @@ struct ItemWriter {
 };
 
 __device__ __forceinline__ void lay_out(u8* base, const Chunk& chunk, const Page& page,
-                                        Signposts (&level_posts)[2], Signposts& index_posts, Scratch& scratch) {
+                                        Signposts (&level_posts)[2], Signposts& index_posts,
+                                        Scratch& scratch) {
   const PageHeader& header = page.header;
   const Nesting nesting = chunk.nesting();
   const Level* column = reinterpret_cast<const Level*>(base + chunk.levels_at);
@@ -84,7 +85,8 @@ __device__ __forceinline__ void lay_out(u8* base, const Chunk& chunk, const Page
   if (!nesting.is_list && !writes_items) return;
 
   Sections sections;
-  if (split_page(header, nesting, base + page.body_at, rest_of(base, page), sections) != Verdict::clear) return;
+  if (split_page(header, nesting, base + page.body_at, rest_of(base, page), sections) != Verdict::clear)
+    return;
   const bool has_indices = header.has_indices() && leaves.data;
   Runs indices{sections.values, 0, 0};
   if (has_indices) open_indices(sections.values, page.census.values, indices);

@@ -9,7 +9,7 @@ namespace datacheck {
 // Each field has a bit for each of one thread's entries.
 struct Entries {
   u32 all;
-  u32 starts;     // of rows
+  u32 starts;  // of rows
   u32 null_rows;
   u32 items;      // all but null and empty lists
   u32 values;     // items that are not null
@@ -97,7 +97,8 @@ class LevelWalk {
     mine.null_rows = mine.all & ~definition.at_least(nesting_.optional_rows);
     mine.items = mine.all & definition.at_least(nesting_.element_level());
     mine.values = mine.all & definition.at_least(nesting_.value_level());
-    mine.malformed = definition.at_least(nesting_.value_level() + 1) | repetition.too_wide | definition.too_wide;
+    mine.malformed =
+        definition.at_least(nesting_.value_level() + 1) | repetition.too_wide | definition.too_wide;
     return true;
   }
 

@@ -5,12 +5,9 @@
 #define DC_FN __host__ __device__ __forceinline__
 // Before a loop that is short or seldom run. NVRTC would unroll it at every use, and a run waits for NVRTC.
 #define DC_ROLLED _Pragma("unroll 1")
-// In place of DC_FN, where compiling a copy for each use would cost more than the calls do.
-#define DC_CALLED __host__ __device__ __noinline__
 #else
 #define DC_FN inline __attribute__((always_inline))
 #define DC_ROLLED
-#define DC_CALLED DC_FN
 #endif
 
 namespace datacheck {

@@ -1,5 +1,5 @@
-// Sharing out a stream of records among a block, although only each record's header says where the next starts.
-// Snappy's elements and Parquet's runs are such records. Each stands for some items: bytes, or numbers.
+// Sharing out a stream of records among a block, although only each record's header says where the next
+// starts. Snappy's elements and Parquet's runs are such records. Each stands for items: bytes, or numbers.
 //
 // The block indexes the stream a stretch at a time. Any thread can then go straight to any item of that
 // stretch. A `Format` has one method, `read(words, at)`, which returns a record with at least these fields:
@@ -56,8 +56,8 @@ __device__ __forceinline__ void walk_long_records(Format format, Words words, u3
 // Every byte is read as if a record started there, to learn where the chain from it leaves its segment and
 // where it leaves its warp's region. The true chain is then followed a region and a segment at a time. So the
 // work is the same for any bytes.
-template <class Format>
-__device__ __forceinline__ u32 enter_segment(Format format, Words words, u32 tile, u32 size, Scratch& scratch) {
+template <class Format> __device__ __forceinline__ u32 enter_segment(Format format, Words words, u32 tile,
+                                                                     u32 size, Scratch& scratch) {
   u16 *after_segment = scratch.halves[0], *after_region = scratch.halves[1];
   const u32 start = lesser(threadIdx.x * segment_bytes, size), stop = lesser(start + segment_bytes, size);
 #pragma unroll 1
@@ -86,8 +86,9 @@ __device__ __forceinline__ u32 enter_segment(Format format, Words words, u32 til
 }
 
 // Index the stretch that starts at `from`, before the stream's end. Returns where it ends.
-template <class Format> __device__ __noinline__ Progress index_stretch(Format format, Words words, Progress from,
-                                                                       Signposts& posts, Scratch& scratch) {
+template <class Format> __device__ __noinline__ Progress index_stretch(Format format, Words words,
+                                                                       Progress from, Signposts& posts,
+                                                                       Scratch& scratch) {
   __syncthreads();  // Some threads may still be using the last stretch, or the scratch.
   if (!threadIdx.x) walk_long_records(format, words, from.at, posts);
   __syncthreads();

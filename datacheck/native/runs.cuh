@@ -1,4 +1,4 @@
-// A block reads Parquet's hybrid of repeated and bit-packed runs. It accepts the same runs as `Runs` in runs.h.
+// A block reads Parquet's hybrid of repeated and bit-packed runs. It accepts what runs.h does.
 #pragma once
 
 #include "records.cuh"
@@ -84,7 +84,8 @@ __device__ __forceinline__ bool block_all_below(Runs runs, u32 size, Signposts& 
         largest = greater(largest, cursor.repeated());
       } else if (!fills_width && size) {
 #pragma unroll 1
-        for (; item < lesser(cursor.end_item, share.stop); ++item) largest = greater(largest, cursor.packed(item));
+        for (; item < lesser(cursor.end_item, share.stop); ++item)
+          largest = greater(largest, cursor.packed(item));
       }
     }
   }

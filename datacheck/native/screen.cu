@@ -40,12 +40,13 @@ __device__ inline Verdict total(u8* base, Chunk& chunk) {
 }
 
 // A row of the grid takes a chunk, and each of its blocks a page.
-template <class Visit> __device__ __forceinline__ void each_page(u8* base, const Chunk* chunks, i64 count,
-                                                                 Visit visit) {
+template <class Visit>
+__device__ __forceinline__ void each_page(u8* base, const Chunk* chunks, i64 count, Visit visit) {
   for (i64 index = blockIdx.y; index < count; index += gridDim.y) {
     const Chunk& chunk = chunks[index];
     if (Verdict(chunk.verdict) != Verdict::clear) continue;
-    for (u64 page = blockIdx.x; page < chunk.page_count; page += gridDim.x) visit(chunk, chunk.page(base, page));
+    for (u64 page = blockIdx.x; page < chunk.page_count; page += gridDim.x)
+      visit(chunk, chunk.page(base, page));
   }
 }
 
@@ -58,7 +59,7 @@ extern "C" __global__ void find_pages(datacheck::u8* base, datacheck::Chunk* chu
 }
 
 extern "C" __global__ void __launch_bounds__(datacheck::most_threads)
-expand_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count) {
+    expand_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count) {
   using namespace datacheck;
   __shared__ Signposts posts;
   __shared__ Scratch scratch;
@@ -72,7 +73,7 @@ expand_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count
 }
 
 extern "C" __global__ void __launch_bounds__(datacheck::most_threads)
-inspect_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count) {
+    inspect_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count) {
   using namespace datacheck;
   __shared__ Signposts posts[2];
   __shared__ Scratch scratch;
@@ -91,7 +92,7 @@ extern "C" __global__ void total_pages(datacheck::u8* base, datacheck::Chunk* ch
 }
 
 extern "C" __global__ void __launch_bounds__(datacheck::most_threads)
-lay_out_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count) {
+    lay_out_pages(datacheck::u8* base, datacheck::Chunk* chunks, datacheck::i64 count) {
   using namespace datacheck;
   __shared__ Signposts level_posts[2], index_posts;
   __shared__ Scratch scratch;

@@ -72,7 +72,8 @@ class SnappyExpansion {
     RecordCursor<SnappyFormat> cursor(elements_);
     cursor.seek(done);
     cursor.reach(done);
-    if (!cursor.record.is_literal || cursor.first_item > window || cursor.end_item - done < long_literal_bytes)
+    if (!cursor.record.is_literal || cursor.first_item > window ||
+        cursor.end_item - done < long_literal_bytes)
       return false;
     done = cursor.end_item;
 #pragma unroll 2

@@ -54,7 +54,7 @@ struct Fields {
   }
 
   // A required i32 that may not be negative.
-  DC_CALLED u32 natural(u32 id) {
+  DC_FN u32 natural(u32 id) {
     ok = has(id, int32);
     const u32 value = signed32();
     ok = ok && value < 1u << 31;

@@ -76,7 +76,8 @@ __attribute__((noinline, no_sanitize_address, no_sanitize_thread)) inline void j
   __builtin_longjmp(to.resume, 1);
 }
 
-__attribute__((noinline, no_sanitize_address, no_sanitize_thread)) inline void hand_over(Fiber& from, Fiber& to) {
+__attribute__((noinline, no_sanitize_address, no_sanitize_thread)) inline void hand_over(Fiber& from,
+                                                                                         Fiber& to) {
   void* frames;
   __sanitizer_start_switch_fiber(&frames, to.stack, to.size);
   if (!__builtin_setjmp(from.resume)) jump(to);
@@ -155,7 +156,8 @@ inline void stop_at(Stop stop) {
 }
 
 // What every lane brought to one warp operation.
-__attribute__((no_sanitize_thread)) inline const unsigned long long* meet(unsigned mask, unsigned long long value) {
+__attribute__((no_sanitize_thread)) inline const unsigned long long* meet(unsigned mask,
+                                                                          unsigned long long value) {
   if (mask != ~0u) fail("Only whole warps are emulated.");
   unsigned long long* values = posted[turn % 2];
   values[threadIdx.x % lanes] = value;

@@ -1,9 +1,9 @@
 // A race detector for CUDA's rules, in shared and global memory. It sees every access of the kernels.
 //
-// Two threads race if they touch one byte, one of them writes it, and nothing orders them. Only a barrier that
-// both pass does, or the end of a launch. Votes and shuffles order no memory, and nothing orders two blocks.
-// So whether a race is found does not depend on the order in which the emulation happens to run threads.
-// It is also a fault to read shared memory that the block has yet to write.
+// Two threads race if they touch one byte, one of them writes it, and nothing orders them. Only a barrier
+// that both pass does, or the end of a launch. Votes and shuffles order no memory, and nothing orders two
+// blocks. So whether a race is found does not depend on the order in which the emulation happens to run
+// threads. It is also a fault to read shared memory that the block has yet to write.
 #include "races.h"
 
 #include <cstdint>
@@ -66,7 +66,8 @@ void note(const void* start, size_t size, Kind kind, const void* code) {
   for (uintptr_t at = uintptr_t(start); at < uintptr_t(start) + size; ++at) {
     Access* last = history[at];
     for (Kind before : {read, write, atomic})
-      if ((before != kind || kind == write) && is_unordered(last[before], now, space)) report("a race", space, code);
+      if ((before != kind || kind == write) && is_unordered(last[before], now, space))
+        report("a race", space, code);
     if (space == shared && kind != write && last[write].block != block)
       report("a read before any write", space, code);
 
@@ -94,31 +95,40 @@ void on_warp_barrier(unsigned warp) { ++warp_barriers[warp]; }
 void on_thread(unsigned running) { thread = running; }
 
 void leave_out(const char* file, unsigned line) { left_out_file = file, left_out_line = line; }
-bool is_left_out(const char* file, unsigned line) { return line == left_out_line && !strcmp(file, left_out_file); }
+bool is_left_out(const char* file, unsigned line) {
+  return line == left_out_line && !strcmp(file, left_out_file);
+}
 
 }  // namespace races
 
 #define NOTE(size, kind) races::note(at, size, races::kind, __builtin_return_address(0))
 
 // A volatile access says that its race is meant.
-#define PLAIN_HOOKS(size)                                 \
+#define PLAIN_HOOKS(size)                                  \
   void __tsan_read##size(void* at) { NOTE(size, read); }   \
   void __tsan_write##size(void* at) { NOTE(size, write); } \
   void __tsan_volatile_read##size(void*) {}                \
   void __tsan_volatile_write##size(void*) {}
 
-#define ATOMIC_HOOK(bits, name, operation)                                                        \
+#define ATOMIC_HOOK(bits, name, operation)                                                           \
   uint##bits##_t __tsan_atomic##bits##_fetch_##name(uint##bits##_t* at, uint##bits##_t value, int) { \
-    NOTE(bits / 8, atomic);                                                                       \
-    const uint##bits##_t old = *at;                                                               \
-    *at = old operation value;                                                                    \
-    return old;                                                                                   \
+    NOTE(bits / 8, atomic);                                                                          \
+    const uint##bits##_t old = *at;                                                                  \
+    *at = old operation value;                                                                       \
+    return old;                                                                                      \
   }
 
 extern "C" {
 void __tsan_init() {}
 void __tsan_read_range(void* at, size_t size) { NOTE(size, read); }
 void __tsan_write_range(void* at, size_t size) { NOTE(size, write); }
-PLAIN_HOOKS(1) PLAIN_HOOKS(2) PLAIN_HOOKS(4) PLAIN_HOOKS(8) PLAIN_HOOKS(16)
-ATOMIC_HOOK(32, add, +) ATOMIC_HOOK(64, add, +) ATOMIC_HOOK(32, or, |) ATOMIC_HOOK(64, or, |)
+PLAIN_HOOKS(1)
+PLAIN_HOOKS(2)
+PLAIN_HOOKS(4)
+PLAIN_HOOKS(8)
+PLAIN_HOOKS(16)
+ATOMIC_HOOK(32, add, +)
+ATOMIC_HOOK(64, add, +)
+ATOMIC_HOOK(32, or, |)
+ATOMIC_HOOK(64, or, |)
 }
