@@ -82,8 +82,10 @@ class GpuBackend:
         """For a cluster's worker, which sees its neighbours' devices after its own."""
         self._turns = itertools.repeat(next(iter(self._devices)))
 
-    def count_bins(self, values: Array, bins: Bins) -> tuple[Indices, Array]:
-        return count_bins_on_gpu(countable(values), bins, self.device())
+    def count_bins(self, values: Array, bins: Bins, counts: Indices) -> Array:
+        found, outside = count_bins_on_gpu(countable(values), bins, self.device())
+        counts += found
+        return outside
 
     def locate(self, rules: Sequence[Rule], columns: Columns) -> list[Marks]:
         # Hashing the rules would slow a live batch. A plan keeps them alive, so their ids stay theirs.

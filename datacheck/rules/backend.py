@@ -21,7 +21,7 @@ class Backend(Protocol):
         """The marks of each broken rule, in the rules' order. Those that it does not know run on the CPU."""
         ...
 
-    def count_bins(self, values: Array, bins: Bins) -> tuple[Indices, Array]:
+    def count_bins(self, values: Array, bins: Bins, counts: Indices) -> Array:
         """As `columns.counting.count_bins`."""
         ...
 
@@ -39,8 +39,8 @@ class CpuBackend:
                 found.append(Marks(rule, *firsts, len(items)))
         return found
 
-    def count_bins(self, values: Array, bins: Bins) -> tuple[Indices, Array]:
-        return count_bins(values, bins)
+    def count_bins(self, values: Array, bins: Bins, counts: Indices) -> Array:
+        return count_bins(values, bins, counts)
 
 
 DeviceChoice = Literal["auto", "cpu", "gpu"]
