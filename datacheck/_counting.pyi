@@ -24,5 +24,20 @@ def merge_counts(
 ) -> int:
     """Fills the last two arrays, and returns how far."""
 
+def survey(
+    values: NDArray[Any], magnitudes: NDArray[np.int64], /
+) -> tuple[int, Any, Any, list[tuple[int, int, int]]]:
+    """Adds to `magnitudes`. Returns the number of finite values, their least, greatest and exact sum."""
+
 def sum_floats(values: NDArray[Any], /) -> tuple[int, list[tuple[int, int, int]]]:
     """The number of finite values, and their exact sum as `columns.counting.sum_of_terms` takes it."""
+
+class TextTable:
+    """The count of each distinct string. It is for one thread at a time."""
+
+    def add(self, offsets: NDArray[Any], data: NDArray[np.uint8], times: NDArray[np.int64] | None, /) -> None:
+        """Counts each string once, or so many `times`."""
+
+    def __len__(self) -> int: ...
+    def take(self) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.int64]]:
+        """Empties the table, and returns its strings' offsets and bytes, and their counts."""

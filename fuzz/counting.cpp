@@ -2,11 +2,14 @@
 // code. An input is a byte of choices, two bytes for the bins, and then numbers.
 #include "host/counting.h"
 
+#include <cfloat>
 #include <cmath>
 #include <map>
 
 #include "host/members.h"
 #include "host/merge.h"
+#include "host/survey.h"
+#include "host/text_counts.h"
 #include "host/totals.h"
 #include "require.h"
 
@@ -21,21 +24,22 @@ template <class T> std::vector<T> numbers_in(Span bytes) {
 }
 
 template <class T> void check_bins(const std::vector<T>& values, u32 scale, u32 extent) {
-  const i64 exponent = is_float<T> ? i64(scale) - 128 : scale % 64,
-            first = std::is_signed_v<T> ? -i64(extent % 7) : extent % 7;
+  const bool counts_ids = !is_float<T> && scale >= 128;
+  const i64 exponent = is_float<T> ? i64(scale) - 128 : counts_ids ? 0 : scale % 64;
+  const i64 first = counts_ids ? 0 : std::is_signed_v<T> ? -i64(extent % 7) : extent % 7;
   const Bins bins{exponent, u64(first), extent * 13ull};
   std::vector<Count> counts(bins.size), expected(bins.size);
   std::vector<T> outside(values.size());
-  const auto count = extent % 2 ? count_into<4, T> : count_into<1, T>;
-  u64 missed = count(values.data(), values.size(), bins, counts.data(), outside.data());
+  const u64 missed = count_into(values.data(), values.size(), bins, counts.data(), outside.data());
+  u64 found = 0;
   for (T value : values) {
     const long double place = std::floor(std::ldexp(static_cast<long double>(value), int(-exponent))) - first;
     if (place >= 0 && place < bins.size)
       ++expected[u64(place)];
     else
-      --missed;
+      require(found < missed && !std::memcmp(&outside[found++], &value, sizeof value));
   }
-  require(counts == expected && !missed);
+  require(counts == expected && found == missed);
 }
 
 // Whole pages are summed as single values are, and adding the opposites leaves nothing.
@@ -53,6 +57,60 @@ template <class T> void check_total(const std::vector<T>& values) {
       require(whole.terms().empty());
     }
   }
+}
+
+// A sum in binary digits and a last carry, which do not depend on how it was split into terms.
+std::vector<i64> digits_of(const std::vector<Term>& terms) {
+  constexpr i32 least = -1075;
+  std::vector<i64> digits(2400);
+  for (const Term& term : terms) {
+    i64* const place = &digits[term.exponent - least];
+    place[0] += u32(term.low), place[32] += term.low >> 32;
+    place[64] += u32(term.high), place[96] += term.high >> 32;
+  }
+  for (u64 at = 0; at + 1 < digits.size(); digits[at++] &= 1) digits[at + 1] += digits[at] >> 1;
+  return digits;
+}
+
+template <class T> void check_survey(const std::vector<T>& values) {
+  std::vector<T> finite;
+  std::vector<Count> expected(steps);
+  ExactTotal total;
+  for (T value : values) {
+    if (!std::isfinite(double(value))) continue;
+    finite.push_back(value);
+    total.add_times(value, 1);
+    const float near = is_float<T> ? float(std::clamp<double>(value, -FLT_MAX, FLT_MAX)) : float(value);
+    ++expected[reinterpret<u32>(near) >> step_shift];
+  }
+  for (Isa isa : {Isa::portable, best_isa()}) {
+    std::vector<Count> magnitudes(steps);
+    const Survey<T> survey(isa, values.data(), values.size(), magnitudes.data());
+    require(survey.finite == finite.size() && magnitudes == expected);
+    require(digits_of(survey.terms()) == digits_of(total.terms()));
+    const auto [low, high] = std::minmax_element(finite.begin(), finite.end());
+    require(finite.empty() || (survey.low() == *low && survey.high() == *high));
+  }
+}
+
+// Each string is an allocation of its own, so that a read past its end shows. `kinds` makes them repeat.
+void check_texts(Span bytes, u32 longest, u32 kinds) {
+  std::vector<std::vector<u8>> texts;
+  std::map<std::vector<u8>, i64> expected, found;
+  while (bytes.size()) {
+    const u64 size = *bytes.at++ % (longest % 48 + 1);
+    std::vector<u8>& text = texts.emplace_back(bytes.at, bytes.at + lesser(size, bytes.size()));
+    bytes.at += text.size();
+    for (u8& byte : text) byte %= kinds + 1;
+    expected[text] += texts.size();
+  }
+  TextCounts table;
+  const auto text = [&](u64 at) { return Span{texts[at].data(), texts[at].data() + texts[at].size()}; };
+  table.add(texts.size(), text, [](u64 at) { return at + 1; });
+  for (u64 at = 0; at < table.counts.size(); ++at)
+    found[{table.bytes.begin() + table.offsets[at], table.bytes.begin() + table.offsets[at + 1]}] =
+        table.counts[at];
+  require(found == expected && table.counts.size() == expected.size());
 }
 
 template <class Bits> struct Tallied {
@@ -105,6 +163,7 @@ void check_members(const std::vector<u64>& keys) {
 template <class T> void check_numbers(Span bytes, u32 scale, u32 extent) {
   check_bins(numbers_in<T>(bytes), scale, extent);
   check_total(numbers_in<T>(bytes));
+  check_survey(numbers_in<T>(bytes));
 }
 
 }  // namespace
@@ -113,7 +172,7 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   if (size < 3) return 0;
   const Span bytes{data + 3, data + size};
   const u32 scale = data[1], extent = data[2];
-  switch (data[0] % 13) {
+  switch (data[0] % 14) {
     case 0: check_numbers<i8>(bytes, scale, extent); break;
     case 1: check_numbers<u16>(bytes, scale, extent); break;
     case 2: check_numbers<i32>(bytes, scale, extent); break;
@@ -126,6 +185,7 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
     case 9: check_repeats<u32, u16>(bytes, scale, extent); break;
     case 10: check_repeats<u64, u16>(bytes, scale, extent); break;
     case 11: check_repeats<u64, u64>(bytes, scale, extent); break;
+    case 12: check_texts(bytes, scale, extent); break;
     default: check_members(numbers_in<u64>(bytes));
   }
   return 0;

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -25,18 +25,21 @@ class Bins(NamedTuple):
     size: int
 
 
-def count_bins(values: Array, bins: Bins) -> tuple[Indices, Array]:
-    """The count of each bin, and in any order the integers that fall in none. Floats must all fall in one."""
+def count_bins(values: Array, bins: Bins, counts: Indices) -> Array:
+    """Adds to each bin's count, and returns in any order the integers that fall in none. No float may."""
     values = countable(values)
     if native is None:
-        return _count_bins_with_numpy(values, bins)
-    counts, outside = np.zeros(bins.size, np.int64), np.empty_like(values)
-    missed = native.count_bins(values, bins.exponent, bins.first % 2**64, counts, outside)
-    return counts, outside[:missed]
+        found, outside = _count_bins_with_numpy(values, bins)
+        counts += found
+        return outside
+    outside = np.empty_like(values)
+    return outside[: native.count_bins(values, bins.exponent, bins.first % 2**64, counts, outside)]
 
 
 def countable(values: Array) -> Array:
     """Contiguous, aligned, and in a type that the compiled loops and the kernels take."""
+    if values.flags.c_contiguous and values.flags.aligned and values.dtype != np.float16:
+        return values  # `require` takes ten times as long to find that out
     return np.require(values, np.float32 if values.dtype == np.float16 else None, ("C", "A"))
 
 
@@ -77,6 +80,44 @@ def merge_counts(ours: tuple[Array, Array], theirs: tuple[Array, Array]) -> tupl
     return _cut(keys, size), _cut(counts, size)
 
 
+# A number's step is the top ten bits of it as a float32: its sign, its exponent and one bit of its fraction.
+STEPS = Bins(exponent=22, first=0, size=1024)
+
+
+class Surveyed(NamedTuple):
+    """Of the finite values."""
+
+    finite: int
+    low: int | float
+    high: int | float
+    total: Fraction
+
+
+def survey(values: Array, magnitudes: Indices) -> Surveyed | None:
+    """Also adds the finite values to the counts of their `STEPS`. None if there are none."""
+    values = countable(values)
+    if native is None:
+        return _survey_with_numpy(values[np.isfinite(values)], magnitudes)
+    finite, low, high, terms = native.survey(values, magnitudes)
+    return Surveyed(finite, low + 0, high + 0, sum_of_terms(terms)) if finite else None  # -0.0 + 0 is 0.0
+
+
+def _survey_with_numpy(finite: Array, magnitudes: Indices) -> Surveyed | None:
+    if not len(finite):
+        return None
+    largest = np.finfo(np.float32).max
+    with np.errstate(over="ignore", under="ignore"):
+        count_bins(finite.astype(np.float32).clip(-largest, largest).view(np.uint32), STEPS, magnitudes)
+    total = sum_floats(finite)[0] if finite.dtype.kind == "f" else Fraction(sum_integers(finite))
+    return Surveyed(len(finite), finite.min().item() + 0, finite.max().item() + 0, total)
+
+
+def sum_integers(values: Array) -> int:
+    if values.itemsize < 8:
+        return int(values.sum(dtype=np.int64))
+    return (int((values >> 32).sum()) << 32) + int((values & 0xFFFFFFFF).sum())
+
+
 def sum_floats(values: Array) -> tuple[Fraction, int]:
     """The exact sum of the finite values, and their number. So it does not depend on how they are batched."""
     values = countable(values)
@@ -87,15 +128,13 @@ def sum_floats(values: Array) -> tuple[Fraction, int]:
     mantissas = np.ldexp(fractions, 53).astype(np.int64)
     total = Fraction(0)
     for exponent in np.unique(exponents).tolist():
-        own = mantissas[exponents == exponent]
-        whole = (int((own >> 32).sum()) << 32) + int((own & 0xFFFFFFFF).sum())
-        total += whole * Fraction(2) ** (exponent - 53)
+        total += sum_integers(mantissas[exponents == exponent]) * Fraction(2) ** (exponent - 53)
     return total, len(mantissas)
 
 
-def sum_of_terms(terms: Iterable[tuple[int, int, int]]) -> Fraction:
+def sum_of_terms(terms: Sequence[tuple[int, int, int]]) -> Fraction:
     """Of the numbers (high * 2**64 + low) * 2**exponent, as native/host/totals.h gives them."""
-    least_exponent = -1074
+    least_exponent = min([0, *(exponent for _, _, exponent in terms)])
     scaled = sum((high << 64) + low << exponent - least_exponent for high, low, exponent in terms)
     return Fraction(scaled, 1 << -least_exponent)
 

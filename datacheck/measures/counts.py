@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import base64
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from datacheck.columns import compute as pc
-from datacheck.columns.arrays import to_numpy
-from datacheck.columns.column import Array, Indices
+from datacheck.columns.column import NO_ITEMS, Array, Indices
 from datacheck.columns.counting import Bins, count_repeats
+from datacheck.columns.text_counts import TextCounter, text_counter
 from datacheck.measures.runs import Run
 from datacheck.records import record
 from datacheck.rules.backend import Backend
 
-_MOST_BINS = 1 << 16  # their counters stay in the cache
+_MOST_BINS = 1 << 18  # their counters stay in the cache
 # Sorting the ids of several batches at once is much faster than merging them, but they take memory meanwhile.
-_MOST_BATCHES, _MOST_UNSORTED = 8, 1 << 19
+# They wait while they take less than twice their batch, or than twice the counts that there already are.
+_ROOM, _MOST_PIECES = 2, 128
 _TEXTS_AT_ONCE = 4
 
 
@@ -30,16 +30,20 @@ class Backlog:
 
     lowest: Indices  # the counts of the ids from 0
     rest: tuple[Array, ...]  # int32 or int64, in no order
+    batch_bytes: int  # of the largest batch that `rest` came from
 
     def __add__(self, other: Backlog) -> Backlog:
         fewer, more = sorted([self.lowest, other.lowest], key=len)
-        lowest = more.copy()
-        lowest[: len(fewer)] += fewer
-        return Backlog(lowest, self.rest + other.rest)
+        lowest = more
+        if len(fewer):
+            lowest = more.copy()
+            lowest[: len(fewer)] += fewer
+        return Backlog(lowest, self.rest + other.rest, max(self.batch_bytes, other.batch_bytes))
 
-    @property
-    def is_full(self) -> bool:
-        return len(self.rest) >= _MOST_BATCHES or sum(map(len, self.rest)) > _MOST_UNSORTED
+    def is_full(self, counted: Iterable[Run]) -> bool:
+        held = sum(run.ids.nbytes + run.counts.nbytes for run in counted)
+        is_large = sum(ids.nbytes for ids in self.rest) > _ROOM * max(self.batch_bytes, held)
+        return is_large or len(self.rest) >= _MOST_PIECES
 
     def runs(self) -> list[Run]:
         ids = np.flatnonzero(self.lowest != 0)
@@ -60,12 +64,12 @@ class Counts:
 
     def __init__(
         self,
-        runs: Iterable[Run] = (),
+        runs: Sequence[Run] = (),
         limit: int | None = None,
         exceeded: bool = False,
         backlog: Backlog | None = None,
     ) -> None:
-        if backlog and backlog.is_full:
+        if backlog and backlog.is_full(runs):
             runs, backlog = [*runs, *backlog.runs()], None
         runs = _merged(runs, fully=False)
         self.limit = limit
@@ -139,23 +143,62 @@ def _merged(runs: Iterable[Run], *, fully: bool) -> list[Run]:
     return merged + ([Run.of_texts(texts[:due]), *texts[due:]] if due > 1 else texts)
 
 
-def count_ids(values: Array, backend: Backend, limit: int | None = None, below: int | None = None) -> Counts:
-    """From integers or a pyarrow array of strings, without nulls.
+class IdMeter:
+    """Counts integers, or pyarrow arrays of strings, batch after batch. They have no nulls.
 
     `below` is a bound that most ids are expected to keep. It saves a pass, and does not change the result.
     """
-    if not len(values):
-        return Counts((), limit)
-    if not isinstance(values, np.ndarray):
-        ids, counts = pc.value_counts(values).flatten()
-        return Counts([Run(ids.cast(pa.large_binary()), to_numpy(counts))], limit)
-    below = int(values.max()) + 1 if below is None else below
-    size = min(max(below, 1), max(256, len(values) // 4), _MOST_BINS)
-    lowest, rest = backend.count_bins(values, Bins(0, 0, size))
+
+    def __init__(self, backend: Backend, limit: int | None = None, below: int | None = None) -> None:
+        self._backend, self._limit, self._below = backend, limit, below
+        self._counted = Counts((), limit)
+        self._bins: Bins | None = None
+        self._lowest = NO_ITEMS
+        self._texts: TextCounter | None = None
+
+    def add(self, values: Array) -> None:
+        if not len(values) or self._counted.exceeded:
+            return
+        if not isinstance(values, np.ndarray):
+            self._add_texts(values)
+            return
+        if self._bins is None:
+            below = int(values.max()) + 1 if self._below is None else self._below
+            self._bins = Bins(0, 0, min(max(below, 1), max(256, len(values) // 4), _MOST_BINS))
+            self._lowest = np.zeros(self._bins.size, np.int64)
+        if len(rest := self._backend.count_bins(values, self._bins, self._lowest)):
+            self._counted += _unsorted(rest, values.nbytes)
+
+    def _add_texts(self, texts: pa.Array) -> None:
+        if self._texts is None:
+            self._texts = text_counter()
+        self._texts.add(texts)
+        if self._limit is not None and len(self._texts) > self._limit:
+            self._counted, self._texts = Counts((), self._limit, exceeded=True), None
+
+    def counts(self) -> Counts:
+        """It may not be added to afterwards."""
+        if self._texts is not None:
+            self._counted += Counts([Run(*self._texts.counted())])
+        if self._bins is None:
+            return self._counted
+        return self._counted + Counts(backlog=Backlog(self._lowest, (), 0))
+
+
+def _unsorted(ids: Array, batch_bytes: int) -> Counts:
     runs = []
-    if rest.dtype == np.uint64 and (is_large := rest >= 2**63).any():
-        runs, rest = [_sorted_run(rest[is_large])], rest[~is_large]
-    if not len(rest):
-        return Counts(runs, limit, backlog=Backlog(lowest, ()))
-    rest = rest.astype(np.int32 if max(int(rest.max()), -int(rest.min())) < 2**31 else np.int64)
-    return Counts(runs, limit, backlog=Backlog(lowest, (rest,)))
+    if ids.dtype == np.uint64 and (is_large := ids >= 2**63).any():
+        runs, ids = [_sorted_run(ids[is_large])], ids[~is_large]
+        if not len(ids):
+            return Counts(runs)
+    # Seen as unsigned, a negative id is huge, so one pass checks both ends.
+    is_small = ids.view(f"u{ids.itemsize}").max() < 2**31 or ids.dtype == np.int32
+    ids = ids.astype(np.int32 if is_small else np.int64)
+    return Counts(runs, backlog=Backlog(NO_ITEMS, (ids,), batch_bytes))
+
+
+def count_ids(values: Array, backend: Backend, limit: int | None = None, below: int | None = None) -> Counts:
+    """Of one batch, as `IdMeter` takes it."""
+    meter = IdMeter(backend, limit, below)
+    meter.add(values)
+    return meter.counts()

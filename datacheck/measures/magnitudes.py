@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from datacheck.columns.column import Array
-from datacheck.columns.counting import Bins
+from datacheck.columns.column import Indices
+from datacheck.columns.counting import STEPS
 from datacheck.records import record
-from datacheck.rules.backend import Backend
 
-# A bin is the top ten bits of a float32: its sign, its exponent and the first bit of its fraction.
-_BINS = Bins(exponent=22, first=0, size=1024)
-_NEGATIVE, _INFINITE = 512, 510
+_NEGATIVE_ZERO = STEPS.size // 2
 
 
 @record
@@ -27,17 +24,14 @@ class Magnitudes:
 
     def ascending(self) -> tuple[list[float], list[int]]:
         """Each bin's edge that is nearer to 0, and its count."""
-        steps = (np.array(self.bins, np.uint32) << _BINS.exponent).view(np.float32)
+        steps = (np.array(self.bins, np.uint32) << STEPS.exponent).view(np.float32)
         order = np.argsort(steps)
         return steps[order].tolist(), [self.counts[at] for at in order]
 
 
-def magnitudes_of(finite: Array, backend: Backend) -> Magnitudes:
-    with np.errstate(over="ignore", under="ignore"):
-        counts, _ = backend.count_bins(finite.astype(np.float32, copy=False).view(np.uint32), _BINS)
-    # -0.0 is 0, and what is too large for a float32 joins the last step.
-    for source, target in (_NEGATIVE, 0), (_INFINITE, _INFINITE - 1), (-2, -3):
-        counts[target] += counts[source]
-        counts[source] = 0
+def magnitudes_of(counts: Indices) -> Magnitudes:
+    """From the count of each of the `STEPS`, which it changes."""
+    counts[0] += counts[_NEGATIVE_ZERO]
+    counts[_NEGATIVE_ZERO] = 0
     bins = np.flatnonzero(counts)
     return Magnitudes(tuple(bins.tolist()), tuple(counts[bins].tolist()))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any, Literal
@@ -12,10 +13,11 @@ import pyarrow as pa
 from datacheck.columns.arrays import to_numpy
 from datacheck.columns.column import Array, Column
 from datacheck.columns.shape import Shape, is_text
-from datacheck.measures.counts import Counts, count_ids
-from datacheck.measures.magnitudes import Magnitudes, magnitudes_of
+from datacheck.measures.base import Meter, MeteredMeasure
+from datacheck.measures.counts import Counts, IdMeter
+from datacheck.measures.magnitudes import Magnitudes
 from datacheck.measures.runs import Run
-from datacheck.measures.spread import Spread, spread_of, spread_of_run
+from datacheck.measures.spread import Spread, SpreadMeter, spread_of_run
 from datacheck.measures.values import as_ids, present_values
 from datacheck.records import record
 from datacheck.rules.backend import Backend
@@ -68,7 +70,7 @@ def profile_key(column: str) -> str:
 
 
 @record
-class Profiler:
+class Profiler(MeteredMeasure):
     column: str
     is_text: bool
     holds_ids: bool
@@ -78,28 +80,48 @@ class Profiler:
     def key(self) -> str:
         return profile_key(self.column)
 
-    def take(self, column: Column, backend: Backend) -> Profile:
-        nulls = sum(len(valid) - int(np.count_nonzero(valid)) for valid in column.valid if valid is not None)
-        lengths = None
-        if column.depth:
-            sizes, valid = np.diff(column.offsets[0]), column.valid[0]
-            lengths = spread_of(sizes if valid is None else sizes[valid], backend)
-        profile = partial(Profile, len(column.values), nulls, lengths)
-        limit = None if self.holds_ids else MOST_DISTINCT_VALUES
-        if not isinstance(column.values, np.ndarray):
-            if pa.types.is_timestamp(column.values.type):
-                return profile(times=spread_of(_seconds(present_values(column)), backend))
-            return profile(ids=count_ids(present_values(column), backend, limit) if self.is_text else None)
-        values = present_values(column)
-        is_float = values.dtype.kind == "f"
-        if self.holds_ids and not is_float:
-            return profile(integer_ids=count_ids(values, backend, below=self.ids_below))
-        ids = count_ids(as_ids(values), backend, limit) if self.holds_ids or not is_float else None
-        numbers = spread_of(values, backend)
-        if self.holds_ids or not numbers:
-            return profile(numbers, ids)
-        finite = values if sum(numbers.counts) == len(values) else values[np.isfinite(values)]
-        return profile(numbers, ids, magnitudes=magnitudes_of(finite, backend))
+    def meter(self, backend: Backend) -> Meter:
+        return _ProfileMeter(self, backend)
+
+
+class _ProfileMeter:
+    def __init__(self, profiler: Profiler, backend: Backend) -> None:
+        self._profiler, self._values, self._nulls = profiler, 0, 0
+        limit = None if profiler.holds_ids else MOST_DISTINCT_VALUES
+        # Each is made when its field of the profile first applies.
+        self._spreads: dict[str, SpreadMeter] = defaultdict(partial(SpreadMeter, backend))
+        self._counts: dict[str, IdMeter] = defaultdict(partial(IdMeter, backend, limit, profiler.ids_below))
+
+    def add(self, column: Column) -> None:
+        self._values += len(column.values)
+        for valid in column.valid:
+            if valid is not None:
+                self._nulls += len(valid) - int(np.count_nonzero(valid))
+        if column.offsets:
+            sizes, valid = column.lengths(), column.valid[0]
+            self._spreads["lengths"].add(sizes if valid is None else sizes[valid])
+        if isinstance(column.values, np.ndarray):
+            self._add_numbers(present_values(column))
+        elif pa.types.is_timestamp(column.values.type):
+            self._spreads["times"].add(_seconds(present_values(column)))
+        elif self._profiler.is_text:
+            self._counts["ids"].add(present_values(column))
+
+    def _add_numbers(self, values: Array) -> None:
+        holds_ids, is_float = self._profiler.holds_ids, values.dtype.kind == "f"
+        if holds_ids and not is_float:
+            self._counts["integer_ids"].add(values)
+            return
+        if holds_ids or not is_float:
+            self._counts["ids"].add(as_ids(values))
+        self._spreads["numbers"].add(values)
+
+    def summary(self) -> Profile:
+        fields: dict[str, Any] = {name: meter.spread() for name, meter in self._spreads.items()}
+        fields |= {name: meter.counts() for name, meter in self._counts.items()}
+        if "numbers" in fields and not self._profiler.holds_ids:
+            fields["magnitudes"] = self._spreads["numbers"].magnitudes()
+        return Profile(self._values, self._nulls, **fields)
 
 
 def _seconds(timestamps: Array) -> Array:

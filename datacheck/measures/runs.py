@@ -13,6 +13,7 @@ from datacheck.columns import compute as pc
 from datacheck.columns.arrays import from_numpy, to_numpy
 from datacheck.columns.column import Array
 from datacheck.columns.counting import merge_counts
+from datacheck.columns.text_counts import text_counter
 
 _PICKLED_AS_IT_IS = 4096
 
@@ -43,12 +44,10 @@ class Run:
     @staticmethod
     def of_texts(runs: Sequence[Run]) -> Run:
         """The sum of any number of runs of text, for which each string is hashed once."""
-        total = sum(run.total for run in runs)
-        encoded = pa.chunked_array([run.ids for run in runs]).dictionary_encode().chunks
-        sums = np.zeros(len(encoded[0].dictionary), _count_type(total))
-        for run, places in zip(runs, encoded, strict=True):
-            sums[to_numpy(places.indices)] += run.counts
-        return Run(encoded[0].dictionary, sums, total)
+        counter = text_counter()
+        for run in runs:
+            counter.add(run.ids, run.counts)
+        return Run(*counter.counted(), sum(run.total for run in runs))
 
     def count_of(self, ids: Iterable[int | str]) -> int:
         if self.kind == "text":

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from datacheck.columns.column import Array
-from datacheck.columns.counting import Bins
+from datacheck.columns.counting import STEPS, Bins, survey
+from datacheck.measures.magnitudes import Magnitudes, magnitudes_of
 from datacheck.measures.runs import Run
-from datacheck.measures.values import total_of
 from datacheck.records import record
 from datacheck.rules.backend import Backend
 
 _MOST_BINS = 32
+_LEAST_EXPONENT = -1022
 
 
 @record
@@ -37,16 +39,12 @@ class Spread:
         bins = _bins_for(low, high, max(self.exponent, other.exponent))
         counts = [0] * bins.size
         for part in self, other:
-            shift, first = bins.exponent - part.exponent, bins.first
-            for place, count in enumerate(part.counts, _bin_of(part.low, part.exponent)):
-                counts[(place >> shift) - first] += count
+            _pour(part.counts, _bin_of(part.low, part.exponent), part.exponent, counts, bins)
         return Spread(low, high, self.total + other.total, bins.exponent, tuple(counts))
 
     @property
     def mean(self) -> float:
-        mean = float(self.total / sum(self.counts))
-        # The rounding of a sum of floats must not take their mean past them.
-        return float(min(max(mean, self.low), self.high))
+        return float(self.total / sum(self.counts))
 
     def edges(self) -> list[float]:
         first, is_whole = _bin_of(self.low, self.exponent), isinstance(self.low + self.high, int)
@@ -60,24 +58,56 @@ class Spread:
         return edges
 
 
-def spread_of(values: Array, backend: Backend) -> Spread | None:
-    """Of the finite values, if there are any."""
-    if not len(values):
-        return None
-    low, high = values.min().item() + 0, values.max().item() + 0  # the sum turns -0.0 into 0.0
-    if not (math.isfinite(low) and math.isfinite(high)):
-        return spread_of(values[np.isfinite(values)], backend)
-    # Floats get no bins so narrow that a float cannot tell their edges apart.
-    least = (
-        max(math.frexp(max(-low, high, sys.float_info.min))[1] - 52, -1022) if isinstance(low, float) else 0
-    )
-    bins = _bins_for(low, high, least)
-    counts, _ = backend.count_bins(values, bins)
-    return Spread(low, high, total_of(values), bins.exponent, tuple(counts.tolist()))
+class SpreadMeter:
+    """Takes the spread and the magnitudes of the finite numbers, batch after batch."""
+
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+        self._low, self._high, self._total = math.inf, -math.inf, Fraction(0)
+        self._bins, self._counts = Bins(_LEAST_EXPONENT, 0, 0), np.zeros(0, np.int64)
+        self._steps = np.zeros(STEPS.size, np.int64)
+
+    def add(self, values: Array) -> None:
+        if (found := survey(values, self._steps)) is None:
+            return
+        if found.low < self._low or found.high > self._high:
+            self._widen(min(found.low, self._low), max(found.high, self._high))
+        self._total += found.total
+        finite = values if found.finite == len(values) else values[np.isfinite(values)]
+        self._backend.count_bins(finite, self._bins, self._counts)
+
+    def _widen(self, low: float, high: float) -> None:
+        self._low, self._high = low, high
+        bins = _bins_for(low, high, max(self._bins.exponent, _finest_exponent(low, high)))
+        if bins != self._bins:
+            counts = [0] * bins.size
+            _pour(self._counts.tolist(), self._bins.first, self._bins.exponent, counts, bins)
+            self._bins, self._counts = bins, np.array(counts, np.int64)
+
+    def spread(self) -> Spread | None:
+        counts = tuple(self._counts.tolist())
+        return Spread(self._low, self._high, self._total, self._bins.exponent, counts) if counts else None
+
+    def magnitudes(self) -> Magnitudes | None:
+        return magnitudes_of(self._steps) if self._bins.size else None
+
+
+def _finest_exponent(low: float, high: float) -> int:
+    """Floats get no bins so narrow that a float cannot tell their edges apart."""
+    if isinstance(low, int):
+        return 0
+    return max(math.frexp(max(-low, high, sys.float_info.min))[1] - 52, _LEAST_EXPONENT)
+
+
+def _pour(counts: Sequence[int], first: int, exponent: int, sums: list[int], bins: Bins) -> None:
+    """Add the counts of bins from `first` to the `sums` of bins that are at least as wide."""
+    shift, first_sum = bins.exponent - exponent, bins.first
+    for place, count in enumerate(counts, first):
+        sums[(place >> shift) - first_sum] += count
 
 
 def spread_of_run(run: Run) -> Spread:
-    """The same as `spread_of` the integers that were counted, without another pass over them."""
+    """The spread of the integers that were counted, without another pass over them."""
     low, high = int(run.ids[0]), int(run.ids[-1])
     bins = _bins_for(low, high, 0)
     edges = np.array([(bins.first + place) << bins.exponent for place in range(1, bins.size)], run.ids.dtype)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from fractions import Fraction
 
 import numpy as np
 
 from datacheck.columns.column import Array, Column
+from datacheck.columns.counting import sum_floats, sum_integers
 
 
 def present_values(column: Column) -> Array:
@@ -28,11 +28,5 @@ def as_ids(values: Array) -> Array:
 
 
 def total_of(values: Array) -> Fraction:
-    """The sum of finite numbers: exact for integers, and in double precision for floats."""
-    if values.dtype.kind != "f":
-        if values.itemsize < 8:
-            return Fraction(int(values.sum(dtype=np.int64)))
-        return Fraction((int((values >> 32).sum()) << 32) + int((values & 0xFFFFFFFF).sum()))
-    with np.errstate(over="ignore", invalid="ignore"):
-        total = float(values.sum(dtype=np.float64))
-    return Fraction(total) if math.isfinite(total) else Fraction(float((values / 2**64).sum())) * 2**64
+    """The exact sum of finite numbers."""
+    return sum_floats(values)[0] if values.dtype.kind == "f" else Fraction(sum_integers(values))

@@ -4,6 +4,7 @@ import json
 import math
 import pickle
 from collections import Counter
+from fractions import Fraction
 from functools import reduce
 from itertools import product
 from operator import add
@@ -13,8 +14,9 @@ import pyarrow as pa
 import pytest
 from pydantic import TypeAdapter
 
+from datacheck.columns import counting
 from datacheck.measures import runs as module
-from datacheck.measures.counts import Counts, count_ids
+from datacheck.measures.counts import Counts, IdMeter, count_ids
 from datacheck.rules.backend import CpuBackend
 
 
@@ -105,3 +107,44 @@ def test_counts_outgrow_32_bits(ids):
     for _ in range(40):
         run += run
     assert run.most_frequent(1)[0][1] == run.count_of([7]) == 2**41
+
+
+@pytest.mark.parametrize("device", ["native", "numpy"], indirect=True)
+@pytest.mark.parametrize("type", [pa.string(), pa.large_binary(), pa.string_view()])
+def test_strings_that_differ_in_one_byte_are_told_apart(type, device):
+    texts = ["a" * size for size in range(40)] + ["\0" * size for size in range(1, 40)]
+    texts += [f"{'a' * at}b{'a' * (size - at)}" for size in range(40) for at in range(size + 1)]
+    drawn = [texts[at] for at in np.random.default_rng(0).integers(0, len(texts), 5000)]
+    meter, strings = IdMeter(CpuBackend()), pa.array(drawn, type)
+    for start in range(0, len(drawn), 700):
+        meter.add(strings[start : start + 700])
+    (run,) = (meter.counts() + count_ids(strings[:9], CpuBackend())).distinct()
+    assert dict(run.most_frequent(len(texts))) == Counter(text.encode() for text in drawn + drawn[:9])
+
+
+@pytest.mark.parametrize("device", ["native", "numpy"], indirect=True)
+@pytest.mark.parametrize(("limit", "distinct"), [(299, None), (300, 300)])
+def test_a_meter_keeps_no_strings_past_its_limit(limit, distinct, device):
+    meter = IdMeter(CpuBackend(), limit)
+    for start in 0, 100, 200, 0:
+        meter.add(pa.array([str(number) for number in range(start, start + 100)]))
+    runs = meter.counts().distinct()
+    assert (runs and len(runs[0])) == distinct
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1", "i4", "i8", "u2", "u8"])
+def test_a_survey_of_any_bits_is_the_same_without_a_compiler(dtype, monkeypatch):
+    values = np.frombuffer(np.random.default_rng(0).bytes(8 * 3001), dtype)
+    compiled, plain = np.zeros((2, counting.STEPS.size), np.int64)
+    with np.errstate(invalid="ignore"):
+        found = counting.survey(values, compiled)
+        monkeypatch.setattr(counting, "native", None)
+        assert found == counting.survey(values, plain)
+    assert compiled.tolist() == plain.tolist()
+    assert found.total == sum(Fraction(each) for each in values.tolist() if math.isfinite(each))
+
+
+def test_a_survey_of_more_floats_than_a_cell_counts():
+    value, count = np.nextafter(np.float32(2), np.float32(0)), 2**22 + 5
+    found = counting.survey(np.full(count, value), np.zeros(counting.STEPS.size, np.int64))
+    assert found == (count, value, value, count * Fraction(float(value)))

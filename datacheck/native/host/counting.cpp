@@ -1,6 +1,7 @@
 // The extension datacheck._counting, which columns/counting.py drives. _counting.pyi describes it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
@@ -8,10 +9,13 @@
 #include <cstdlib>
 #include <stdexcept>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "counting.h"
 #include "merge.h"
+#include "survey.h"
+#include "text_counts.h"
 #include "totals.h"
 
 namespace nb = nanobind;
@@ -28,12 +32,11 @@ u64 count_bins(Array<const T> values, i64 exponent, u64 first, Array<Count> coun
     throw std::invalid_argument("these are no bins");
   nb::gil_scoped_release no_gil;
   const Bins bins{exponent, first, counts.size()};
-  const auto count = bins.size <= 2048 ? count_into<4, T> : count_into<1, T>;
   constexpr u64 most = 1u << 31;  // for counters of 32 bits
   u64 missed = 0;
   for (u64 start = 0; start < values.size(); start += most)
-    missed += count(values.data() + start, lesser<u64>(most, values.size() - start), bins, counts.data(),
-                    outside.data() + missed);
+    missed += count_into(values.data() + start, lesser<u64>(most, values.size() - start), bins, counts.data(),
+                         outside.data() + missed);
   return missed;
 }
 
@@ -43,6 +46,19 @@ template <class Bits> u64 count_repeats(Array<Bits> values, Bits low, Bits span,
     throw std::invalid_argument("each key needs one count");
   nb::gil_scoped_release no_gil;
   return count_distinct(values.data(), count, low, span, counts.data());
+}
+
+auto as_tuples(const std::vector<Term>& terms) {
+  std::vector<std::tuple<i64, u64, i32>> tuples;
+  for (const Term& term : terms) tuples.emplace_back(term.high, term.low, term.exponent);
+  return tuples;
+}
+
+template <class T> auto survey(Array<const T> values, Array<Count> magnitudes) {
+  if (magnitudes.size() != steps) throw std::invalid_argument("each step needs one count");
+  nb::gil_scoped_release no_gil;
+  const Survey<T> found(best_isa(), values.data(), values.size(), magnitudes.data());
+  return std::make_tuple(found.finite, Wide<T>(found.low()), Wide<T>(found.high()), as_tuples(found.terms()));
 }
 
 template <class T> auto sum_floats(Array<const T> values) {
@@ -55,9 +71,7 @@ template <class T> auto sum_floats(Array<const T> values) {
       total.add_all<T>(best_isa(), reinterpret_cast<const u8*>(values.data() + start), count);
     }
   }
-  std::vector<std::tuple<i64, u64, i32>> terms;
-  for (const Term& term : total.terms()) terms.emplace_back(term.high, term.low, term.exponent);
-  return std::make_tuple(total.finite, terms);
+  return std::make_tuple(total.finite, as_tuples(total.terms()));
 }
 
 template <class Key, class Tally>
@@ -72,11 +86,46 @@ u64 merge_counts(Array<const Key> our_keys, Array<const Tally> our_counts, Array
       ours, theirs, keys.data(), counts.data());
 }
 
+template <class Offset>
+void add_texts(TextCounts& table, Array<const Offset> offsets, Array<const u8> bytes,
+               std::optional<Array<const Count>> times) {
+  const Offset* bounds = offsets.data();
+  const u64 count = offsets.size() - 1;
+  if (!offsets.size() || (times && times->size() != count))
+    throw std::invalid_argument("each string needs one count");
+  nb::gil_scoped_release no_gil;
+  const bool ascends = vectorized(best_isa(), [=] {
+    Offset falls = 0;
+    for (u64 at = 0; at < count; ++at) falls |= bounds[at + 1] < bounds[at];
+    return !falls;
+  });
+  if (!ascends || bounds[0] < 0 || u64(bounds[count]) > bytes.size())
+    throw std::invalid_argument("the strings are not inside their bytes");
+  const auto text = [=, data = bytes.data()](u64 i) { return Span{data + bounds[i], data + bounds[i + 1]}; };
+  if (times)
+    table.add(count, text, [each = times->data()](u64 at) { return each[at]; });
+  else
+    table.add(count, text, [](u64) { return 1; });
+}
+
+// The array takes over the vector's memory.
+template <class T> auto as_array(std::vector<T>& items) {
+  const auto held = new std::vector<T>(std::move(items));
+  const nb::capsule owner(held, [](void* vector) noexcept { delete static_cast<std::vector<T>*>(vector); });
+  return nb::ndarray<nb::numpy, T, nb::ndim<1>>(held->data(), {held->size()}, owner);
+}
+
+auto take_texts(TextCounts& table) {
+  TextCounts taken = std::exchange(table, {});
+  return std::make_tuple(as_array(taken.offsets), as_array(taken.bytes), as_array(taken.counts));
+}
+
 // Never converted: what is written to a converted copy would be lost.
 constexpr auto exact = nb::arg().noconvert();
 
-template <class... T> void define_count_bins(nb::module_& module) {
+template <class... T> void define_for_numbers(nb::module_& module) {
   (module.def("count_bins", count_bins<T>, exact, exact, exact, exact, exact), ...);
+  (module.def("survey", survey<T>, exact, exact), ...);
 }
 
 template <class Tally, class... Key> void define_merge_counts(nb::module_& module) {
@@ -87,12 +136,18 @@ template <class Tally, class... Key> void define_merge_counts(nb::module_& modul
 
 NB_MODULE(_counting, module) {
   using namespace std;
-  define_count_bins<int64_t, float, int32_t, double, uint64_t, uint32_t, int16_t, uint16_t, int8_t, uint8_t>(
+  define_for_numbers<int64_t, float, int32_t, double, uint64_t, uint32_t, int16_t, uint16_t, int8_t, uint8_t>(
       module);
   module.def("count_repeats", count_repeats<uint32_t>, exact, exact, exact, exact);
   module.def("count_repeats", count_repeats<uint64_t>, exact, exact, exact, exact);
   module.def("sum_floats", sum_floats<float>, exact);
   module.def("sum_floats", sum_floats<double>, exact);
+  nb::class_<TextCounts>(module, "TextTable")
+      .def(nb::init<>())
+      .def("add", add_texts<int32_t>, exact, exact, nb::arg().noconvert().none())
+      .def("add", add_texts<int64_t>, exact, exact, nb::arg().noconvert().none())
+      .def("__len__", [](const TextCounts& table) { return table.counts.size(); })
+      .def("take", take_texts);
   define_merge_counts<int32_t, int32_t, int64_t, uint64_t>(module);
   define_merge_counts<int64_t, int32_t, int64_t, uint64_t>(module);
 }
