@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import field
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +15,7 @@ from datacheck.check.result import EXAMPLES, Offender, Result, Tally
 from datacheck.columns.column import NO_ITEMS, Columns, Indices
 from datacheck.inputs.part import Batch, Fault
 from datacheck.lazy import cached_property
-from datacheck.measures.base import Measure
+from datacheck.measures.base import Measure, Meter, MeteredMeasure
 from datacheck.memory import BATCH_BYTES
 from datacheck.parquet.row_sizes import runs_within
 from datacheck.plan.plan import Plan
@@ -41,6 +42,7 @@ class Judge:
     keeps_rows: bool
     file: str | None
     keys: Sequence[RepeatedKey] = ()  # with the part's rows that break them
+    meters: dict[str, Meter] = field(default_factory=dict)  # by key; what they hold is in no batch's result
 
     @cached_property
     def reads(self) -> set[str]:
@@ -60,7 +62,12 @@ class Judge:
         result = Result(rows=batch.size, bad=len(bad))
         result.values.update({name: len(columns[name].values) for name in self.counted if name in columns})
         for measure in self.measures:
-            result.add_summary(measure.key, measure.take(columns[measure.column], self.backend))
+            if not isinstance(measure, MeteredMeasure):
+                result.add_summary(measure.key, measure.take(columns[measure.column], self.backend))
+                continue
+            if measure.key not in self.meters:
+                self.meters[measure.key] = measure.meter(self.backend)
+            self.meters[measure.key].add(columns[measure.column])
         tallies = [breach.tally(self.plan, self.file, batch) for breach in broken]
 
         if len(bad) and self.keeps_rows:

@@ -17,7 +17,7 @@ from datacheck.inputs.pages import PageScreen
 from datacheck.inputs.parquet import ParquetPart
 from datacheck.inputs.part import Batch, Part
 from datacheck.measures import measures_for
-from datacheck.measures.base import Measure
+from datacheck.measures.base import Measure, MeteredMeasure
 from datacheck.measures.gates import Gate, questions_of
 from datacheck.plan.plan import Plan
 from datacheck.rules.backend import Backend
@@ -109,11 +109,19 @@ class Scanner:
             return result
         measures = [measure for measure in self.measures if measure.key not in watch.settled]
         with part.fetching(group, self._stored) as part:
+            metered = [each for each in measures if isinstance(each, MeteredMeasure)]
+            apart = metered if metered and self._screen and part.is_read_by_field(group) else []
             skip = self._needed | {
-                each.column: Left.MEASURED for each in measures if not isinstance(each, Gate)
+                each.column: Left.MEASURED
+                for each in measures
+                if not isinstance(each, Gate) and not (apart and isinstance(each, MeteredMeasure))
             }
             outcome = self._screen.screen(part, group, skip) if self._screen else Outcome()
             measures = _not_answered(measures, outcome, result)
+            # What the screen has left is measured as it is judged, so that it is decoded only once.
+            screened = outcome.cleared.keys() | outcome.narrowed if apart else ()
+            if apart := [each for each in apart if each.column in screened]:
+                measures = self._measure_apart(part, group, measures, apart, result)
             is_cleared = not outcome.narrowed and self._judged <= outcome.cleared.keys()
             if self._conditions or keys or measures or not is_cleared:
                 self._judge(part, group, outcome, measures, result, set_aside, keys)
@@ -143,6 +151,19 @@ class Scanner:
             add_counts(result.values, outcome.cleared)
         return (result, [rows for rows, _ in groups]) if groups else None
 
+    def _measure_apart(
+        self, part: Part, group: int, measures: list[Measure], apart: list[MeteredMeasure], result: Result
+    ) -> list[Measure]:
+        """Decode one field at a time, which keeps it and its counters in the cache. Returns the others."""
+        meters = {each.column: each.meter(self.backend) for each in apart}
+        for columns in part.field_by_field(group, [self.plan.shapes[name] for name in meters]):
+            for name, column in columns.items():
+                meters[name].add(column)
+            self._watch.check()
+        for each in apart:
+            result.add_summary(each.key, meters[each.column].summary())
+        return [each for each in measures if not (isinstance(each, MeteredMeasure) and each.column in meters)]
+
     def _judge(
         self,
         part: Part,
@@ -170,6 +191,8 @@ class Scanner:
                 break
         else:
             self._pass_the_rest(part, group, result)
+        for key, meter in judge.meters.items():
+            result.add_summary(key, meter.summary())
         for name in suspects:
             narrowed = outcome.narrowed.get(name)
             why = Left.CANDIDATES if narrowed else outcome.left.get(name, Left.NO_SCREEN)

@@ -9,13 +9,17 @@ from itertools import accumulate
 
 import pyarrow as pa
 
+from datacheck.columns.arrow import flatten
+from datacheck.columns.column import Columns
 from datacheck.columns.shape import Shape
 from datacheck.inputs.pages import PageScreen
 from datacheck.inputs.part import Batch, Part, PartScreen, with_constants
 from datacheck.inputs.row_group import RowGroup, stored_fields
-from datacheck.parquet.decoder import ParquetDecoder
+from datacheck.parquet.decoder import ParquetDecoder, decoding
 from datacheck.plan.plan import Plan
 from datacheck.screen.base import GateQuestion, Screen
+
+_ROWS_WORTH_A_READER = 1 << 15
 
 
 class ParquetPart(Part):
@@ -43,6 +47,19 @@ class ParquetPart(Part):
 
     def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
         return self.row_group(group).batches(shapes)
+
+    def is_read_by_field(self, group: int) -> bool:
+        return self.group_rows[group] >= min(_ROWS_WORTH_A_READER, 4 * self.file.batch_rows(group))
+
+    def field_by_field(self, group: int, shapes: Collection[Shape]) -> Iterator[Columns]:
+        by_field: dict[int, list[Shape]] = {}
+        for shape in shapes:
+            by_field.setdefault(shape.field, []).append(shape)
+        for own, batches in zip(by_field.values(), self.file.field_by_field(group, [*by_field]), strict=True):
+            for batch in batches:
+                with decoding(self.file.source):
+                    columns = {shape.name: flatten(batch.column(0), shape.path) for shape in own}
+                yield columns
 
     def row_group(self, number: int) -> RowGroup:
         rows = range(self._first_rows[number], self._first_rows[number + 1])

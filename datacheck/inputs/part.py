@@ -93,6 +93,14 @@ class Part(ABC):
     def batches(self, group: int, shapes: Collection[Shape]) -> Iterator[Batch]:
         """These columns of one group, in batches that fit in memory."""
 
+    def is_read_by_field(self, group: int) -> bool:
+        """Whether it is quicker to read this group one top-level field at a time."""
+        return False
+
+    def field_by_field(self, group: int, shapes: Collection[Shape]) -> Iterator[Columns]:
+        """Batches with the columns of one top-level field, then with those of the next."""
+        raise NotImplementedError
+
     def screen_for(
         self, plan: Plan, pages: Screen | None, questions: Mapping[str, GateQuestion]
     ) -> PartScreen | None:

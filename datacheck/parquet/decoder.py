@@ -70,6 +70,7 @@ class ParquetDecoder:
         self.rows = sum(self.group_rows)
         self.leaves = _leaves_of(self.schema, self.footer.num_columns)
         self._batch_rows: dict[int, int] = {}
+        self._checked_reader: pq.ParquetReader | None = None  # of a view whose chunks are known to be safe
         if any(type.id == _TIMESTAMP or type.num_fields for type in self.schema.types):
             self._choose_int96_unit()
 
@@ -130,7 +131,7 @@ class ParquetDecoder:
         """What the footer says of these top-level fields in a row group."""
         leaves = [leaf for field in fields for leaf in self.leaves[field]]
         with decoding(self.source):
-            if leaves:
+            if leaves and not self._checked_reader:
                 check_chunks(self.footer, group, leaves, self.source.size)
             return list(map(self.footer.row_group(group).column, leaves))
 
@@ -154,7 +155,7 @@ class ParquetDecoder:
         with self.fetching(group, fields) as file, decoding(file.source):
             for chunk in self.chunks(group, fields):
                 refuse_huge_pages(file.source, chunk)
-            reader = self._reader(file.source, self.footer)
+            reader = self._checked_reader or self._reader(file.source, self.footer)
             planned = file._batch_ends(group, fields)
             end = next(planned, 1)
             for batch in reader.iter_batches(end, [group], leaves, threads):
@@ -168,6 +169,17 @@ class ParquetDecoder:
             raise Unreadable(
                 f"row group {group} holds {rows:,} rows, but the footer says {self.group_rows[group]:,}"
             )
+
+    def field_by_field(self, group: int, fields: list[int]) -> Iterator[Iterator[pa.RecordBatch]]:
+        """The batches of each top-level field alone. Opening a reader takes long, so they share one."""
+        self.chunks(group, fields)
+        with self.fetching(group, fields) as file:
+            with decoding(file.source):
+                reader = self._reader(file.source, self.footer)
+            for field in fields:
+                alone = file.selecting({field: self.names[field]})
+                alone._checked_reader = reader
+                yield alone.batches(group, [0])
 
     def row_sizes(self, group: int, fields: Iterable[int]) -> RowSizes:
         """Of these top-level fields, whose pages may be read for it."""

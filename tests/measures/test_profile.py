@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pytest
 
+from datacheck.inputs import parquet
 from datacheck.measures import profile as profiling
 from tests.measures.files import PicklingExecutor, report_of, write
 
@@ -19,9 +20,7 @@ def profile_of(values, declared=None, **options):
 
 def assert_spread(described, numbers):
     assert (described["min"], described["max"]) == (min(numbers), max(numbers))
-    mean = float(sum(map(Fraction, numbers)) / len(numbers))
-    slack = 1e-14 * max(map(abs, numbers)) if isinstance(numbers[0], float) else 0
-    assert abs(described["mean"] - mean) <= slack
+    assert described["mean"] == float(sum(map(Fraction, numbers)) / len(numbers))
     edges, counts = described["histogram"]["edges"], described["histogram"]["counts"]
     assert len(edges) == len(counts) + 1 <= 33
     assert edges == sorted(set(edges))
@@ -227,3 +226,28 @@ def test_every_way_to_run_gives_the_same_profile(gpu, tmp_path):
 def test_a_batch_larger_than_the_gpu_memory_is_counted_in_pieces(gpu):
     ids = skewed(np.random.default_rng(0), 10**6, 70_000)
     assert profile_of(ids, device="gpu", gpu_memory=1 << 20) == profile_of(ids)
+
+
+@pytest.mark.parametrize("bad_rows", [0, 3, 2500])
+def test_reading_one_field_at_a_time_changes_nothing(bad_rows, tmp_path, monkeypatch):
+    rng, rows = np.random.default_rng(0), 5000
+    ids = skewed(rng, 10**5, rows)
+    ids[rng.choice(rows, bad_rows, replace=False)] = -1
+    table = {
+        "id": ids,
+        "name": pa.array([f"n{id}" for id in ids], mask=ids == 3),
+        "history": pa.ListArray.from_arrays(np.arange(rows + 1) * 2, skewed(rng, 50, 2 * rows)),
+        "pair": pa.StructArray.from_arrays([rng.standard_normal(rows), ids % 7], ["a", "b"]),
+        "checked": ids % 5,
+    }
+    folder = write(tmp_path, table, table, group_rows=3000)
+    columns = {"id": {"vocabulary": {"size": 10**5}, "share": {"of": [0], "max": 0.01}}}
+    columns |= {"name": {"nullable": True}, "history": {"length": {"max": 2}}, "pair.*": {}}
+    columns |= {"checked": {"distinct": {"min": 9}}}
+    together = report_of(folder, columns, profile=True)
+    monkeypatch.setattr(parquet, "_ROWS_WORTH_A_READER", 1)
+    apart = report_of(folder, columns, profile=True)
+    assert together["run"]["screen"]["cleared"] == 0 < apart["run"]["screen"]["cleared"]
+    assert {**apart, "run": None} == {**together, "run": None}
+    assert (apart["rows"]["bad"], len(apart["findings"])) == (2 * bad_rows, 2)
+    assert_ids(apart["profile"]["id"], 2 * ids.tolist())
