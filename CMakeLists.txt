@@ -12,7 +12,7 @@ target_compile_options(_native PRIVATE -O3 -Wall -Wextra)
 
 install(TARGETS _native LIBRARY DESTINATION datacheck)
 
-nanobind_add_module(_counting STABLE_ABI NOMINSIZE datacheck/native/host/counting.cpp)
+nanobind_add_module(_counting STABLE_ABI NOMINSIZE datacheck/native/host/counting.cpp datacheck/native/host/lists.cpp)
 target_compile_features(_counting PRIVATE cxx_std_17)
 # Without -fno-trapping-math, which changes no result, GCC will not round floats in vectors.
 target_compile_options(_counting PRIVATE -O3 -fno-trapping-math -Wall -Wextra)

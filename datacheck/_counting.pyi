@@ -1,4 +1,4 @@
-"""The host build of native/host/counting.cpp. Absent where there was no compiler."""
+"""The host build of native/host/counting.cpp and lists.cpp. Absent where there was no compiler."""
 
 from typing import Any
 
@@ -41,3 +41,39 @@ class TextTable:
     def __len__(self) -> int: ...
     def take(self) -> tuple[NDArray[np.int64], NDArray[np.uint8], NDArray[np.int64]]:
         """Empties the table, and returns its strings' offsets and bytes, and their counts."""
+
+def count_comparing(
+    offsets: NDArray[Any],
+    values: NDArray[Any],
+    order: int,
+    sought: NDArray[Any],
+    counts: NDArray[np.int64],
+    /,
+) -> None:
+    """For each list, its elements that are below (-1), equal to (0) or above (1) its `sought`."""
+
+def sum_squares(offsets: NDArray[Any], values: NDArray[np.float32], sums: NDArray[np.float64], /) -> None: ...
+def gather(values: NDArray[Any], places: NDArray[Any], taken: NDArray[Any], /) -> None: ...
+def flag_repeats(offsets: NDArray[Any], values: NDArray[Any], flags: NDArray[np.bool_], /) -> None:
+    """Sets the flag of each element that equals an earlier one of its list."""
+
+def flag_shared(
+    offsets: NDArray[Any],
+    values: NDArray[Any],
+    their_offsets: NDArray[Any],
+    their_values: NDArray[Any],
+    flags: NDArray[np.bool_],
+    /,
+) -> None:
+    """Sets the flag of each element that is in their list of the same row."""
+
+def match_texts(
+    offsets: NDArray[Any],
+    data: NDArray[np.uint8],
+    member_offsets: NDArray[np.int64],
+    member_data: NDArray[np.uint8],
+    places: NDArray[np.int64],
+    flags: NDArray[np.bool_],
+    /,
+) -> None:
+    """Whether each text equals the member at its place."""

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <map>
 
+#include "host/lists.h"
 #include "host/members.h"
 #include "host/merge.h"
 #include "host/survey.h"
@@ -160,6 +161,62 @@ void check_members(const std::vector<u64>& keys) {
   }
 }
 
+// The numbers are split into lists twice, at places that they choose themselves.
+template <class T, class Stored> void check_lists(Span bytes, u32 longest, u32 sought) {
+  const std::vector<Stored> stored = numbers_in<Stored>(bytes);
+  const std::vector<T> values(stored.begin(), stored.end());
+  const std::vector<float> floats(stored.begin(), stored.end());
+  std::vector<i32> ends{0}, other_ends{0};
+  while (u64(ends.back()) < values.size()) {
+    const u64 step = (u8(values[ends.back()]) + ends.size()) % (longest + 2), size = values.size();
+    ends.push_back(i32(lesser(ends.back() + step, size)));
+    other_ends.push_back(i32(lesser(other_ends.back() + step / 2 + 1, size)));
+  }
+  const u64 count = ends.size() - 1;
+  const Lists<T, i32> ours{ends.data(), count, values.data()};
+  const Lists<T, i32> theirs{other_ends.data(), count, values.data()};
+  const std::unique_ptr<bool[]> repeats(new bool[values.size()]()), shared(new bool[values.size()]());
+  flag_repeats(ours, repeats.get());
+  flag_shared(ours, theirs, shared.get());
+  std::vector<T> firsts(count);
+  gather(values.data(), ends.data(), count, firsts.data());
+  for (Isa isa : {Isa::portable, best_isa()}) {
+    std::vector<std::int64_t> below(count), same(count);
+    std::vector<double> sums(count);
+    const T bound = sought;
+    count_passing(isa, ours, &bound, 0, std::less<T>(), below.data());
+    count_passing(isa, ours, firsts.data(), 1, std::equal_to<T>(), same.data());
+    sum_squares(isa, Lists<float, i32>{ends.data(), count, floats.data()}, sums.data());
+    for (u64 list = 0; list < count; ++list) {
+      const T *own = values.data() + ends[list], *other = values.data() + other_ends[list];
+      const T* other_end = values.data() + other_ends[list + 1];
+      double sum = 0;
+      for (i32 at = ends[list]; at < ends[list + 1]; ++at) {
+        require(repeats[at] == (std::find(own, &values[at], values[at]) != &values[at]));
+        require(shared[at] == (std::find(other, other_end, values[at]) != other_end));
+        below[list] -= values[at] < bound, same[list] -= values[at] == *own;
+        sum += double(floats[at]) * floats[at];
+      }
+      require(!below[list] && !same[list] && std::abs(sums[list] - sum) <= 1e-12 * sum);
+    }
+  }
+}
+
+// Texts of a few bytes, each against the one that its first byte names.
+void check_matches(Span bytes, u32 longest) {
+  const std::vector<u8> data = numbers_in<u8>(bytes);
+  std::vector<std::int64_t> ends{0}, places;
+  for (u64 at = 0; at < data.size(); ends.push_back(at)) {
+    places.push_back(data[at] % ends.size());
+    at = lesser<u64>(at + 1 + longest % 24, data.size());
+  }
+  const Lists<u8, std::int64_t> texts{ends.data(), places.size(), data.data()};
+  const std::unique_ptr<bool[]> flags(new bool[places.size()]);
+  match_texts(texts, texts, places.data(), flags.get());
+  const auto text = [&](u64 at) { return std::string(data.begin() + ends[at], data.begin() + ends[at + 1]); };
+  for (u64 at = 0; at < places.size(); ++at) require(flags[at] == (text(at) == text(places[at])));
+}
+
 template <class T> void check_numbers(Span bytes, u32 scale, u32 extent) {
   check_bins(numbers_in<T>(bytes), scale, extent);
   check_total(numbers_in<T>(bytes));
@@ -172,7 +229,7 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
   if (size < 3) return 0;
   const Span bytes{data + 3, data + size};
   const u32 scale = data[1], extent = data[2];
-  switch (data[0] % 14) {
+  switch (data[0] % 17) {
     case 0: check_numbers<i8>(bytes, scale, extent); break;
     case 1: check_numbers<u16>(bytes, scale, extent); break;
     case 2: check_numbers<i32>(bytes, scale, extent); break;
@@ -186,6 +243,9 @@ extern "C" int LLVMFuzzerTestOneInput(const u8* data, size_t size) {
     case 10: check_repeats<u64, u16>(bytes, scale, extent); break;
     case 11: check_repeats<u64, u64>(bytes, scale, extent); break;
     case 12: check_texts(bytes, scale, extent); break;
+    case 13: check_lists<i32, i8>(bytes, scale, extent); break;
+    case 14: check_lists<i64, i64>(bytes, scale, extent); break;
+    case 15: check_matches(bytes, scale); break;
     default: check_members(numbers_in<u64>(bytes));
   }
   return 0;

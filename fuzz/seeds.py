@@ -23,7 +23,7 @@ def snappy_seeds(rng):
 
 
 def counting_seeds(rng):
-    for choice, size, spread in itertools.product(range(14), (16, 900, 8000), (2, 256)):
+    for choice, size, spread in itertools.product(range(17), (16, 900, 8000), (2, 256)):
         yield bytes([choice, *rng.integers(0, 256, 2)]) + rng.integers(0, spread, size, np.uint8).tobytes()
 
 

@@ -12,7 +12,9 @@ import numpy as np
 from datacheck.columns.column import Array, Indices
 
 try:
-    import datacheck._counting as native
+    import datacheck._counting
+
+    native = datacheck._counting
 except ImportError:  # installed without a compiler
     native = None  # type: ignore[assignment]
 

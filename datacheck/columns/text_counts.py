@@ -27,18 +27,23 @@ def text_counter() -> TextCounter:
     return _ArrowCounter() if counting.native is None else _NativeCounter()
 
 
+def offsets_and_bytes(strings: pa.Array) -> tuple[Array, Array]:
+    """As the compiled loops take them. Strings of the usual layouts are not copied."""
+    is_small = strings.type in (pa.string(), pa.binary())
+    if not is_small:
+        strings = strings.cast(pa.large_binary())
+    _, offsets, data = strings.buffers()
+    bounds = np.frombuffer(offsets, np.int32 if is_small else np.int64, strings.offset + len(strings) + 1)
+    return counting.countable(bounds[strings.offset :]), np.frombuffer(data or b"", np.uint8)
+
+
 class _NativeCounter:
     def __init__(self) -> None:
         self._table = counting.native.TextTable()
 
     def add(self, strings: pa.Array, times: Array | None = None) -> None:
-        is_small = strings.type in (pa.string(), pa.binary())
-        if not is_small:
-            strings = strings.cast(pa.large_binary())
-        _, offsets, data = strings.buffers()
-        bounds = np.frombuffer(offsets, np.int32 if is_small else np.int64, strings.offset + len(strings) + 1)
         times = None if times is None else times.astype(np.int64, copy=False)
-        self._table.add(bounds[strings.offset :], np.frombuffer(data or b"", np.uint8), times)
+        self._table.add(*offsets_and_bytes(strings), times)
 
     def __len__(self) -> int:
         return len(self._table)

@@ -1,6 +1,6 @@
 """Finding equal integers within each list, or in two lists of one row.
 
-Hashes name the suspects, a few thousand elements at a time so that they stay in the cache.
+Without the compiled loops, hashes name the suspects among a few thousand elements at a time.
 Only comparing the suspects themselves condemns one, so the result is exact.
 """
 
@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from datacheck.columns import list_loops
 from datacheck.columns.column import NO_ITEMS, Array, Indices
 
 _BLOCK, _SLOTS = 1 << 14, 1 << 20
@@ -19,6 +20,8 @@ _SPREAD = 2_654_435_761  # 2**32 over the golden ratio, which keeps the lists' h
 
 def repeats(offsets: Array, values: Array) -> Indices:
     """The elements that equal an earlier one of their list."""
+    if (compiled := list_loops.repeats(offsets, values)) is not None:
+        return compiled
     found = [NO_ITEMS]
     for first, stop in _blocks(offsets):
         hashes = _hashes(offsets, values, first, stop, np.uint32)
@@ -33,6 +36,8 @@ def repeats(offsets: Array, values: Array) -> Indices:
 
 def shared(offsets: Array, values: Array, other_offsets: Array, other_values: Array) -> Indices:
     """The elements that are also in the other list of their row."""
+    if (compiled := list_loops.shared(offsets, values, other_offsets, other_values)) is not None:
+        return compiled
     is_taken, ours, theirs = np.zeros(_SLOTS, bool), [NO_ITEMS], [NO_ITEMS]
 
     def meeting(slots: Indices, filled: Indices) -> Indices:

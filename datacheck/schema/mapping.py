@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from datacheck.columns import compute as pc
+from datacheck.columns import list_loops
 from datacheck.columns.arrays import from_numpy, to_numpy
 from datacheck.columns.column import Array, Indices
 from datacheck.columns.shape import is_text
@@ -105,12 +106,24 @@ class IdMapping:
         """True only for pairs that it holds, and for nearly all of those. It needs no hashing."""
         if not len(self):
             return np.zeros(len(ids), bool)
-        places = self.places_of_ids(ids)
-        has_id = self.ids.take(places) == ids
-        if isinstance(raw, np.ndarray) and np.can_cast(raw.dtype, np.int64):
+        are_integers = isinstance(raw, np.ndarray) and np.can_cast(raw.dtype, np.int64)
+        if are_integers and (table := self._number_by_id) is not None:
+            expected = table.take(ids - self.ids[0] + 1, mode="clip")
+            return (expected == raw) & (expected != np.iinfo(table.dtype).min)
+        if self._is_numbered_on:
+            places = np.clip(ids, self.ids[0], self.ids[-1])
+            has_id = places == ids
+            places -= self.ids[0]
+        else:
+            places = self.places_of_ids(ids)
+            has_id = self.ids.take(places) == ids
+        if are_integers:
             numbers, is_number = self._numbers
             return has_id & (numbers.take(places) == raw) & is_number.take(places)
-        same = pc.equal(self.raw.take(from_numpy(places)), as_text(raw))
+        texts = raw if isinstance(raw, pa.Array) and is_text(raw.type) else as_text(raw)
+        if (is_same := list_loops.match_texts(texts, self.raw, places)) is not None:
+            return has_id & is_same
+        same = pc.equal(self.raw.take(from_numpy(places)), as_text(texts))
         return has_id & to_numpy(same) & to_numpy(same.is_valid())
 
     @cached_property
@@ -129,6 +142,26 @@ class IdMapping:
         return numbers, flags
 
     @cached_property
+    def _number_by_id(self) -> Array | None:
+        """From the id before the first to that after the last. Its type's least value stands for none."""
+        if (span := self._dense_span()) is None:
+            return None
+        numbers, is_number = self._numbers
+        dtype = np.int32 if np.abs(numbers).max() < 2**31 else np.int64  # so that more of it is in the cache
+        table = np.full(span + 2, np.iinfo(dtype).min, dtype)
+        table[self.ids[is_number] - self.ids[0] + 1] = numbers[is_number]
+        return table
+
+    @cached_property
+    def _is_numbered_on(self) -> bool:
+        """Whether each id is one more than the one before."""
+        return bool((np.diff(self.ids) == 1).all())
+
+    def _dense_span(self) -> int | None:
+        span = int(self.ids[-1]) - int(self.ids[0]) + 1
+        return span if span <= _MOST_SLOTS_AN_ID * len(self) else None
+
+    @cached_property
     def _by_hash(self) -> tuple[Array, Indices]:
         hashes = hash_strings(self.raw)
         order = np.argsort(hashes)
@@ -136,8 +169,7 @@ class IdMapping:
 
     @cached_property
     def _place_by_id(self) -> Indices | None:
-        span = int(self.ids[-1]) - int(self.ids[0]) + 1
-        if span > _MOST_SLOTS_AN_ID * len(self):
+        if (span := self._dense_span()) is None:
             return None
         table = np.zeros(span, np.int64)
         table[self.ids - self.ids[0]] = np.arange(len(self))

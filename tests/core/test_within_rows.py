@@ -10,6 +10,7 @@ import pyarrow as pa
 import pytest
 
 import datacheck
+from datacheck.columns import counting
 from datacheck.rules import twins
 from tests.core.helpers import codes, command, counts, write
 
@@ -122,7 +123,9 @@ def test_checks_that_do_not_fit():
 
 
 @pytest.mark.parametrize("spread", [1, 2**20, 2**40])
-def test_twins_are_exact_over_many_blocks_whatever_collides(spread):
+@pytest.mark.parametrize("native", [counting.native, None], ids=["native", "numpy"])
+def test_twins_are_exact_over_many_blocks_whatever_collides(spread, native, monkeypatch):
+    monkeypatch.setattr(counting, "native", native)
     rng = np.random.default_rng(0)
     lengths = rng.integers(0, 30, 2000)
     lengths[700] = 20_000

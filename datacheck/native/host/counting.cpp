@@ -12,18 +12,18 @@
 #include <utility>
 #include <vector>
 
+#include "arrays.h"
 #include "counting.h"
 #include "merge.h"
 #include "survey.h"
 #include "text_counts.h"
 #include "totals.h"
 
-namespace nb = nanobind;
 using namespace datacheck;
 
-namespace {
+void define_list_loops(nb::module_& module);
 
-template <class T> using Array = nb::ndarray<T, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
+namespace {
 
 template <class T>
 u64 count_bins(Array<const T> values, i64 exponent, u64 first, Array<Count> counts, Array<T> outside) {
@@ -94,13 +94,7 @@ void add_texts(TextCounts& table, Array<const Offset> offsets, Array<const u8> b
   if (!offsets.size() || (times && times->size() != count))
     throw std::invalid_argument("each string needs one count");
   nb::gil_scoped_release no_gil;
-  const bool ascends = vectorized(best_isa(), [=] {
-    Offset falls = 0;
-    for (u64 at = 0; at < count; ++at) falls |= bounds[at + 1] < bounds[at];
-    return !falls;
-  });
-  if (!ascends || bounds[0] < 0 || u64(bounds[count]) > bytes.size())
-    throw std::invalid_argument("the strings are not inside their bytes");
+  if (!divides(offsets, bytes.size())) throw std::invalid_argument("the strings are not inside their bytes");
   const auto text = [=, data = bytes.data()](u64 i) { return Span{data + bounds[i], data + bounds[i + 1]}; };
   if (times)
     table.add(count, text, [each = times->data()](u64 at) { return each[at]; });
@@ -120,9 +114,6 @@ auto take_texts(TextCounts& table) {
   return std::make_tuple(as_array(taken.offsets), as_array(taken.bytes), as_array(taken.counts));
 }
 
-// Never converted: what is written to a converted copy would be lost.
-constexpr auto exact = nb::arg().noconvert();
-
 template <class... T> void define_for_numbers(nb::module_& module) {
   (module.def("count_bins", count_bins<T>, exact, exact, exact, exact, exact), ...);
   (module.def("survey", survey<T>, exact, exact), ...);
@@ -136,6 +127,7 @@ template <class Tally, class... Key> void define_merge_counts(nb::module_& modul
 
 NB_MODULE(_counting, module) {
   using namespace std;
+  define_list_loops(module);
   define_for_numbers<int64_t, float, int32_t, double, uint64_t, uint32_t, int16_t, uint16_t, int8_t, uint8_t>(
       module);
   module.def("count_repeats", count_repeats<uint32_t>, exact, exact, exact, exact);

@@ -53,6 +53,7 @@ class _Step(NamedTuple):
     node: Node
     constant: Vector | None = None  # its value, if it reads no column. Then it has no operands.
     is_elementwise: bool = False  # within ALL or ANY
+    quantifier: str | None = None  # of a comparison that is the whole condition of the next step's ALL or ANY
 
 
 class SqlEvaluator:
@@ -112,8 +113,14 @@ class SqlEvaluator:
         """A stack of operands takes the place of recursion, so a check may be of any length."""
         evaluation, stack = _Evaluation(self._has_untyped), list[Vector]()
         with np.errstate(all="ignore"):
-            for node, known, is_elementwise in self._steps:
-                if known is not None:
+            for node, known, is_elementwise, quantifier in (steps := iter(self._steps)):
+                at_once = None
+                if quantifier and values is None:
+                    at_once = elements.quantify_comparison(quantifier, node.operator, *stack[-2:])
+                if at_once is not None:
+                    stack[-2:] = [at_once]
+                    next(steps)
+                elif known is not None:
                     stack.append(known)
                 elif node.operator == "column":
                     stack.append(read[node.value])
@@ -138,6 +145,8 @@ def _compiled(tree: Node) -> list[_Step]:
         constants = [step.constant for step in steps[start:] if step.constant is not None]
         if node.operator == "column" or len(constants) < len(node.operands):
             takes_lists = node.operator.startswith("ARRAY_") or node.operator in QUANTIFIERS
+            if node.operator in QUANTIFIERS and steps[-1].node.operator in COMPARISONS:
+                steps[-1] = steps[-1]._replace(quantifier=node.operator)
             steps.append(_Step(node, is_elementwise=node in quantified and not takes_lists))
         else:
             result = _Evaluation().apply(node.operator, constants, node.value)

@@ -6,13 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
+from datacheck.columns import list_loops
 from datacheck.columns.column import Array, Indices
 from datacheck.rules.sql.comparing import compare, is_true
-from datacheck.rules.sql.lists import any_in, elementwise, opened, reduced
+from datacheck.rules.sql.lists import any_in, count_comparing, elementwise, opened, reduced
 from datacheck.rules.sql.numbers import as_number, floats
 from datacheck.rules.sql.vectors import Sort, Vector, both, misfit, null_as
 
 _NORM_BLOCK = 1 << 16  # elements whose squares stay in the cache
+_OPPOSITE = {"=": "!=", "!=": "=", "<": ">=", ">=": "<", ">": "<=", "<=": ">"}  # of integers
 
 
 def _real(lists: Vector) -> Array | None:
@@ -26,9 +28,15 @@ def _picked(elements: Vector, at: Indices, is_there: Array) -> Vector:
             return replace(null_as(nothing, Sort.LIST), elements=elements.elements)
         return null_as(nothing, elements.sort)
     if is_there.all():
-        return elements.take(at)
-    picked = elements.take(np.where(is_there, at, 0))
+        return _gathered(elements, at)
+    picked = _gathered(elements, np.where(is_there, at, 0))
     return replace(picked, valid=both(picked.valid, is_there))
+
+
+def _gathered(elements: Vector, at: Indices) -> Vector:
+    is_plain = elements.valid is None and elements.sort not in (Sort.TEXT, Sort.LIST)
+    values = list_loops.gather(elements.values, at) if is_plain else None
+    return elements.take(at) if values is None else replace(elements, values=values)
 
 
 def edge(name: str, lists: Vector) -> Vector:
@@ -49,16 +57,21 @@ def get(lists: Vector, place: Vector) -> Vector:
     place = null_as(place, Sort.EXACT)
     if place.sort is not Sort.EXACT or place.scale:
         raise misfit("ARRAY_GET", lists, place)
-    lengths = np.diff(offsets)
-    is_there: Array = (place.values != 0) & (place.values <= lengths) & (place.values >= -lengths)
+    at, is_there = _places(offsets, place.values)
     is_there = both(both(is_there, place.valid), lists.valid)
-    steps = np.where(is_there, place.values, 1).astype(np.int64, copy=False)
-    at = offsets[:-1] + steps - 1
-    if (from_the_end := steps < 0).any():
-        at = np.where(from_the_end, offsets[1:] + steps, at)
     if lists.padding is not None and len(elements):
         is_there &= ~lists.padding.take(at, mode="clip")
     return _picked(elements, at, is_there)
+
+
+def _places(offsets: Array, places: Array) -> tuple[Indices, Array]:
+    """Where each list's place lies among the elements, and whether that is inside the list."""
+    lengths = offsets[1:] - offsets[:-1]
+    if len(places) == 1 and 0 < abs(step := int(places[0])) < 2**31:
+        return (offsets[:-1] + (step - 1) if step > 0 else offsets[1:] + step), lengths >= abs(step)
+    is_there = (places != 0) & (places <= lengths) & (places >= -lengths)
+    steps = np.where(is_there, places, 1).astype(np.int64, copy=False)
+    return np.where(steps < 0, offsets[1:] + steps, offsets[:-1] + steps - 1), is_there
 
 
 def count(lists: Vector, item: Vector) -> Vector:
@@ -66,6 +79,9 @@ def count(lists: Vector, item: Vector) -> Vector:
     opened(lists, "ARRAY_COUNT")
     if item.sort is Sort.LIST:
         raise misfit("ARRAY_COUNT", lists, item)
+    judged = replace(lists, padding=None) if item.is_constant else lists
+    if (counts := count_comparing("=", judged, item)) is not None:
+        return Vector(Sort.EXACT, counts, lists.valid)
     same = elementwise(lambda a, b: compare("=", a, b), null_as(lists, Sort.LIST), item)
     offsets, found, real = _flattened(same)
     is_counted: Array = is_true(found) if item.is_constant else both(is_true(found), real)
@@ -83,6 +99,11 @@ def norm(lists: Vector) -> Vector:
     values = floats(numbers) if numbers.scale or numbers.values.dtype == object else numbers.values
     if (is_kept := both(elements.valid, _real(lists))) is not None:
         values = np.where(is_kept, values, 0)
+    sums = list_loops.sum_squares(offsets, values)
+    return Vector(Sort.FLOAT, np.sqrt(_sum_squares(offsets, values) if sums is None else sums), lists.valid)
+
+
+def _sum_squares(offsets: Array, values: Array) -> Array:
     sums = np.zeros(len(offsets) - 1)
     starts = np.searchsorted(offsets, np.arange(0, offsets[-1], _NORM_BLOCK, dtype=offsets.dtype)).tolist()
     for first, stop in zip(starts, [*starts[1:], len(sums)], strict=False):
@@ -90,7 +111,14 @@ def norm(lists: Vector) -> Vector:
         squares = values[bounds[0] : bounds[-1]].astype(np.float64)
         squares *= squares
         sums[first:stop] = reduced(np.add, squares, bounds - bounds[0], np.float64)
-    return Vector(Sort.FLOAT, np.sqrt(sums), lists.valid)
+    return sums
+
+
+def quantify_comparison(word: str, sign: str, left: Vector, right: Vector) -> Vector | None:
+    """ALL or ANY of a comparison, without a bool for each element. None where that cannot be done."""
+    if (deciding := count_comparing(_OPPOSITE[sign] if word == "ALL" else sign, left, right)) is None:
+        return None
+    return Vector(Sort.BOOL, deciding == 0 if word == "ALL" else deciding > 0, both(left.valid, right.valid))
 
 
 def quantify(word: str, lists: Vector) -> Vector:

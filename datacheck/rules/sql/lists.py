@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from datacheck.columns import compute as pc
+from datacheck.columns import list_loops
 from datacheck.columns.arrays import to_numpy
 from datacheck.columns.column import Array
 from datacheck.columns.lists import runs_of
 from datacheck.rules.sql.comparing import compare, is_true
 from datacheck.rules.sql.numbers import as_number, extent, holding
 from datacheck.rules.sql.vectors import Sort, Vector, both, misfit, null_as, rows_of
+
+_MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
 def opened(lists: Vector, what: str) -> tuple[Array, Vector]:
@@ -115,10 +118,25 @@ def length(lists: Vector) -> Vector:
     return Vector(Sort.EXACT, np.diff(opened(lists, "ARRAY_LENGTH")[0]), lists.valid)
 
 
+def count_comparing(sign: str, left: Vector, right: Vector) -> Array | None:
+    """How many elements of each list compare so with its row's number. None unless all are plain integers."""
+    if left.sort is not Sort.LIST:
+        sign, left, right = _MIRRORED.get(sign, sign), right, left
+    if left.elements is None or left.padding is not None or len(right) not in (1, len(left)):
+        return None
+    if any(
+        each.sort is not Sort.EXACT or each.scale or each.valid is not None for each in (left.elements, right)
+    ):
+        return None
+    return list_loops.count_comparing(left.values, left.elements.values, sign, right.values)
+
+
 def contains(lists: Vector, item: Vector) -> Vector:
     opened(lists, "ARRAY_CONTAINS")
     if item.sort is Sort.LIST:
         raise misfit("ARRAY_CONTAINS", lists, item)
+    if (counts := count_comparing("=", lists, item)) is not None:
+        return Vector(Sort.BOOL, counts > 0, lists.valid)
     offsets, (elements, sought), *_ = _side_by_side(null_as(lists, Sort.LIST), item)
     found = is_true(compare("=", elements, sought))
     if sought.valid is not None:
