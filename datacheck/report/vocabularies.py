@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from typing import NamedTuple
 
 from datacheck.errors import SchemaError
 from datacheck.plan.contract import Contract
@@ -80,18 +81,24 @@ def copy_name(vocabulary: VocabularyPrint) -> str | None:
     return f"{FOLDER}/{digest}{vocabulary.reading.suffix.replace('.parquet', '.pq')}"
 
 
-def copies_for(contents: Contents, contracts: Sequence[Contract]) -> dict[str, Location]:
+class VocabularyCopy(NamedTuple):
+    source: Location
+    key: str  # The same for files that say the same, and are read in the same way.
+
+
+def copies_for(contents: Contents, contracts: Sequence[Contract]) -> dict[str, VocabularyCopy]:
     """The files to keep in the output folder, by their names there. Their owner may overwrite them."""
-    copies: dict[str, Location] = {}
+    copies: dict[str, VocabularyCopy] = {}
     files = {
-        copy_name(contents.vocabularies[name]): file for name, file in vocabulary_files(contracts).items()
+        copy_name(recorded := contents.vocabularies[column]): (file, recorded.reading)
+        for column, file in vocabulary_files(contracts).items()
     }
-    for name, file in files.items():
+    for name, (file, reading) in files.items():
         parts = parts_of(file)
-        if (
-            name
-            and all(part.is_file() for part in parts)
-            and sum(part.info().size for part in parts) <= LARGEST_COPY
-        ):
-            copies |= {name if part == file else f"{name}/{part.below(file)}": part for part in parts}
+        if not name or not all(part.is_file() for part in parts):
+            continue
+        sources = {name if part == file else f"{name}/{part.below(file)}": part for part in parts}
+        sizes = {place: part.info().size for place, part in sources.items()}
+        if sum(sizes.values()) <= LARGEST_COPY:
+            copies |= {place: VocabularyCopy(part, f"{reading} {sizes}") for place, part in sources.items()}
     return copies

@@ -51,7 +51,7 @@ def _load(run: Report | Pathlike, place: int, filesystem: Any) -> Baseline:
         raise UsageError(f"--baseline: {name} had no rows, so there is nothing to compare with.")
     if contents.profile is None:
         raise UsageError(f"--baseline: {name} has no profile. Validate its data again with --profile.")
-    return Baseline(name, contents.rows.total, contents.profile, recorded_in(contents, out))
+    return Baseline(name, contents.rows.total, contents.profile, recorded_in(contents, out), out)
 
 
 def drift_from(

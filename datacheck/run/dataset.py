@@ -80,7 +80,7 @@ def validate_files(
         report = Report(verdict.contents(time.perf_counter() - started, **run.describe()), options.out)
         if outputs:
             quarantined = {file.part.name: rows for file in files if (rows := file.bad + file.repaired)}
-            outputs.keep_vocabularies(copies_for(report._contents, contracts))
+            outputs.keep_vocabularies(copies_for(report._contents, contracts), options.baselines)
             outputs.publish(report, quarantined, {file.part.name: file.key for file in files})
         if run.accepted and report.ok:
             run.accepted.accept_all()

@@ -226,7 +226,7 @@ def _validate(
             started,
         )
         if outputs:
-            outputs.keep_vocabularies(copies_for(report._contents, run.verdict.contracts))
+            outputs.keep_vocabularies(copies_for(report._contents, run.verdict.contracts), options.baselines)
             outputs.publish(report, {name or _UNNAMED: bad for name, bad in run.bad_by_part.items() if bad})
     return report
 

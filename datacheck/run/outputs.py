@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import uuid
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +29,8 @@ from datacheck.storage.remote import SMALL_FILE_BYTES
 from datacheck.threads import Threads
 
 if TYPE_CHECKING:
+    from datacheck.report.drift.judging import Baseline
+    from datacheck.report.vocabularies import VocabularyCopy
     from datacheck.run.cleaning import Copy
 
 _REMOVALS_NAMED = 20
@@ -42,7 +45,7 @@ class Outputs:
     _unstaged: dict[str, FileCount] = field(default_factory=dict)  # those that the server copies into place
     _dataset: Dataset | None = None  # of the clean copy
     _earlier_copy: set[str] = field(default_factory=set)
-    _vocabularies: dict[str, Location] = field(default_factory=dict)
+    _vocabularies: dict[str, str] = field(default_factory=dict)  # their copies, with the key of each
     _kept_quarantine: set[str] = field(default_factory=set)  # the parts whose published rows stay
 
     @classmethod
@@ -167,10 +170,20 @@ class Outputs:
         removed = sorted(self._earlier_copy - self._copied.keys())
         return for_each_file(Finding.warning("removed_file", message), removed, _REMOVALS_NAMED)
 
-    def keep_vocabularies(self, copies: Mapping[str, Location]) -> None:
+    def keep_vocabularies(self, copies: Mapping[str, VocabularyCopy], baselines: Sequence[Baseline]) -> None:
         """Stage the vocabularies' files, so that a later run can tell growth from a refit."""
-        self._vocabularies = dict(copies)
-        self._each(lambda name: copies[name].copy_to(self.out.staged(name)), copies)
+        self._vocabularies = {name: copy.key for name, copy in copies.items()}
+        published = self._published_out if copies else {}
+
+        def stage(name: str) -> None:
+            twins = (each.out / name for each in baselines if each.out)
+            source, target = copies[name].source, self.out.staged(name)
+            if not any(_link_if_identical(twin, source, target) for twin in twins):
+                source.copy_to(target)
+
+        self._each(
+            stage, [name for name in copies if not _is_current(self.out, name, copies[name].key, published)]
+        )
 
     def publish(
         self, report: Report, quarantined: dict[str, int], keys: Mapping[str, str] | None = None
@@ -183,12 +196,16 @@ class Outputs:
             lambda part: _confirm_rows(self.out.staging / _quarantine_name(part), quarantined[part]),
             quarantined.keys() - self._kept_quarantine,
         )
-        entries = (self._published_out if self._kept_quarantine else {}) | self.out.staging.listing()
+        waiting = self.out.staging.listing()
+        entries = (self._published_out if self._kept_quarantine or self._vocabularies else {}) | waiting
         key_of = {_quarantine_name(part): (keys or {}).get(part, "") for part in quarantined}
         self.out.staged(HTML_FILE).write(report.to_html().encode())
         self.out.staged(JSON_FILE).write(report.to_json().encode())
         origins = {name: _origin(self.out, key, entries[name]) for name, key in key_of.items()}
-        incoming = {self.out: {HTML_FILE: "", **origins, **dict.fromkeys(self._vocabularies, "")}}
+        for name, key in self._vocabularies.items():
+            written = waiting.get(self.out.staged(name).below(self.out.staging)) or entries[name]
+            origins[name] = _origin(self.out, key, written)
+        incoming = {self.out: {HTML_FILE: "", **origins}}
         if self.clean and report.ok:
             self.clean.staged(SUCCESS).write(b"")
             incoming[self.clean] = self._copied
@@ -225,6 +242,19 @@ class Outputs:
 
 def _quarantine_name(part_name: str) -> str:
     return f"{quarantine.FOLDER}/{quarantine.file_name(part_name)}"
+
+
+def _link_if_identical(twin: Location, source: Location, target: Location) -> bool:
+    """Two output folders can share a file, as we replace our files and never write into them."""
+    import filecmp
+
+    with suppress(OSError):  # It is not there, or is on another disk.
+        are_local = twin.is_local and source.is_local and target.is_local
+        if are_local and filecmp.cmp(twin.path, source.path, shallow=False):
+            target.parent.make_folder()
+            os.link(twin.path, target.path)
+            return True
+    return False
 
 
 def _only_waits(copy: Copy) -> bool:

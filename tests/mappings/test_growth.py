@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import datacheck
+from datacheck.storage import Location
 from tests.core.helpers import quarantined, snapshot, without_run, write
 from tests.mappings.support import RESERVED, categorify, encoded, save
 
@@ -152,3 +153,34 @@ def test_resume_sees_that_the_ids_outgrew_their_type():
     write("data/a.parquet", {"x": pa.array([3], pa.int8())})
     sizes = 100, 128, 129, 130
     assert [resumed_files({"columns": {"x": {"vocabulary": {"size": n}}}}) for n in sizes] == [0, 1, 0, 0]
+
+
+def kept_copy(out):
+    [copy] = Path(out, "vocabularies").iterdir()
+    return copy
+
+
+def test_a_copy_that_is_there_already_stays(monkeypatch):
+    copied, copy_to = [], Location.copy_to
+    monkeypatch.setattr(Location, "copy_to", lambda *ends: copied.append(ends[0].name) or copy_to(*ends))
+    for _ in range(3):
+        run("mapping", {"a": 3, "b": 4}, out="out")
+    assert copied == ["ids.json"]
+
+    kept_copy("out").write_text(json.dumps({"a": 4, "b": 3}))
+    for pairs in {"a": 3, "b": 4}, {"a": 3, "c": 4}:
+        run("mapping", pairs, out="out")
+        assert json.loads(kept_copy("out").read_text()) == pairs
+
+
+def test_a_baselines_copy_is_shared_only_if_identical():
+    pairs = {"a": 3, "b": 4}
+    run("mapping", pairs, out="monday", profile=True)
+    run("mapping", pairs, out="tuesday", baseline="monday")
+    assert kept_copy("monday").samefile(kept_copy("tuesday"))
+
+    run("mapping", {"a": 4, "b": 3}, out="monday")
+    assert json.loads(kept_copy("tuesday").read_text()) == pairs
+    kept_copy("tuesday").write_text(json.dumps({"a": 4, "b": 3}))
+    run("mapping", pairs, out="wednesday", baseline="tuesday")
+    assert json.loads(kept_copy("wednesday").read_text()) == pairs

@@ -17,6 +17,7 @@ from datacheck.report.drifted import Drift
 from datacheck.report.profile import ColumnProfile
 from datacheck.report.refits import Recorded
 from datacheck.report.words import percent
+from datacheck.storage import Location
 
 _TOO_SMALL = 0.1  # of the usual rows. Chance would let such a baseline excuse anything.
 
@@ -27,6 +28,7 @@ class Baseline:
     rows: int
     profile: Mapping[str, ColumnProfile]
     vocabularies: Recorded = field(default_factory=dict)
+    out: Location | None = None
 
 
 def judge_drift(
