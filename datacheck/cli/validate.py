@@ -104,10 +104,20 @@ def demo(context: Context, folder: str) -> None:
     """
     import shlex
 
+    from datacheck.cli.console import show
     from datacheck.cli.demo import write_demo
+    from datacheck.report.report import Report
+    from datacheck.report.terminal import beyond_the_summary
 
     data, schema, out = write_demo(folder)
     arguments = [data, "--schema", schema, "--out", out]
     with printing():
         print(f"$ datacheck validate {shlex.join(arguments)}\n")
-    context.invoke(validate, data=(data,), baseline=(), schema=schema, out=out)
+    try:
+        context.invoke(validate, data=(data,), baseline=(), schema=schema, out=out)
+    except SystemExit as end:
+        if end.code:
+            raise
+    with printing():
+        print("\nThe summary keeps to one screen. The rest of the report:\n")
+        show(beyond_the_summary(Report.load(out)._contents))

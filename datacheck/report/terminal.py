@@ -26,13 +26,23 @@ _LONGEST_HINT = 6 * (_WIDTH - 2)
 
 
 def summary(report: Contents) -> Styled:
+    return _summary(report)[0]
+
+
+def beyond_the_summary(report: Contents) -> Styled:
+    """The causes that the summary has no room for."""
+    return joined("\n", [line for cause in _summary(report)[1] for line in _cause(cause)])
+
+
+def _summary(report: Contents) -> tuple[Styled, list[FaultGroup]]:
     status = report.status
     verdict = Styled((status.upper(), f"bold {COLOURS[status]}"), "  ", headline(report))
     closing = joined("\n", _closing(report))
-    causes = list(
-        _fitting(grouped_by_cause(report), _HEIGHT - verdict.height(_WIDTH) - closing.height(_WIDTH) - 2)
-    )
-    return joined("\n\n", [verdict, joined("\n", causes), closing] if causes else [verdict, closing])
+    room = _HEIGHT - verdict.height(_WIDTH) - closing.height(_WIDTH) - 2
+    causes, rest = _fitting(grouped_by_cause(report), room)
+    if names := [name_of(cause.first) for cause in rest]:
+        causes.append(Styled((f"and {len(names):,} more in the report: {listed(names, 4)}", "dim")))
+    return joined("\n\n", [verdict, joined("\n", causes), closing] if causes else [verdict, closing]), rest
 
 
 def lint_summary(report: Contents) -> Styled:
@@ -43,8 +53,8 @@ def lint_summary(report: Contents) -> Styled:
     return joined("\n", [verdict, *map(_finding, findings)])
 
 
-def _fitting(causes: Sequence[FaultGroup], room: int) -> Iterator[Styled]:
-    """Where not all fit, one error of each kind comes before a second of any."""
+def _fitting(causes: Sequence[FaultGroup], room: int) -> tuple[list[Styled], list[FaultGroup]]:
+    """Those that fit, and the rest. One error of each kind comes before a second of any."""
     kinds_met: set[tuple[str, str | None]] = set()
     ranks = []
     for at, cause in enumerate(causes):
@@ -59,9 +69,7 @@ def _fitting(causes: Sequence[FaultGroup], room: int) -> Iterator[Styled]:
         if shown and room < (0 if is_last else _LEFT_OUT_LINES):
             break
         shown[at] = lines
-    yield from (shown[at] for at in sorted(shown))
-    if rest := [name_of(cause.first) for at, cause in enumerate(causes) if at not in shown]:
-        yield Styled((f"and {len(rest):,} more in the report: {listed(rest, 4)}", "dim"))
+    return [shown[at] for at in sorted(shown)], [cause for at, cause in enumerate(causes) if at not in shown]
 
 
 def _cause(cause: FaultGroup) -> Iterator[Styled]:
