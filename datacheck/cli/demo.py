@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +15,15 @@ from datacheck.storage import locate
 USERS, ITEMS, LONGEST = 20_000, 50_000, 50
 ROWS_A_DAY = 20_000
 NEGATIVES = 4
+SHOPS = {f"shop-{number:03}": number for number in range(1, 301)}
+UNSEEN_SHOP = 0
 
 SCHEMA = f"""\
 # Written by `datacheck demo`.
 version: 1
 vocabularies:
   items: {{size: {ITEMS}}}
+  shops: {{mapping: shop_ids.json, reserved: {{unseen: {UNSEEN_SHOP}}}}}
 columns:
   user:    {{vocabulary: {{size: {USERS}}}}}
   history: {{vocabulary: items, length: {{min: 1, max: {LONGEST}}}}}
@@ -28,6 +32,9 @@ columns:
   price:   {{}}  # any finite number
   negatives: {{vocabulary: items, disjoint_from: target}}
   times:   {{same_length_as: history, sorted: ascending}}
+  shop:    {{vocabulary: shops, encodes: shop_name, share: {{of: unseen, max: 5%, per: partition}}}}
+unique: [event]
+warn: [gate_failed]  # without this, the gate on `shop` fails the run
 max_bad: 0.1%
 """
 
@@ -39,9 +46,10 @@ def write_demo(folder: str) -> tuple[str, str, str]:
     if root.files() and not (schema.is_file() and schema.read(1 << 20).startswith(SCHEMA[:30].encode())):
         raise UsageError(f"{root} holds other files. Name an empty folder for the demo.")
     schema.write(SCHEMA.encode())
+    (root / "shop_ids.json").write(json.dumps(SHOPS, indent=0).encode())
     for day in 1, 2, 3:
         content = pa.BufferOutputStream()
-        pq.write_table(_day(day), content)
+        pq.write_table(_with_events(_with_shops(_day(day), day), day), content)
         (root / f"clicks/day={day}/part_0.parquet").write(content.getvalue().to_pybytes())
     return str(Path(folder, "clicks")), str(Path(folder, "schema.yaml")), str(Path(folder, "out"))
 
@@ -82,3 +90,23 @@ def _day(day: int) -> pa.Table:
             times[offsets[row] : offsets[row + 1]] = times[offsets[row] : offsets[row + 1]][::-1]
     table = table.append_column("negatives", pa.FixedSizeListArray.from_arrays(negatives.ravel(), NEGATIVES))
     return table.append_column("times", pa.ListArray.from_arrays(offsets, times))
+
+
+def _with_shops(table: pa.Table, day: int) -> pa.Table:
+    random = np.random.default_rng([day, 1])
+    shops = ((len(SHOPS) + 1) ** random.random(ROWS_A_DAY)).astype(np.int64)
+    names = np.array(["", *SHOPS])[shops]
+    if day == 1:  # One worker numbered the shops its own way.
+        shops[random.choice(np.flatnonzero(shops > 1), 7, replace=False)] -= 1
+    if day == 3:  # A source began to spell them in capitals, which the mapping lacks.
+        is_respelled = random.random(ROWS_A_DAY) < 0.3
+        names[is_respelled], shops[is_respelled] = np.char.upper(names[is_respelled]), UNSEEN_SHOP
+    return table.append_column("shop_name", pa.array(names)).append_column("shop", pa.array(shops))
+
+
+def _with_events(table: pa.Table, day: int) -> pa.Table:
+    rows = np.arange(ROWS_A_DAY)
+    table = table.append_column("event", pa.array(day * ROWS_A_DAY + rows))
+    if day == 2:  # A write was tried again, so its rows are there twice.
+        rows[-6:] -= 6
+    return table.take(rows)

@@ -54,8 +54,11 @@ def test_what_cannot_run_says_why_and_changes_nothing(arguments, message):
 
 def test_the_demo_finds_its_faults_and_spares_other_folders():
     done = command("demo")
-    assert (done.returncode, "TOLERATED  26 bad of 60,000 rows" in done.stdout) == (0, True)
-    assert len(done.stdout.splitlines()) <= 24
+    assert (done.returncode, "TOLERATED  39 bad of 60,000 rows" in done.stdout) == (0, True)
+    summary, _ = done.stdout.split("The rest of the report")
+    assert len(summary.splitlines()) <= 24
+    for fault in "wrong_id  7 rows", "duplicate_key  6 rows", "unsorted  3 rows", "gate_failed  day=3":
+        assert done.stdout.count(fault) == 1
     assert command("demo", "data").returncode == 2
 
 

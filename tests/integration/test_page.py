@@ -82,7 +82,7 @@ def visit(browser, here):
 
 def test_the_first_screen_of_a_phone_has_the_verdict_and_the_cause(visit, reports):
     page = visit(reports["demo"].to_html(), width=360)
-    assert page.inner_text("h1") == "Tolerated 26 bad of 60,000 rows in 3 files, 7 columns checked"
+    assert page.inner_text("h1") == "Tolerated 39 bad of 60,000 rows in 3 files, 8 columns checked"
     cause = page.get_by_text("A size of 50001 would fit").bounding_box()
     assert cause["y"] + cause["height"] < 700
 
@@ -92,7 +92,7 @@ def test_examples_and_charts_are_drawn(visit, reports):
     assert page.locator("details").first.locator("mark:visible").all_inner_texts() == ["50000"] * 5
     bars = page.locator("section", has_text="Bad rows by file").locator("rect").all()
     widths = [bar.bounding_box()["width"] for bar in bars]
-    assert [round(9 * width / max(widths)) for width in widths] == [8, 9, 9]
+    assert [round(15 * width / max(widths)) for width in widths] == [15, 15, 9]
     history = page.locator("article", has_text="history")
     assert [band.bounding_box()["width"] > 2 for band in history.locator("rect.error").all()] == [True, True]
     assert [path.bounding_box()["height"] for path in history.locator("path.plain").all()] == pytest.approx(
