@@ -121,3 +121,4 @@ def demo(context: Context, folder: str) -> None:
     with printing():
         print("\nThe summary keeps to one screen. The rest of the report:\n")
         show(beyond_the_summary(Report.load(out)._contents))
+    sys.exit(0)
