@@ -174,10 +174,11 @@ def test_says_what_it_leaves_out(tmp_path):
     text = passing_draft(tmp_path)
     assert yaml.safe_load(text)["columns"] == {
         "id": {"vocabulary": {"size": 10}, "warn": ["type_drift"]},
+        "once": {"dtype": "int64", "min": 0, "optional": True},
         "day": {},
     }
     assert "mixed is left out, and so goes unchecked: its type differs between files: int64, string" in text
-    assert "once is left out, and so goes unchecked: it is in only 1 of 2 files" in text
+    assert "optional: true  # it is in only 1 of 2 files" in text
 
 
 @pytest.mark.parametrize(

@@ -76,3 +76,33 @@ def test_other_formats(name, here):
     assert datacheck.validate(name, schema, dtype=dtype).ok
     if dtype:
         assert command("infer", name, "--dtype", dtype).stdout == schema.to_yaml()
+
+
+def test_a_column_that_some_files_lack_is_optional_and_keeps_its_rules(here):
+    train = sessions(2000)
+    write("data/a.parquet", train)
+    write("data/b.parquet", {name: train[name] for name in ("history", "mask")})
+    schema = datacheck.infer_schema("data")
+    columns = schema.to_dict()["columns"]
+    assert {name for name in columns if not columns[name].get("optional")} == {"history", "mask"}
+    assert {("history", "disjoint_from"), ("times", "sorted")} < drafted(schema).keys()
+    assert '# nulls: {max: "4%"}' in schema.to_yaml() and "# unique:" not in schema.to_yaml()
+    assert datacheck.validate("data", schema).ok
+
+
+def test_a_column_that_is_a_struct_elsewhere_is_left_out(here):
+    write("data/a.parquet", {"x": [1], "y": [2]})
+    write("data/b.parquet", {"x": [{"a": 1}], "y": [2]})
+    schema = datacheck.infer_schema("data")
+    assert list(schema.to_dict()["columns"]) == ["y", "x.a"]
+    assert datacheck.validate("data", schema).ok
+
+
+def test_what_chance_may_explain_is_only_suggested():
+    rng = np.random.default_rng(0)
+    ids = np.array([rng.choice(2000, 5, replace=False) for _ in range(2000)])
+    genres = [sorted(rng.choice(["Action", "Comedy", "Drama"], 2, replace=False)) for _ in ids]
+    table = pa.table({"target": ids[:, 0], "negatives": ids[:, 1:].tolist(), "genres": genres})
+    schema = datacheck.infer_schema(table)
+    assert drafted(schema) == {("genres", "sorted"): "ascending", ("genres", "unique_elements"): True}
+    assert "    # disjoint_from: target  # it holds, but may by chance" in schema.to_yaml()

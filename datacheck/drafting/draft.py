@@ -42,9 +42,13 @@ def write_draft(survey: Survey) -> str:
         lines += [f"# {printable(f'{finding.file}: {finding.message}')}" for finding in survey.stale[:5]]
         lines.append("warn: [stale_metadata]  # remove this once those files are written anew")
     declared = {guess.name for guess in guesses if guess.lines is not None}
+    declared -= {name for name, seen in survey.columns.items() if seen.files < survey.files}
     if suggested := list(for_all(survey.rows, survey.key if declared.issuperset(survey.key) else [])):
         lines.append("# Gates and keys to consider:")
         lines += [_commented(f"# {key}: {_inline(value)}", comment) for key, value, comment in suggested]
+        lines.append(
+            "# To check a loader's batches too, give `optional: true` to the columns that they lack."
+        )
     return "\n".join(lines) + "\n"
 
 

@@ -49,18 +49,31 @@ def guess_columns(survey: Survey) -> list[Guess]:
     # Offsets are in order, and lengths are no ids, as their own keys say already.
     free = stored.keys() - relations.keys()
     for guess in guesses:
-        if guess.name in free and guess.lines is not None:
+        if guess.lines is None:
+            continue
+        if guess.name in free:
             padding = next((value["id"] for key, value, _ in guess.lines if key == "padding"), None)
             keys = survey.within_rows.keys_for(guess.name, padding, free)
             guess.lines += [(key, value, "it holds in every row") for key, value in keys.items()]
-            guess.suggestions = list(for_column(stored[guess.name], survey.rows))
+            unsure = survey.within_rows.keys_for(guess.name, padding, free, are_sure=False)
+            guess.suggestions = [
+                *(
+                    (key, value, "it holds, but may by chance")
+                    for key, value in unsure.items()
+                    if key not in keys
+                ),
+                *for_column(stored[guess.name]),
+            ]
+        if (files := usable[guess.name].files) < survey.files:
+            where = f"it is in only {files:,} of {survey.files:,} files; remove this if all should have it"
+            guess.lines.append(("optional", True, where))
     return guesses
 
 
 def _obstacle(seen: Observed, survey: Survey) -> str:
     shapes = seen.shapes.values()
-    if seen.files < survey.files:
-        return f"it is in only {seen.files:,} of {survey.files:,} files"
+    if seen.files < survey.files and any(name.startswith(f"{seen.name}.") for name in survey.columns):
+        return "it is a struct in some files"
     if seen.is_repeated:
         return "several columns have this name"
     if exact_key(seen.name) != seen.name and exact_key(seen.name) in survey.columns:

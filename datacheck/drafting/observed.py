@@ -56,6 +56,7 @@ class Observed:
     untyped_depths: set[int] = field(default_factory=set)  # where a file stores it as lists of the null type
 
     has_nulls: bool = False
+    rows: int = 0
     null_rows: int = 0
     has_null_elements: bool = False
     levels: list[Level] = field(default_factory=list)
@@ -88,6 +89,7 @@ class Observed:
             self.shapes.setdefault(stored_type(shape), shape)
 
     def add(self, column: Column, first_row: int) -> None:
+        self.rows += column.rows
         self.has_nulls |= column.valid[0] is not None
         self.null_rows += 0 if column.valid[0] is None else int(np.count_nonzero(~column.valid[0]))
         self.has_null_elements |= any(valid is not None for valid in column.valid[1:])

@@ -30,8 +30,8 @@ class Relation:
 
     def holds_for(self, columns: Columns) -> bool:
         column, other = columns.get(self.column), columns.get(self.of)
-        if column is None or other is None:
-            return False
+        if column is None or other is None:  # It is then optional.
+            return True
         if _is_all_null(column) or _is_all_null(other):
             return True
         if not _holds_integers(column) or not other.depth:

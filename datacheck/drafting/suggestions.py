@@ -43,10 +43,10 @@ def _may_be_in_a_key(type: pa.DataType) -> bool:
     return bool(pa.types.is_integer(type) or pa.types.is_timestamp(type) or is_text(type))
 
 
-def for_column(seen: Observed, rows: int) -> Iterator[Line]:
-    if rows < FEWEST_ROWS or seen.is_partition:
+def for_column(seen: Observed) -> Iterator[Line]:
+    if seen.rows < FEWEST_ROWS or seen.is_partition:
         return
-    share = seen.null_rows / rows
+    share = seen.null_rows / seen.rows
     if 0 < (most := math.ceil(200 * share)) < 100:
         yield "nulls", {"max": f"{most}%"}, f"{100 * share:.2g}% were null"
     if not seen.depth and seen.is_whole and (seen.numbers.low, seen.numbers.high) == (0, 1):

@@ -23,6 +23,7 @@ from datacheck.rules.elements import Disjoint, ElementRule, Sorted, UniqueElemen
 from datacheck.rules.padding import is_padding
 
 _OFFENDERS_BY_CHANCE = 20  # Where so many are expected, none occurs once in 500 million times.
+_OFFENDERS_TO_SUGGEST = 2  # and with so many, once in seven times
 _FEWEST_ROWS, _FEWEST_VALUES = 50, 20
 _SAMPLE = 1 << 13  # values of a batch, to tell how often two are equal
 _MOST_PAIRS = 64  # of columns, since each costs a pass over the data
@@ -36,14 +37,14 @@ class _Sample:
         if column.valid[-1] is not None:
             is_real &= column.valid[-1]
         self.lengths = sum_lists(is_real, column.offsets[-1]) if column.depth else is_real.astype(np.int64)
+        is_of_texts = not isinstance(column.values, np.ndarray) and is_text(column.values.type)
         values = column.values.take(np.flatnonzero(is_real)[:_SAMPLE])
         if not isinstance(values, np.ndarray) and pa.types.is_temporal(values.type):
             values = values.view(f"int{values.type.bit_width}")
         self.counts = Counter(values.tolist())
         # Masks and positions are in order too, but they have no more values than a list has places.
-        self.is_varied = len(self.counts) > max(
-            _FEWEST_VALUES, min(self.lengths.max(initial=0), _SAMPLE // 2)
-        )
+        fewest = max(_FEWEST_VALUES, min(self.lengths.max(initial=0), _SAMPLE // 2))
+        self.is_varied = len(self.counts) > (1 if is_of_texts else fewest)
 
     def chance_of_equal(self, other: _Sample) -> float:
         own = int(other is self)  # A value is not paired with itself.
@@ -63,6 +64,10 @@ class Candidate:
     @property
     def is_telling(self) -> bool:
         return self.rows >= _FEWEST_ROWS and self.offenders_by_chance >= _OFFENDERS_BY_CHANCE
+
+    @property
+    def is_likely(self) -> bool:
+        return self.rows >= _FEWEST_ROWS and self.offenders_by_chance >= _OFFENDERS_TO_SUGGEST
 
     def rule(self, shapes: Mapping[str, Shape], padding: int | None) -> ElementRule | None:
         """None if it does not fit these types."""
@@ -124,7 +129,11 @@ class WithinRows:
 
         def holds(candidate: Candidate) -> bool:
             name, padding = candidate.column, candidate.padding
-            if name not in shapes or padding not in _paddings(seen[name]):
+            if padding not in _paddings(seen[name]):
+                return False
+            if name not in columns or (candidate.key == "disjoint_from" and candidate.value not in columns):
+                return True  # A rule does not apply where an optional column is absent.
+            if name not in shapes:
                 return False
             if pa.types.is_null(shapes[name].type):
                 return True
@@ -143,12 +152,15 @@ class WithinRows:
 
         self.candidates = list(filter(holds, self.candidates))
 
-    def keys_for(self, name: str, padding: int | None, usable: Collection[str]) -> dict[str, Any]:
-        """`usable` are the columns that may be named."""
+    def keys_for(
+        self, name: str, padding: int | None, usable: Collection[str], *, are_sure: bool = True
+    ) -> dict[str, Any]:
+        """`usable` are the columns that may be named. Without `are_sure`, likely keys count too."""
         own = [each for each in self.candidates if (each.column, each.padding) == (name, padding)]
         keys: dict[str, Any] = {}
         for each in own:
-            if each.is_telling and (each.key != "disjoint_from" or each.value in usable):
+            is_meant = each.is_telling if are_sure else each.is_likely
+            if is_meant and (each.key != "disjoint_from" or each.value in usable):
                 keys.setdefault(each.key, each.value)
         if sum(each.key == "sorted" for each in own) > 1:  # Each list repeats one value.
             keys.pop("sorted", None)
