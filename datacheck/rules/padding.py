@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -18,6 +18,7 @@ from datacheck.records import record
 from datacheck.rules.base import Marks, Rule, marked
 from datacheck.rules.binding import Binding
 from datacheck.rules.lengths import Length
+from datacheck.schema.declaration import Declaration
 from datacheck.schema.spec import ColumnSpec
 
 Padding = int | float | str
@@ -95,6 +96,17 @@ def declared_padding(specs: Iterable[ColumnSpec], shape: Shape) -> Padding | Non
         return id if isinstance(id, int) and id == 0 else None
     dtype = number_type(shape.type)
     return None if dtype is None else next(iter(numbers.values_in(dtype, [id])), None)
+
+
+def padding_passed_over(declarations: Sequence[Declaration], shape: Shape) -> Padding | None:
+    """For rules within a list: the column's own padding, or else the one that its mapping reserves."""
+    specs = [spec for each in declarations if (spec := each.column(shape.name))]
+    dtype = number_type(shape.type)
+    if any(spec.padding for spec in specs) or not shape.depth or dtype is None:
+        return declared_padding(specs, shape)
+    vocabularies = filter(None, (each.vocabulary_of(shape.name) for each in declarations))
+    ids = [id for each in vocabularies if each.mapping and each.categories for id in each.categories.padding]
+    return next(iter(numbers.values_in(dtype, ids)), None)
 
 
 def bind(column: Binding) -> None:
