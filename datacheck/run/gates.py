@@ -6,8 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
-from datetime import date
-from itertools import islice
+from datetime import date, datetime, timedelta
+from itertools import groupby, islice
 from typing import TYPE_CHECKING
 
 from datacheck.check.result import Result
@@ -22,6 +22,12 @@ from datacheck.storage.partitions import Partition
 if TYPE_CHECKING:
     from datacheck.inputs.partition_filter import PartitionFilter
 
+# By their digits: how times without separators are spelled, and a step that skips none.
+_COMPACT_TIMES = {
+    6: ("%Y%m", timedelta(days=1)),
+    8: ("%Y%m%d", timedelta(days=1)),
+    10: ("%Y%m%d%H", timedelta(hours=1)),
+}
 _SCOPES_NAMED = 20  # for one column's gates
 _MISSING_NAMED, _MISSING_COUNTED = 10, 10_000
 
@@ -113,6 +119,8 @@ def _lacking(spec: PartitionSpec, texts: Collection[str]) -> Iterator[str]:
             for value in spec.values
             if value not in (texts if isinstance(value, str) else integers)
         )
+    if (compact := _lacking_compact_times(spec, texts)) is not None:
+        return compact
     days = {day for day in map(_day_number, texts) if day is not None}
     ends = [end for end in (spec.min, spec.max) if end is not None]
     has_days = isinstance(ends[0], str) if ends else not integers
@@ -123,6 +131,24 @@ def _lacking(spec: PartitionSpec, texts: Collection[str]) -> Iterator[str]:
         range(min(known) if low is None else low, (max(known) if high is None else high) + 1) if known else ()
     )
     return (str(date.fromordinal(each) if has_days else each) for each in span if each not in there)
+
+
+def _lacking_compact_times(spec: PartitionSpec, texts: Collection[str]) -> Iterator[str] | None:
+    """For days such as 20260131, and such months and hours. None unless every value and end is one."""
+    ends = [None if end is None else re.sub(r"(?<=\d)-", "", str(end)) for end in (spec.min, spec.max)]
+    known = {*texts, *filter(None, ends)}
+    if not texts or len(sizes := set(map(len, known))) > 1 or (size := min(sizes)) not in _COMPACT_TIMES:
+        return None
+    form, step = _COMPACT_TIMES[size]
+    try:
+        times = {text: datetime.strptime(text, form) for text in known}
+    except ValueError:
+        return None
+    if not all(1970 <= time.year < 2100 and time.strftime(form) == text for text, time in times.items()):
+        return None
+    first, last = times[ends[0] or min(known)], times[ends[1] or max(known)]
+    every = ((first + steps * step).strftime(form) for steps in range((last - first) // step + 1))
+    return (text for text, _ in groupby(every) if text not in texts)
 
 
 def _day_number(text: str) -> int | None:

@@ -84,3 +84,23 @@ def test_partitions_that_must_be_there(spec, options, missing):
     write("data/day=2026-03-01/h=09/a.parquet", [1])
     messages = [each.message for each in datacheck.validate("data", {"partitions": spec}, **options).findings]
     assert [message.endswith(missing) for message in messages] == ([True] if missing else [])
+
+
+@pytest.mark.parametrize(
+    ("there", "spec", "missing"),
+    [
+        ([20251231, 20260101], {}, None),
+        ([20251230, 20260101], {}, "dt=20251231"),
+        ([20260201], {"min": 20260131}, "dt=20260131"),
+        ([20260201], {"max": "2026-02-02"}, "dt=20260202"),
+        ([202511, 202601], {}, "dt=202512"),
+        ([2026010122, 2026010200], {}, "dt=2026010123"),
+        ([20260131, 20260133], {}, "dt=20260132"),
+        ([100012, 100014], {}, "dt=100013"),
+    ],
+)
+def test_partitions_that_spell_times_as_numbers(there, spec, missing):
+    for number in there:
+        write(f"data/dt={number}/a.parquet", [1])
+    findings = datacheck.validate("data", {"partitions": {"dt": spec}}).findings
+    assert [each.message for each in findings] == ([f"There are no rows for {missing}."] if missing else [])
