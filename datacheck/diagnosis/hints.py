@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import pairwise
 
 from datacheck.check.result import Tally
-from datacheck.diagnosis import room, tokens, within_rows
+from datacheck.diagnosis import encoding, room, tokens, within_rows
 from datacheck.diagnosis.context import Context
 from datacheck.findings import ENOUGH_ROWS, Cause, Reason
 from datacheck.rules.evidence import Sign
@@ -26,11 +26,13 @@ def diagnose(tally: Tally, context: Context) -> tuple[Cause | None, str | None]:
     contracts, key = context.contracts, (tally.column, tally.reason)
     notes = dict.fromkeys(note for contract in contracts for note in contract.notes(*key))
     cause, sentence = next(filter(None, (contract.known_cause(*key) for contract in contracts)), None), None
-    if cause is None:
+    if tally.reason == "wrong_id":
+        cause, sentence = encoding.diagnose_wrong_ids(tally, context)
+    elif cause is None:
         guesses = ((cause, guess(tally, context)) for cause, guess in _GUESSES.get(tally.reason, {}).items())
         cause, sentence = next((pair for pair in guesses if pair[1]), (None, None))
     if place := _place(tally, context):
-        suspicion = "" if cause or sentence else ": likely something went wrong in writing it"
+        suspicion = "" if cause or sentence or tally.hint else ": likely something went wrong in writing it"
         place = f"All these rows are in {place}{suspicion}."
     return cause, " ".join(filter(None, [tally.hint, sentence, place, *notes])) or None
 

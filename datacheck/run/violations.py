@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from datacheck import limits
 from datacheck.check.result import Tally
 from datacheck.diagnosis.context import Context
-from datacheck.diagnosis.encoding import diagnose_wrong_ids
 from datacheck.diagnosis.hints import diagnose
 from datacheck.report.contents import Example, Excerpt, Violation
 from datacheck.report.words import cut
@@ -24,9 +23,6 @@ def explain(tallies: Sequence[Tally], context: Context, known: Passages) -> list
 
 def _violation(tally: Tally, context: Context, passages: Passages) -> Violation:
     cause, hint = diagnose(tally, context)
-    if tally.reason == "wrong_id":
-        cause, likely = diagnose_wrong_ids(tally, context)
-        hint = " ".join(filter(None, [likely, hint]))
     return Violation(
         tally.column,
         tally.reason,
