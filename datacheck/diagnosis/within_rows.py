@@ -58,9 +58,27 @@ def _padding(tally: Tally, context: Context) -> str | None:
     return f"Every bad value is {id}: likely undeclared padding. Declare `padding: {{id: {id}}}`."
 
 
+def _unseen(tally: Tally, context: Context) -> str | None:
+    span = tally.evidence.span
+    if span is None or not any(
+        span[0] in categories.unseen and span[1] in categories.unseen
+        for each in context.contracts
+        if (categories := each.schema.categories_of(tally.column))
+    ):
+        return None
+    return (
+        "Every bad value is an id for unseen values, and so may stand for different ones. "
+        "Put this rule on a column of the raw values instead."
+    )
+
+
+def _advice_on_twins(tally: Tally, context: Context) -> str | None:
+    return _unseen(tally, context) or advice(tally, context)
+
+
 GUESSES: dict[Reason, dict[Cause | None, Callable[[Tally, Context], str | None]]] = {
     "unsorted": {"undeclared_padding": _padding, None: advice},
-    "repeated_element": {"undeclared_padding": _padding, None: advice},
-    "shared_element": {"undeclared_padding": _padding, None: advice},
+    "repeated_element": {"undeclared_padding": _padding, None: _advice_on_twins},
+    "shared_element": {"undeclared_padding": _padding, None: _advice_on_twins},
     "check": {None: advice},
 }

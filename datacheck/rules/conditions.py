@@ -18,7 +18,7 @@ from datacheck.records import record
 from datacheck.rules.base import Marks, Rule
 from datacheck.rules.binding import missing_column
 from datacheck.rules.evidence import Evidence, count_signs
-from datacheck.rules.padding import declared_padding, is_padding
+from datacheck.rules.padding import is_padding, padding_passed_over
 from datacheck.rules.resting import BAD_VALUES, RestingRule
 from datacheck.schema.declaration import Declaration, ForeignCheck
 
@@ -107,7 +107,7 @@ def bind_checks(
 
 
 def _paddings(declaration: Declaration, shapes: Sequence[Shape]) -> dict[str, Callable[[Column], Array]]:
-    ids = {s.name: declared_padding(filter(None, [declaration.column(s.name)]), s) for s in shapes}
+    ids = {s.name: padding_passed_over([declaration], s) for s in shapes}
     return {name: partial(is_padding, padding=id) for name, id in ids.items() if id is not None}
 
 

@@ -20,7 +20,7 @@ from datacheck.rules import twins
 from datacheck.rules.base import Marks
 from datacheck.rules.binding import Binding, missing_column
 from datacheck.rules.evidence import Evidence, Sign, count_signs, span_of
-from datacheck.rules.padding import Padding, declared_padding, is_padding
+from datacheck.rules.padding import Padding, is_padding, padding_passed_over
 from datacheck.rules.resting import RestingRule
 from datacheck.rules.sql.comparing import compare, of_one_family
 from datacheck.rules.sql.numbers import alike, extent, holding
@@ -194,7 +194,7 @@ def bind(column: Binding) -> None:
         key = "sorted" if spec.sorted else "unique_elements" if spec.unique_elements else "disjoint_from"
         column.wrong_type(f"`{key}` needs a list of numbers, texts or times")
         return
-    keys = {"type": shape.type, "padding": declared_padding(column.specs_of(shape.name), shape)}
+    keys = {"type": shape.type, "padding": padding_passed_over(column.declarations, shape)}
     if spec.sorted:
         is_descending = spec.sorted == "descending"
         column.add(
@@ -221,6 +221,6 @@ def _bind_disjoint(column: Binding, name: str, own: Vector, keys: dict[str, obje
     except ValueError:
         column.wrong_type(f"`disjoint_from` compares it with {name!r}, which is {stored_type(other)}")
         return
-    padding = declared_padding(column.specs_of(name), other)
+    padding = padding_passed_over(column.declarations, other)
     keys = keys | {"other": name, "other_type": other.type, "other_padding": padding}
     column.add(Disjoint, "shared_element", column.shape.depth, f"nothing that is in {name}", **keys)

@@ -24,6 +24,11 @@ from datacheck.storage import Location, open_source
 
 Pairs = tuple[pa.Array, Indices | None]  # Without ids, the place is the id.
 
+_NOT_READ = {
+    **dict.fromkeys((".pkl", ".pickle", ".joblib", ".pt"), "a pickle can run code, and so is never opened"),
+    **dict.fromkeys((".gz", ".bz2", ".xz", ".zst", ".zip"), "it is compressed"),
+}
+
 
 def read_mapping(file: Location, spec: VocabularySpec) -> tuple[IdMapping, tuple[int, ...]]:
     """The pairs, and the ids that the file gives to null."""
@@ -43,6 +48,8 @@ def read_mapping(file: Location, spec: VocabularySpec) -> tuple[IdMapping, tuple
 
 def _read_pairs(file: Location, spec: VocabularySpec) -> Pairs:
     suffix, names = posixpath.splitext(file.name)[1].lower(), (spec.raw or "raw", spec.id or "id")
+    if suffix in _NOT_READ:
+        raise ValueError(f"{_NOT_READ[suffix]}. Save it as Parquet, or as plain .csv or .json")
     if suffix == ".json":
         return _from_json(read_text(file), spec, names)
     if suffix in DELIMITERS:
@@ -84,6 +91,10 @@ def _from_json(text: str, spec: VocabularySpec, names: tuple[str, str]) -> Pairs
         if not all(name in record for record in records for name in names):
             raise ValueError(f"each entry needs the keys {names}; name others with `raw` and `id`")
         pairs = [(record[names[0]], record[names[1]]) for record in records]
+    elif (
+        isinstance(document, _JsonObject) and document and all(isinstance(each, list) for _, each in document)
+    ):
+        pairs = _from_json_columns(dict(document), names)
     elif spec.raw or spec.id:
         raise ValueError("it has no columns, so drop `raw` and `id`")
     elif isinstance(document, _JsonObject):
@@ -94,6 +105,19 @@ def _from_json(text: str, spec: VocabularySpec, names: tuple[str, str]) -> Pairs
     if not -(2**63) <= min(ids, default=0) <= max(ids, default=0) < 2**63:
         raise ValueError("its ids do not fit int64")
     return pa.array([_json_text(value) for value, _ in pairs], pa.large_binary()), np.array(ids, np.int64)
+
+
+def _from_json_columns(columns: dict[str, list[Any]], names: tuple[str, str]) -> list[tuple[Any, Any]]:
+    """A column is a list, or an object by the rows' labels as pandas writes it."""
+    if not all(name in columns for name in names):
+        raise ValueError(f"its columns are {list(columns)!r:.200}. Name two of them with `raw` and `id`")
+    raw, ids = (
+        dict(each if isinstance(each, _JsonObject) else enumerate(each))
+        for each in (columns[name] for name in names)
+    )
+    if raw.keys() != ids.keys():
+        raise ValueError(f"its columns {names} do not have the same rows")
+    return [(value, ids[label]) for label, value in raw.items()]
 
 
 def _json_text(value: Any) -> bytes | None:

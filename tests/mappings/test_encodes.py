@@ -151,3 +151,22 @@ def test_a_live_batch():
     next(guarded)
     with pytest.raises(datacheck.ValidationFailed, match="wrong_id"):
         next(guarded)
+
+
+WITHIN_A_ROW = {"unique_elements": True, "disjoint_from": "others"}
+
+
+def within_a_row(x, others, **keys):
+    vocabulary = {"mapping": save({"a": 2, "b": 3}), "reserved": {"padding": 0, "unseen": 1}}
+    columns = {"x": {"vocabulary": vocabulary, **WITHIN_A_ROW}, "others": {"vocabulary": vocabulary}}
+    return datacheck.validate(pa.table({"x": [x], "others": [others]}), {"columns": columns, **keys})
+
+
+def test_rules_within_a_row_pass_over_the_padding_that_a_mapping_reserves():
+    assert within_a_row([2, 0, 0], [3, 0], checks={"c": "ARRAY_LAST(x) = 2"}).status == "passed"
+    assert [each.rule for each in within_a_row([2, 2, 0], [3, 0]).violations] == ["repeated_element"]
+
+
+def test_equal_unseen_ids_are_told_from_equal_values():
+    unseen, known = (within_a_row([id, id], [id]).violations for id in (1, 2))
+    assert ["raw values instead" in each.hint for each in (*unseen, *known)] == [True, True, False, False]

@@ -56,25 +56,45 @@ class Failure:
 
     def signs(self) -> dict[Sign, Array]:
         """A bool for each row."""
-        signs, tree = {Sign.UNEVEN_LISTS: self._uneven}, self._tree
-        first = tree.operands[0] if tree.operands else tree
-        sides = [self._values[node] for node in tree.operands]
-        if tree in self._false and first.operator in ("<", ">"):
-            rows, path = self._false[tree]
-            left, right = (along(self._values[node], rows, path)[0] for node in first.operands)
-            if {left.sort, right.sort} <= {Sort.EXACT}:
-                signs[Sign.ON_THE_BOUND] = np.isin(
-                    np.arange(self._rows), rows[is_true(compare("=", left, right))]
-                )
-        if first.operator == "ARRAY_COUNT" and tree.operator == "=" and sides[1].sort in NUMBERS:
-            signs[Sign.TOO_FEW] = is_true(compare("<", *sides))
-        is_against_column = {node.operator for node in tree.operands} - {"column"}
-        if tree.operator == "!=" and is_against_column in ({"ARRAY_LAST"}, {"ARRAY_FIRST"}, {"ARRAY_GET"}):
-            signs[Sign.IN_ITS_LIST] = np.ones(self._rows, bool)
+        signs = {Sign.UNEVEN_LISTS: self._uneven}
+        for part in _parts(self._tree):
+            if (value := self._values.get(part)) is None or value.sort is not Sort.BOOL:
+                continue
+            for sign, shows in self._signs_of(part).items():
+                signs[sign] = signs.get(sign, False) | (shows & ~value.values & value.known())
         for node, value in self._values.items():
             if node.operator == "ARRAY_NORM" and value.sort is Sort.FLOAT:
                 signs[Sign.ZERO_NORM] = is_true(compare("=", value, constant(0)))
         return signs
+
+    def _signs_of(self, part: Node) -> dict[Sign, Array]:
+        """Of one condition, for the rows in which it is false."""
+        signs: dict[Sign, Array] = {}
+        if not part.operands or any(node not in self._values for node in part.operands):  # a constant
+            return signs
+        first, sides = part.operands[0], [self._values[node] for node in part.operands]
+        if part in self._false and first.operator in ("<", ">"):
+            rows, path = self._false[part]
+            left, right = (along(self._values[node], rows, path)[0] for node in first.operands)
+            if {left.sort, right.sort} <= {Sort.EXACT}:
+                on_the_bound = rows[is_true(compare("=", left, right))]
+                signs[Sign.ON_THE_BOUND] = np.isin(np.arange(self._rows), on_the_bound)
+        if first.operator == "ARRAY_COUNT" and part.operator == "=" and sides[1].sort in NUMBERS:
+            signs[Sign.TOO_FEW] = is_true(compare("<", *sides))
+        others = [node.operator for node in part.operands if node.operator != "column"]
+        if part.operator == "!=" and others in (["ARRAY_LAST"], ["ARRAY_FIRST"], ["ARRAY_GET"]):
+            signs[Sign.IN_ITS_LIST] = np.ones(self._rows, bool)
+        return signs
+
+
+def _parts(tree: Node) -> Iterator[Node]:
+    """The conditions that AND and OR join."""
+    waiting = [tree]
+    while waiting:
+        if (node := waiting.pop()).operator in ("AND", "OR"):
+            waiting += node.operands
+        else:
+            yield node
 
 
 def _terms(tree: Node) -> Iterator[tuple[str, Node, Node | None]]:
