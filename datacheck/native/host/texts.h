@@ -58,6 +58,7 @@ struct TextSet {
       for (u64 i = 0; i < size; ++i) {
         hashes[i] = lesser(hash_of(text(first + i)), table.slots[table.size - 1]);
         __builtin_prefetch(table.slots + (hashes[i] >> table.shift));
+        __builtin_prefetch(member_in_slot + (hashes[i] >> table.shift));
       }
       for (u64 i = 0; i < size; ++i) {
         u64 at = hashes[i] >> table.shift;
@@ -67,6 +68,7 @@ struct TextSet {
         members[i] = member_in_slot[at];
         __builtin_prefetch(offsets + members[i]);
       }
+      for (u64 i = 0; i < size; ++i) __builtin_prefetch(bytes + offsets[members[i]]);
       for (u64 i = 0; i < size; ++i) {
         const Span member{bytes + offsets[members[i]], bytes + offsets[members[i] + 1]};
         if (!same_bytes(text(first + i), member)) miss(first + i);
