@@ -5,6 +5,8 @@ import random
 import pyarrow as pa
 import pytest
 
+from datacheck.run import engine
+from datacheck.screen.host import HostScreen
 from tests.core.random_data import random_token_case
 from tests.screen.runs import same_with_and_without
 from tests.screen.writers import by_duckdb, by_polars, by_pyarrow
@@ -80,3 +82,18 @@ def test_both_sides_of_padding_after_a_sample_without_any(tmp_path):
     report = same_with_and_without(tmp_path, contents, TOLERANT, model=LLAMA)
     assert [(each["rule"], each["rows"]) for each in report["violations"]] == [("misplaced_padding", 1)]
     assert "suspect padding" in report["run"]["screen"]["left"]
+
+
+def test_columns_that_have_ended_are_not_cleared_when_others_are_given_up(tmp_path, monkeypatch):
+    """The short lists fit one page, so their last row still waits for the long ones when those are left."""
+    monkeypatch.setattr(engine, "host_screen", lambda memory: HostScreen(waiting_rows=600))
+    short, long = [[5, 6]] * 1000, [list(range(200))] * 1000
+    columns = {"a": short, "a_labels": [*short[1:], [5, 7]], "b": long, "b_labels": [long[0][1:]] * 1000}
+    content = by_pyarrow(pa.table(columns), use_dictionary=False, data_page_size=30_000, write_batch_size=100)
+    declared = {
+        "a": {},
+        "b": {"same_length_as": "a"},
+        **{f"{name}_labels": {"labels_of": {"column": name}} for name in "ab"},
+    }
+    report = same_with_and_without(tmp_path, [content], TOLERANT | {"columns": declared})
+    assert ("a_labels", "label_mismatch") in {(each["column"], each["rule"]) for each in report["violations"]}

@@ -143,7 +143,7 @@ class GroupScreen {
       step(*next);
       if (!next->is_left()) token_tests_.settle(settings_.isa);
     }
-    for (ChunkScreen* column : token_columns_) column->leave(Verdict::partner);
+    leave_partners();
   }
 
   void step(ChunkScreen& column) {
@@ -191,6 +191,7 @@ class GroupScreen {
   }
 
   // A column is left with the one that it is checked against, and a struct's leaves are decoded together.
+  // All token columns are left together too, as a row is tested only once every one of them has reached it.
   void leave_partners() {
     bool changed = true;
     const auto follow = [&](ChunkScreen* column, const ChunkScreen* partner) {
@@ -200,7 +201,8 @@ class GroupScreen {
     };
     while (std::exchange(changed, false)) {
       for (const Pair& pair : pairs_) follow(pair.column, pair.other);
-      for (const auto& [column, partner] : token_pairs_) follow(column, partner);
+      for (ChunkScreen* column : token_columns_)
+        for (const ChunkScreen* other : token_columns_) follow(column, other);
       for (const Siblings& each : siblings_) follow(each.columns[1], each.columns[0]);
       for (auto each = siblings_.rbegin(); each != siblings_.rend(); ++each)
         follow(each->columns[0], each->columns[1]);
@@ -216,8 +218,8 @@ class GroupScreen {
   std::deque<Siblings> siblings_;
   TokenTests token_tests_;
   std::vector<ChunkScreen*> token_columns_;
-  std::vector<std::pair<ChunkScreen*, ChunkScreen*>>
-      token_pairs_;  // a column with tests, and one that they read
+  // Each is a column with token tests, and another column that those tests read.
+  std::vector<std::pair<ChunkScreen*, ChunkScreen*>> token_pairs_;
 };
 
 }  // namespace datacheck
