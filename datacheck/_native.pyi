@@ -111,7 +111,7 @@ def thin(
     write: Callable[[memoryview], None],
     buffers: Buffers,
     portable: bool,
-) -> tuple[int, int, int, int, int, int, int, bytes | None, bytes | None] | None:
+) -> tuple[int, int, int, int, int, int, int, bytes | None, bytes | None, bool] | None:
     """Write the chunk without these rows. Gives a `ThinChunk`, or None if the file has changed."""
 
 def walk_footer(footer: bytearray, leaves: int) -> tuple[list[int], bytes, bytes] | None:

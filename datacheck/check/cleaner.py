@@ -14,6 +14,7 @@ from datacheck.columns.column import NO_ITEMS, Array, Indices
 from datacheck.inputs.stream import among
 
 _ROWS_WORTH_A_SLICE = 2_000  # between bad rows; with fewer, copying the good ones is quicker
+_MOST_ROWS_AHEAD = 1 << 22  # so that memory does not grow with a row group
 
 
 class Cleaner:
@@ -44,16 +45,23 @@ class Cleaner:
         return without(batch, np.union1d(rows[~repaired], deleted) if len(deleted) else rows[~repaired])
 
     def dropped_among_next(self, count: int) -> Indices | None:
-        """Which of the next rows were set aside, or None if one is to be repaired. They stay the next."""
-        self._read_past(self._start + count - 1)
+        """Which of the next rows were set aside, without moving on.
+
+        None if they are very many, or if one is to be repaired.
+        """
+        self._read_past(self._start + count - 1, _MOST_ROWS_AHEAD)
         here = int(np.searchsorted(self._rows, self._start + count))
-        return None if self._repaired[:here].any() else self._rows[:here] - self._start
+        if here >= _MOST_ROWS_AHEAD or self._repaired[:here].any():
+            return None
+        return self._rows[:here] - self._start
 
     def step_over(self, count: int) -> None:
         self._among_next(count)
 
-    def _read_past(self, row: int) -> None:
-        while not (len(self._rows) and self._rows[-1] > row) and (more := next(self._verdicts, None)):
+    def _read_past(self, row: int, most: float = np.inf) -> None:
+        while len(self._rows) < most and not (len(self._rows) and self._rows[-1] > row):
+            if not (more := next(self._verdicts, None)):
+                return
             self._rows, self._repaired = np.append(self._rows, more[0]), np.append(self._repaired, more[1])
 
     def _among_next(self, count: int) -> tuple[Indices, Array]:

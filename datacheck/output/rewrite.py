@@ -10,14 +10,16 @@ from __future__ import annotations
 import io
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import compress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from datacheck import limits
+from datacheck.columns.arrow import flatten
 from datacheck.columns.column import Indices
+from datacheck.columns.shape import shapes_of
 from datacheck.inputs.pages import PageWalk
 from datacheck.lazy import cached_property
 from datacheck.output.thinning import metadata_for, thin_chunk
@@ -102,7 +104,7 @@ class Rewriter:
         self._add_group(self._footer[FileField.ROW_GROUPS][group], shifts)
 
     def thin_group(self, group: int, dropped: Indices) -> bool:
-        """Write it without these ascending rows. False, with nothing written, if that takes decoding."""
+        """Write a row group without these ascending rows. If it must be decoded, only return False."""
         file, leaves = self._original, range(self._original.footer.num_columns)
         # The pages are read up to three times, which would cost a store more than decoding them does.
         trails = (
@@ -133,7 +135,7 @@ class Rewriter:
     def write_group(self, rows: pa.Table, like: int) -> None:
         """Encode these rows as one row group, with the codecs of the original's row group `like`."""
         shift, encoded = self._size - len(MAGIC), _PagesOnly(self._append)
-        with pq.ParquetWriter(encoded, rows.schema, **self._options(like)) as writer:
+        with pq.ParquetWriter(encoded, rows.schema, **self._options(rows, like)) as writer:
             writer.write_table(rows, row_group_size=len(rows))
             encoded.end = bytearray()
         content = memoryview(encoded.end)
@@ -190,14 +192,17 @@ class Rewriter:
         for ours, theirs in zip(written, columns, strict=True):
             if not stores_alike(theirs, ours):
                 raise TypeChanged(theirs.path)
-        paths = [leaf.path for leaf in written]
-        is_true = map(has_true_statistics, columns)
-        return options | {"write_statistics": list(compress(paths, is_true))}, paths
+        return options, [leaf.path for leaf in written]
 
-    def _options(self, like: int) -> dict[str, Any]:
+    def _options(self, rows: pa.Table, like: int) -> dict[str, Any]:
         options, paths = self._common_options
         chunks = dict(zip(paths, self._original.chunks(like, range(len(self._original.schema))), strict=True))
+        # Spark and DuckDB take NaN for the greatest number, and pyarrow's bounds would hide it.
+        leaves = zip(paths, self._original.footer.schema, _leaves_have_nan(rows), strict=True)
         return options | {
+            "write_statistics": [
+                path for path, column, has_nan in leaves if has_true_statistics(column) and not has_nan
+            ],
             "compression": {
                 path: _CODECS.get(chunk.compression, chunk.compression) for path, chunk in chunks.items()
             },
@@ -225,6 +230,13 @@ class _PagesOnly(io.RawIOBase):
             self._append(memoryview(content)[max(0, len(MAGIC) - self._position) :])
         self._position += len(content)
         return len(content)
+
+
+def _leaves_have_nan(rows: pa.Table) -> Iterator[bool]:
+    for shape in shapes_of(rows.schema):
+        if not pa.types.is_struct(shape.type):
+            pieces = rows.column(shape.field).chunks if pa.types.is_floating(shape.type) else ()
+            yield any(np.isnan(flatten(piece, shape.path).values).any() for piece in pieces)
 
 
 def _gains_from_dictionary(chunk: pq.ColumnChunkMetaData) -> bool:

@@ -19,12 +19,13 @@ from datacheck.screen.host import native_file, this_thread
 
 # In the order of `Order` in native/host/bounds.h.
 _ORDERS = (None, "INT32", "UINT32", "INT64", "UINT64", "FLOAT", "DOUBLE", "BYTES")
+# The fields of a chunk's metadata that thinning does not change.
 _STILL_TRUE = MetadataField.TYPE, MetadataField.PATH, MetadataField.CODEC, MetadataField.KEY_VALUES
-_LONGEST_BOUND = 4096  # as pyarrow has it
+_LONGEST_BOUND = 4096  # in bytes, as pyarrow has it
 
 
 class ThinChunk(NamedTuple):
-    """As in native/host/thin.h."""
+    """What the footer says of a thinned chunk, as in native/host/thin.h."""
 
     rows: int
     entries: int
@@ -35,12 +36,13 @@ class ThinChunk(NamedTuple):
     encodings: int
     least: bytes | None
     greatest: bytes | None
+    has_nan: bool
 
 
 def thin_chunk(
     file: ParquetDecoder, leaf: int, trail: Any, rows: Indices, kept: int, write: Callable[[memoryview], None]
 ) -> ThinChunk:
-    """Write it without these ascending rows, which leaves `kept`. Its trail says that it `can_be_thinned`."""
+    """Write a chunk that `can_be_thinned` without these ascending rows. `kept` rows must be left."""
     order = _ORDERS.index(_order_of(file.footer.schema.column(leaf)))
     dropped, source = rows.astype(np.uint32), native_file(file.source)
     written = native.thin(
@@ -77,15 +79,19 @@ def metadata_for(chunk: ThinChunk, start: int, original: Struct) -> Struct:
 
 
 def _statistics(chunk: ThinChunk, original: Struct) -> Struct:
-    """Only where the original has bounds does its footer say in which order they are meant."""
     statistics, before = Struct(), original.get(MetadataField.STATISTICS, ())
     statistics.put(StatisticsField.NULLS, thrift.INT64, chunk.entries - chunk.values)
+    if chunk.has_nan:  # Spark and DuckDB take NaN for the greatest number, and bounds would hide it.
+        return statistics
     least, greatest = chunk.least, chunk.greatest
     if least is None or greatest is None or max(len(least), len(greatest)) > _LONGEST_BOUND:
         return statistics
+    # A footer is known to declare the column's sort order only if the original chunk has bounds.
     if StatisticsField.MIN_VALUE in before:
         statistics.put(StatisticsField.MIN_VALUE, thrift.BINARY, least)
         statistics.put(StatisticsField.MAX_VALUE, thrift.BINARY, greatest)
         statistics.put(StatisticsField.IS_MIN_EXACT, thrift.TRUE, True)
         statistics.put(StatisticsField.IS_MAX_EXACT, thrift.TRUE, True)
+    if StatisticsField.NANS in before:
+        statistics.put(StatisticsField.NANS, thrift.INT64, 0)
     return statistics

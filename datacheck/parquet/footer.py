@@ -75,6 +75,7 @@ class StatisticsField(IntEnum):
     MIN_VALUE = 6
     IS_MAX_EXACT = 7
     IS_MIN_EXACT = 8
+    NANS = 9
 
 
 def read_footer(read: Callable[[int, int], bytes], size: int) -> Struct:

@@ -1,5 +1,6 @@
 """Rows are dropped from a row group in its pages, and every reader finds just the others."""
 
+import copy
 import random
 from pathlib import Path
 
@@ -11,9 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import datacheck
+from datacheck.check import cleaner
 from datacheck.output.rewrite import Rewriter, rewriting
 from datacheck.parquet.decoder import ParquetDecoder
 from datacheck.storage import locate, open_source
+from tests.core.helpers import ID_BELOW_10
 from tests.screen import shapes
 from tests.screen.writers import by_duckdb, by_polars, by_pyarrow
 from tests.support import shared_data
@@ -42,9 +45,9 @@ def rows_of(file, numbers=None):
     return repr(rows if numbers is None else [rows[number] for number in numbers])
 
 
-def statistics_of(file):
+def statistics_of(file, leaves=None):
     footer = pq.read_metadata(file)
-    chunks = [footer.row_group(0).column(leaf) for leaf in range(footer.num_columns)]
+    chunks = [footer.row_group(0).column(leaf) for leaf in leaves or range(footer.num_columns)]
     return [
         (each.num_values, each.statistics.null_count, each.statistics.min, each.statistics.max)
         for each in chunks
@@ -109,3 +112,29 @@ def test_categories_keep_their_order():
     pq.write_table(pa.table({"size": sizes}), "file")
     kept = thinned("file", lambda rows: [1])
     assert pq.read_table("copy")["size"].chunk(0) == sizes.take(kept)
+
+
+@pytest.mark.parametrize("screen", [True, False])
+@pytest.mark.parametrize("writer", [by_pyarrow, by_polars, by_duckdb])
+def test_no_bounds_hide_a_nan(writer, screen):
+    stays, goes = [1.0, np.nan, *[2.0] * 20], [np.nan, 3.0, *[2.0] * 20]
+    inner = pa.StructArray.from_arrays([stays, pa.array(stays, "float32")], ["double", "float"])
+    table = pa.table({"x": [10, *[1] * 21], "inner": inner, "stays": stays, "goes": goes})
+    Path("file.parquet").write_bytes(writer(table))
+    assert datacheck.validate("file.parquet", ID_BELOW_10, out="out", clean="c", max_bad=1, screen=screen).ok
+    for column in "stays", '"inner"."double"', '"inner"."float"':
+        assert len(duckdb.read_parquet("c/file.parquet").filter(f"{column} > 50").fetchall()) == 1
+    if writer is not by_duckdb:  # which writes no bounds for `goes`, so that thinning may not either
+        assert statistics_of("c/file.parquet", [4]) == [(21, 0, 2, 3)]
+
+
+def test_very_many_bad_rows_are_not_held_at_once(monkeypatch):
+    monkeypatch.setattr(cleaner, "_MOST_ROWS_AHEAD", 4)
+    verdicts = iter([(np.arange(first, first + 2), np.zeros(2, bool)) for first in (1, *range(10, 30, 2))])
+    walk = cleaner.Cleaner(verdicts, None)
+    assert walk.dropped_among_next(10).tolist() == [1, 2]
+    walk.step_over(10)
+    assert walk.dropped_among_next(21) is None
+    assert next(copy.copy(verdicts))[0][0] == 14
+    (kept,) = walk.next(pa.record_batch({"row": range(10, 31)}))
+    assert kept["row"].to_pylist() == [30]

@@ -15,7 +15,8 @@ enum class Order : u32 { unknown, int32, uint32, int64, uint64, float32, float64
 
 class Bounds {
  public:
-  std::optional<std::string> least, greatest;  // none if nothing compares, as nulls and NaN do not
+  std::optional<std::string> least, greatest;  // none while only NaN, or nothing, was added
+  bool has_nan = false;
 
   explicit Bounds(Order order) : order_(order) {}
 
@@ -24,7 +25,7 @@ class Bounds {
            (order < Order::bytes && size_of(kind_of(order)) == leaf.width);
   }
 
-  // The order fits their leaf.
+  // The caller has checked that the order `fits` the leaf of these values.
   void add(Isa isa, const Values& values, u32 first, u32 end) {
     if (order_ == Order::unknown) return;
     if (order_ != Order::bytes)
@@ -40,6 +41,17 @@ class Bounds {
  private:
   static Kind kind_of(Order order) { return Kind(u32(order) - u32(Order::int32)); }
 
+  template <class T> static u32 count_nans(Isa isa, const u8* values, u32 first, u32 end) {
+    return vectorized(isa, [=] {
+      u32 count = 0;
+      for (u64 place = first; place < end; ++place) {
+        const T value = load<T>(values + place * sizeof(T));
+        count += value != value;
+      }
+      return count;
+    });
+  }
+
   template <class T> void add_numbers(Isa isa, const u8* values, u32 first, u32 end) {
     using Limits = std::numeric_limits<T>;
     const T top = Limits::has_infinity ? Limits::infinity() : Limits::max();
@@ -47,7 +59,7 @@ class Bounds {
     const auto number_in = [](const std::string& bytes) { return load<T>(span_of(bytes).at); };
     auto [low, high] = vectorized(
         isa, [=, start = least ? number_in(*least) : top, stop = greatest ? number_in(*greatest) : bottom] {
-          // Apart from each other, these fill vector lanes even for floats.
+          // Each lane has bounds of its own. With one pair, the compiler would not vectorize floats.
           constexpr u32 lanes = 32 / sizeof(T);
           T lows[lanes], highs[lanes];
           for (u32 lane = 0; lane < lanes; ++lane) lows[lane] = start, highs[lane] = stop;
@@ -62,6 +74,7 @@ class Bounds {
           for (; at < end; ++at) take(0, at);
           return std::pair(*std::min_element(lows, lows + lanes), *std::max_element(highs, highs + lanes));
         });
+    if constexpr (is_float<T>) has_nan = has_nan || count_nans<T>(isa, values, first, end);
     if (low > high) return;
     if constexpr (is_float<T>) {  // The format asks that the bounds hold both zeros.
       if (low == 0) low = -T(0);

@@ -247,7 +247,7 @@ nb::object thin(const Screened* chunk, Array<const u32> rows, u32 order, const F
   };
   return nb::make_tuple(thin.rows, thin.entries, thin.values, thin.expanded_bytes, thin.stored_bytes,
                         thin.dictionary_bytes, thin.encodings, bound(thin.bounds.least),
-                        bound(thin.bounds.greatest));
+                        bound(thin.bounds.greatest), thin.bounds.has_nan);
 }
 
 u64 fill_members(Slots keys, u64 shift, Array<std::uint64_t> slots) {
