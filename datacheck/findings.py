@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import Literal
-
-from datacheck.records import record
 
 Severity = Literal["error", "warning"]
 
@@ -123,7 +122,7 @@ NOT_SCANNED: frozenset[Code] = frozenset(
 )
 
 
-@record
+@dataclass(frozen=True)  # unlike a `record`, it also refuses a user's assignment
 class Finding:
     """A fault of a file, the data set or the declaration. An error fails the run whatever the budget."""
 

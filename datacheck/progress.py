@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from datacheck.records import record
 
-
-@record
+@dataclass(frozen=True)  # unlike a `record`, it also refuses a user's assignment
 class Progress:
     share: float  # of the data's bytes
     rows: int
