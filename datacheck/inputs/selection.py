@@ -45,7 +45,7 @@ class Root:
     listing: Mapping[str, Entry] | None = None  # of a local folder, with all that lies in it
 
     def is_as_listed(self) -> bool:
-        """A quick way to know that nothing has changed. False says nothing."""
+        """True if no file in it has changed. False also where this quick test does not apply."""
         return self.listing is not None and self.listing == _listing_of(self.folder)
 
     @property

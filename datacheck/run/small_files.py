@@ -1,6 +1,7 @@
 """The task for several small files. Opening one with pyarrow takes longer than screening all its pages.
 
-So only the first is opened, and the screen clears those that are like it. Any other is scanned as usual.
+So pyarrow opens only the first, and the screen reads those whose footers differ from its own only in their
+row groups. A file that the screen does not clear whole is then scanned as usual.
 """
 
 from __future__ import annotations
@@ -23,7 +24,7 @@ from datacheck.storage import open_source
 from datacheck.storage.partitions import typed
 from datacheck.storage.source import local_stamp
 
-_FEWEST_ALIKE = 3
+_FEWEST_ALIKE = 3  # with fewer, opening the first costs more than the others save
 
 
 def scan_parts(engine: Engine, parts: Sequence[DataFile]) -> list[FileResult]:
@@ -38,7 +39,7 @@ def scan_parts(engine: Engine, parts: Sequence[DataFile]) -> list[FileResult]:
 
 
 def _kind_of(engine: Engine, part: DataFile) -> object:
-    """All that decides its plan, besides its footer."""
+    """Files with the same footer have the same plan only if they are equal in this too."""
     is_text = engine.job.contracts[part.root].declares_text
     partition = [(key, _type_of(text, is_text(key))) for key, text in part.partition]
     return part.root, partition, _may_be_cleared(engine, part)
@@ -55,7 +56,10 @@ def _may_be_cleared(engine: Engine, part: DataFile) -> bool:
 
 
 def _cleared(engine: Engine, alike: Sequence[DataFile]) -> dict[str, FileResult]:
-    """By name. A file that has changed since it was listed is noticed when DATA is listed again."""
+    """The results of the cleared files, by name.
+
+    A file that has changed since it was listed is noticed when DATA is listed again.
+    """
     engine.watch.check()
     with open_source(alike[0].location) as source, engine.open(alike[0], source) as first:
         assert isinstance(first, ParquetPart)

@@ -1,6 +1,6 @@
-// Footers that differ from one that pyarrow has accepted only in their row groups. Those are read here, and
-// only in the tidy form that writers produce: known fields, in order, with their right types. pyarrow accepts
-// every such footer, and gives it the same columns.
+// Reading a footer without pyarrow. Outside its row groups, it must equal a footer that pyarrow has accepted.
+// The row groups must have the tidy form that writers produce: known fields, in order, with their right
+// types. pyarrow would accept every such footer, and give it the same columns.
 #pragma once
 
 #include <optional>
@@ -18,7 +18,7 @@ class RowGroupsReader {
   RowGroupsReader(Span bytes, const std::vector<const ColumnPlan*>& plans, u32 leaves, u64 file_size)
       : bytes_(bytes), plans_(plans), leaves_(leaves), file_size_(file_size) {}
 
-  // From the end of the schema on. For each row group, the chunks of the plans. Empty unless all is tidy.
+  // The bytes begin where the schema ends. Gives each row group's planned chunks, or nothing if untidy.
   std::vector<std::vector<Chunk>> run() {
     std::vector<std::vector<Chunk>> groups;
     thrift::Fields file{bytes_, ok_, 2};

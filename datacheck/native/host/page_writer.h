@@ -67,7 +67,7 @@ class StructWriter {
   u32 last_ = 0;
 };
 
-// Of a dictionary page, or else of a data page of version 1.
+// Writes the header of a dictionary page, or else of a data page of version 1.
 inline void put_page_header(ByteWriter& out, bool is_dictionary, u32 entries, Encoding encoding,
                             u64 expanded_bytes, u64 stored_bytes, const u32* crc = nullptr) {
   using namespace thrift;

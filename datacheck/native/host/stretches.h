@@ -1,4 +1,4 @@
-// From some rows of a page to their entries, and from those to their values.
+// Where some rows lie in a page: first among its entries, which include nulls, and then among its values.
 #pragma once
 
 #include <vector>
@@ -69,7 +69,7 @@ class RowStretches {
     return true;
   }
 
-  // Call `visit` with the first place and the end of whatever lies around the stretches, among `count`.
+  // Call `visit(first, end)` for each range of the places below `count` that no stretch covers.
   template <class Visit> void for_each_gap(u32 count, Visit visit) const {
     u32 first = 0;
     for (const Stretch& stretch : each) {

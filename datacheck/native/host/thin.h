@@ -1,5 +1,6 @@
-// Writing a chunk that the screen has walked anew, without some of its rows. No value is converted, and none
-// is looked up in a dictionary. The file may have changed since, so nothing that is read again is trusted.
+// Thinning: writing a column chunk again without some of its rows. No value is converted, and none is looked
+// up in a dictionary. The screen has walked the chunk before, and its `Trail` says where the pages lie.
+// The file may have changed since, so nothing that is read again is trusted.
 #pragma once
 
 #include <algorithm>
@@ -14,7 +15,7 @@
 
 namespace datacheck {
 
-// Whatever these throw passes through.
+// Where the new pages go. An exception from either method reaches the caller of `ChunkThinner::run`.
 class Output {
  public:
   // The compressed bytes last until the next call.
@@ -38,10 +39,12 @@ struct ThinBuffers {
   ValueReader values;
   RowStretches dropped;
   Buffer<u32> numbers;
-  ByteWriter body, runs, waiting;
+  ByteWriter body;     // of the new page, before it is compressed
+  ByteWriter runs;     // of one kind of levels
+  ByteWriter waiting;  // finished pages that `Output` has not got yet
 };
 
-// The pages are laid out number by number, and the dictionary gets a table.
+// Thinning takes memory for each entry of a page or of the dictionary, so their number is limited.
 inline bool can_be_thinned(const Trail& trail) {
   const auto is_modest = [](const PageNote& note) { return note.page.header.entries <= max_page_texts; };
   return trail.is_complete() && std::all_of(trail.pages.begin(), trail.pages.end(), is_modest);
@@ -74,7 +77,7 @@ class ChunkThinner {
   }
 
  private:
-  // Its header must say what it did, as that was held to the limits.
+  // Only the header that the screen saw was checked against the limits, so this one must agree with it.
   bool load(const PageNote& note, Page& page) {
     u64 offset = note.start;
     const PageHeader &now = page.header, &before = note.page.header;
@@ -82,7 +85,7 @@ class ChunkThinner {
            now.type == before.type && now.entries == before.entries && now.encoding == before.encoding;
   }
 
-  // Also finds the entries that are dropped.
+  // Loads and splits a data page, and leaves the entries of its dropped rows in `buffers_.dropped`.
   bool open(const PageNote& note, Page& page, Sections& sections) {
     const u32* first = std::lower_bound(rows_, rows_end_, note.first_row);
     const u32* end = std::lower_bound(first, rows_end_, note.end_row);
@@ -92,7 +95,7 @@ class ChunkThinner {
                                          end);
   }
 
-  // The numbers that are not dropped, which `count` then counts. Null if the runs are malformed.
+  // The levels or indices that are not dropped. Sets `count` to how many. Null if the runs are malformed.
   u32* kept_numbers(Runs runs, u32& count) {
     u32* numbers = buffers_.numbers.fresh(runs.left);
     if (!unpack(isa_, runs, numbers)) return nullptr;
@@ -174,7 +177,7 @@ class ChunkThinner {
     return true;
   }
 
-  // They are counted in what is written, so that the run's own count of rows is a real check.
+  // Counts the rows in the levels just written. The caller compares the total with the rows it expects.
   u32 rows_in_body(u32 entries) const {
     Span body = buffers_.body.span();
     Runs repetitions{{}, leaf_.repetition_width(), entries};

@@ -35,9 +35,9 @@ class TokenQueue {
   }
 
   u64 values() const { return end_ - first_value_; }
-  u64 rows() const { return lengths_.size() - first_row_; }  // that are closed
+  u64 rows() const { return lengths_.size() - first_row_; }  // whose end has been seen
 
-  // For the next values. A rule may look at them once their rows are closed.
+  // Room for the next values. A test may look at them once `close_rows` has given their rows' lengths.
   i32* room(u32 count) {
     const u64 held = values();
     if (!buffer_.fits(end_ + count)) {
@@ -113,10 +113,11 @@ template <bool has_mask> struct TokenRow {
                                  });
   }
 
-  // `number` is the shift, or without a mask the padding id, which then counts only in a row that it ends.
+  // With a mask, `number` is the shift. Without one it is the padding id, and a row must end in that.
   DC_FN bool has_loss_on_padding() const {
     const i32 ignore = test.token, padding = test.number;
     if (!has_mask && (!length || ids[length - 1] != padding)) return false;
+    // The first `followed` labels stand for a token of the row. The shift takes the others past its end.
     const u32 shift = has_mask ? test.number : 0, followed = shift < length ? length - shift : 0;
     const auto is_learned_padding = [=](u64 i) {
       return (own[i] != ignore) & (has_mask ? mask[i] == 0 : ids[i] == padding);
@@ -128,7 +129,7 @@ template <bool has_mask> struct TokenRow {
            count_places(followed, length, is_learned_padding);
   }
 
-  // `number` is the fewest, and `flag` says that the first label is never learned.
+  // `number` is the fewest labels to learn from, and `flag` says that the first label is never learned.
   DC_FN bool has_few_targets() const {
     const i32 ignore = test.token;
     return count_places(test.flag, length, [=](u64 i) { return own[i] != ignore; }) < u32(test.number);
@@ -202,7 +203,7 @@ class TokenTests {
     if (bound.ids->length() != length || (bound.mask && bound.mask->length() != length)) return false;
     const i32 *own = bound.own->row(), *ids = bound.ids->row();
     if (bound.test->kind == TokenRule::mixed_sides) {
-      // Which side is at fault depends on the other rows of a decoded batch, so no candidates will do.
+      // The rule blames the side that is rarer in a decoded batch, so the whole chunk has to be decoded.
       bound.has_left_padding |= length && !own[0];
       bound.has_right_padding |= length && !own[length - 1];
       if (bound.has_left_padding && bound.has_right_padding) bound.candidates->give_up(Verdict::padding);
