@@ -57,11 +57,13 @@ class KernelJob:
         self.levels_at = layout.reserve(LEVEL_BYTES * len(counts))
         self._checks_at = layout.reserve(len(checks.table))
         self.counts_at = layout.reserve(8 + 8 * size)
+        self.counts_end = self.counts_at + 8 + 8 * size
         self._marks_at = layout.reserve(
             8 * size * self._row_stride if self._row_stride else 24 * self._capacity
         )
         self.mirrored = layout.reserve(8 * len(checks.tallied) * self._tally_stride)
         self._end = layout.size
+        self.least_mirrored = self._marks_at + 8 * self._row_stride  # for the counts, and `rows_of_one`
 
     def send(self, work: Workspace, levels: Sequence[int], stream: Any) -> None:
         host, table = work.host.data, self._checks.table
@@ -94,6 +96,14 @@ class KernelJob:
             work.fetch(start, start + size, stream)
         stream.synchronize()
         return [rows_in_bits(work.host[start : start + size]) for start in starts]
+
+    def rows_of_one(self, work: Workspace, check: int, stream: Any) -> Indices:
+        """As `rows`, but every check's bits pass through the same pinned bytes."""
+        size = 8 * self._row_stride
+        start = self._marks_at + check * size
+        work.fetch(start, start + size, stream, host_start=self._marks_at)
+        stream.synchronize()
+        return rows_in_bits(work.host[self._marks_at : self.least_mirrored])
 
     def marks(self, work: Workspace, counts: Indices) -> list[Marks] | None:
         """None if there were too many records to hold."""

@@ -18,6 +18,7 @@ from types import ModuleType
 import pytest
 
 from datacheck.gpu import transfer
+from datacheck.gpu.screen.look import Look
 from tests.gpu.emulation import arrays, cuda, process
 from tests.support import need_program
 
@@ -52,7 +53,7 @@ def _emulation():
 
 def _guard_workspaces(machine, monkeypatch):
     """Put a red zone after each place in a workspace, so that the sanitizer sees one overrun the next."""
-    reserve, borrow = transfer.MemoryMap.reserve, transfer.MemoryPool.borrow
+    reserve, borrow, write = transfer.MemoryMap.reserve, transfer.MemoryPool.borrow, Look.write
 
     def reserve_with_red_zone(layout, size):
         start = reserve(layout, size)
@@ -60,12 +61,23 @@ def _guard_workspaces(machine, monkeypatch):
         vars(layout).setdefault("gaps", []).append((start + size, layout.size - start - size))
         return start
 
+    def guard(work, gaps):
+        machine.red_zones[machine.thread.device, work.address] = [(work.address + at, n) for at, n in gaps]
+
     def borrow_with_red_zones(budget, layout, pinned):
         work = borrow(budget, layout, pinned)
-        gaps = [*vars(layout).get("gaps", ()), (layout.size, work.size - layout.size)]
-        machine.red_zones[machine.thread.device, work.address] = [(work.address + at, n) for at, n in gaps]
+        work.gaps = [*vars(layout).get("gaps", ()), (layout.size, work.size - layout.size)]
+        guard(work, work.gaps)
         return work
 
+    def write_with_red_zones(look, work, placed):
+        """Each look has its own map of the workspace's first place."""
+        end_of_the_first_place = work.gaps[0][0]
+        assert look.layout.size <= end_of_the_first_place
+        guard(work, work.gaps + look.layout.gaps)
+        return write(look, work, placed)
+
+    monkeypatch.setattr(Look, "write", write_with_red_zones)
     monkeypatch.setattr(transfer.MemoryMap, "reserve", reserve_with_red_zone)
     monkeypatch.setattr(transfer.MemoryPool, "borrow", borrow_with_red_zones)
 

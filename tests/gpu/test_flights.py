@@ -61,9 +61,9 @@ def groups_of(screen, tmp_path, rows=100):
 
 
 def test_each_row_group_is_sent_one_call_early_and_once(backend, tmp_path):
-    with groups_of(GpuScreen(backend, narrows=False), tmp_path) as (file, screen):
+    with groups_of(gpu_screen(backend), tmp_path) as (file, screen):
         for group in range(GROUPS):
-            assert screen(group) == Outcome({"a": 100}, {"b": "suspect value"})
+            assert screen(group).candidates.tolist() == [group]
             assert file.groups_read == list(range(min(group + 2, GROUPS)))
 
 
@@ -133,6 +133,28 @@ def test_an_abandoned_row_group_does_not_keep_its_file(backend, tmp_path):
     still_there = weakref.ref(file)
     del file
     assert not still_there()
+
+
+@pytest.mark.parametrize("codec", ["none", "snappy", "zstd"])
+@pytest.mark.parametrize(("rows", "memory"), [(5_000, None), (36_000, MIB)], ids=["whole", "by columns"])
+def test_a_dirty_row_group_crosses_the_bus_once(emulated_gpu, codec, rows, memory):
+    declared = {name: [rule(rules.Within, name, 0, 0, 2**62)] for name in "ab"}
+    screen, calls = gpu_screen(open_backend(memory)), emulated_gpu.machine.calls
+    files.screened(screen, files.write(pa.table({"a": [1]})), declared)  # for the self-test
+    a, b = np.random.default_rng(0).integers(2**62, size=(2, rows))
+    a[7] = b[-1] = -1
+    content = files.write(pa.table({"a": a, "b": b}), compression=codec, use_dictionary=False)
+    calls.clear()
+    assert files.screened(screen, content, declared).candidates.tolist() == [7, rows - 1]
+    assert 16 * rows < calls["bytes sent", 0] < 16 * rows + 4000
+
+
+def test_a_column_with_no_room_to_name_its_rows_is_still_screened(gpu):
+    ids = np.ones(80_000, np.int64)
+    table = pa.table({"a": ids, "b": np.append(ids[1:], -1)})
+    content = files.write(table, use_dictionary=False, compression="none")
+    outcome = files.screened(gpu_screen(open_backend(MIB)), content, DECLARED)
+    assert outcome == Outcome({"a": 80_000}, {"b": "suspect value"})
 
 
 def test_zstd_pages_are_sent_once(emulated_gpu):

@@ -73,9 +73,13 @@ def test_a_fault_narrows_its_column_to_its_rows(backend, fault):
     assert_rightly_cleared(outcome, content)
 
 
-@pytest.mark.parametrize("bad", [301, 2000], ids=["too many to cut", "too many to record"])
-def test_a_chunk_with_many_faults_is_left_whole(backend, bad):
-    content = write(pa.table({"id": [1000] * bad + [1] * (3000 - bad)}))
+def test_thousands_of_bad_rows_are_named(backend):
+    content = write(pa.table({"id": np.where(np.arange(30_000) % 11, 1, 1000)}))
+    assert screened(gpu_screen(backend), content).candidates.tolist() == list(range(0, 30_000, 11))
+
+
+def test_a_chunk_with_too_many_faults_to_cut_out_is_left_whole(backend):
+    content = write(pa.table({"id": [1000] * 301 + [1] * 2699}))
     outcome = screened(gpu_screen(backend), content)
     assert (outcome.left, outcome.narrowed, outcome.cleared) == ({"id": "suspect value"}, {}, {})
 

@@ -13,15 +13,15 @@ import pyarrow.parquet as pq
 from datacheck.errors import RetryableError
 from datacheck.gpu import GpuBackend
 from datacheck.gpu.screen.flights import Flight, Flights
-from datacheck.gpu.screen.load import Load, Room, likely_room
+from datacheck.gpu.screen.load import Load, likely_room
+from datacheck.gpu.screen.look import Room
 from datacheck.gpu.screen.lookahead import Lookahead
-from datacheck.gpu.screen.selection import ROW_RULES, Selection, linked_sets, vet_for_the_gpu
+from datacheck.gpu.screen.selection import Selection, linked_sets, vet_for_the_gpu
 from datacheck.gpu.screen.self_test import screens_planted_faults
 from datacheck.gpu.transfer import TooLarge
 from datacheck.screen.base import Bytes, Left, Outcome, Screen, Suspects, Target
 from datacheck.screen.chunks import Chunk, find_chunks
 from datacheck.screen.extension import native
-from datacheck.screen.host import rows_worth_cutting
 from datacheck.screen.plan import plan_layout, without_partner
 from datacheck.storage.source import LocalSource
 
@@ -29,7 +29,6 @@ __all__ = ["gpu_screen"]
 
 _SELECTIONS_KEPT = 64
 _CODECS = ("UNCOMPRESSED", "SNAPPY", "ZSTD")
-_SUSPECT = {Left.SUSPECT_VALUE, Left.SUSPECT_NULL, *ROW_RULES.values()}
 
 
 def gpu_screen(backend: GpuBackend) -> Screen:
@@ -61,7 +60,7 @@ class GpuScreen:
 
 
 class _Started(NamedTuple):
-    """A row group whose first look is under way."""
+    """A row group that is on its way through the device."""
 
     chunks: dict[str, Chunk]
     rooms: dict[str, Room]
@@ -100,9 +99,7 @@ class GpuFileScreen:
         chunks, rooms, left, flight = started
         outcome = Outcome(left=left)
         if chunks:
-            self._screen(file, chunks, rooms, outcome, names_rows=False, flight=flight)
-            if self._narrows and not _SUSPECT.isdisjoint(left.values()):
-                self._narrow(file, chunks, rooms, outcome)
+            self._screen(file, chunks, rooms, outcome, narrows=self._narrows, flight=flight)
         screened = [*outcome.cleared, *outcome.narrowed]
         for name in without_partner([self._layout.columns[name] for name in screened], screened):
             outcome.cleared.pop(name, None)
@@ -120,30 +117,8 @@ class GpuFileScreen:
         flight = None
         if chunks:
             with suppress(TooLarge):
-                flight = self._send(file, self._selection(tuple(chunks), names_rows=False), chunks, rooms)
+                flight = self._send(file, chunks, rooms, narrows=self._narrows)
         return _Started(chunks, rooms, left, flight)
-
-    def _narrow(
-        self, file: Bytes, chunks: dict[str, Chunk], rooms: dict[str, Room], outcome: Outcome
-    ) -> None:
-        """Screen the suspect chunks again for their rows, with those that are linked to them."""
-        linked = linked_sets([self._layout.columns[name] for name in chunks])
-        names = {name for own in linked if _SUSPECT & set(map(outcome.left.get, own)) for name in own}
-        second = Outcome()
-        again = {name: chunk for name, chunk in chunks.items() if name in names}
-        self._screen(file, again, rooms, second, names_rows=True)
-        for name, suspects in list(second.narrowed.items()):
-            if len(suspects.rows) > rows_worth_cutting(chunks[name].rows):
-                del second.narrowed[name]
-        for name in again:
-            # The first look compared nothing with a suspect partner, so only the second can clear a chunk.
-            outcome.cleared.pop(name, None)
-            if name in second.cleared or name in second.narrowed:
-                outcome.left.pop(name, None)
-            else:
-                outcome.left.setdefault(name, second.left.get(name, Left.PARTNER_DECODED))
-        outcome.cleared |= second.cleared
-        outcome.narrowed |= second.narrowed
 
     def _screen(
         self,
@@ -152,25 +127,26 @@ class GpuFileScreen:
         rooms: dict[str, Room],
         outcome: Outcome,
         *,
-        names_rows: bool,
+        narrows: bool,
         flight: Flight | None = None,
     ) -> None:
         """`flight` is that of these very chunks, if they have been sent."""
-        selection = self._selection(tuple(chunks), names_rows)
         try:
-            results = (flight or self._send(file, selection, chunks, rooms)).result()
+            results = (flight or self._send(file, chunks, rooms, narrows=narrows)).result()
             if wanted := {name: room for name, room in results.items() if isinstance(room, Room)}:
                 rooms |= wanted
-                results = self._send(file, selection, chunks, rooms).result()
+                results = self._send(file, chunks, rooms, narrows=narrows).result()
         except TooLarge:
-            sets = linked_sets(selection.columns)
-            if len(sets) == 1:
+            sets = linked_sets([self._layout.columns[name] for name in chunks])
+            if len(sets) > 1:
+                first = set().union(*sets[: len(sets) // 2])
+                for side in True, False:
+                    half = {name: chunk for name, chunk in chunks.items() if (name in first) == side}
+                    self._screen(file, half, rooms, outcome, narrows=narrows)
+            elif narrows:  # They may fit without the room to name their rows.
+                self._screen(file, chunks, rooms, outcome, narrows=False)
+            else:
                 outcome.left.update(dict.fromkeys(chunks, Left.TOO_LARGE_FOR_THE_GPU))
-                return
-            first = set().union(*sets[: len(sets) // 2])
-            for side in True, False:
-                half = {name: chunk for name, chunk in chunks.items() if (name in first) == side}
-                self._screen(file, half, rooms, outcome, names_rows=names_rows)
             return
         for name, result in results.items():
             if isinstance(result, int):
@@ -181,11 +157,11 @@ class GpuFileScreen:
                 outcome.left[name] = result if isinstance(result, str) else Left.FILE_CHANGED
 
     def _send(
-        self, file: Bytes, selection: Selection, chunks: dict[str, Chunk], rooms: dict[str, Room]
+        self, file: Bytes, chunks: dict[str, Chunk], rooms: dict[str, Room], *, narrows: bool
     ) -> Flight:
         flights = self._flights()
         with flights.device.current():
-            load = Load(flights.device, selection, chunks, rooms)
+            load = Load(flights.device, self._selection, chunks, rooms, narrows=narrows)
         return flights.start(load, file)
 
     def _selection(self, names: tuple[str, ...], names_rows: bool) -> Selection:

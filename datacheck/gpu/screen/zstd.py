@@ -14,7 +14,8 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from datacheck.gpu.screen.load import RECEIPT_BYTES, Placed, Room
+from datacheck.gpu.screen.load import RECEIPT_BYTES
+from datacheck.gpu.screen.look import Placed, Room
 from datacheck.gpu.transfer import Ring
 from datacheck.parquet.thrift import Struct, read_struct
 from datacheck.screen.base import Bytes
