@@ -41,11 +41,12 @@ class Memory:
         """It does not depend on the threads, so that their number changes no result."""
         return min(BATCH_BYTES, self.limit // _BATCHES_A_THREAD) if self.limit else BATCH_BYTES
 
-    def threads(self, asked: int | None) -> int:
-        """One for each core, as far as they fit. A number that was asked for yields only to a given limit."""
+    def threads(self, asked: int | None, *, feed_a_gpu: bool = False) -> int:
+        """Enough for the cores, as far as they fit. A number that was asked for yields only to a limit."""
         if asked is not None and (self.limit is None or asked < 1):
             return asked
-        return min(asked or available_cores(), max(1, self.total // (_BATCHES_A_THREAD * self.batch_bytes)))
+        wanted = asked or (threads_to_feed_a_gpu(available_cores()) if feed_a_gpu else available_cores())
+        return min(wanted, max(1, self.total // (_BATCHES_A_THREAD * self.batch_bytes)))
 
     def refuse_row(self, file: object, row: int, size: float) -> None:
         """Raise if a row of so many decoded bytes cannot fit."""
@@ -55,6 +56,11 @@ class Memory:
                 f"{math.ceil(needed / MIB):,} MiB, and {self.total // MIB:,} may be used. "
                 "Raise --memory on a machine that has that much, or split the row where it is written."
             )
+
+
+def threads_to_feed_a_gpu(cores: int) -> int:
+    """A thread sleeps while the GPU screens its row group, and another can then use its core."""
+    return max(2 * cores, 4)
 
 
 def available_memory() -> int:

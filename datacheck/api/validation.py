@@ -87,7 +87,7 @@ def validate(
         budget_new_files: With `resume`, hold that share also on the files that no passing run has seen.
         device: "cpu", "gpu" or "auto".
         fail_fast: Stop once the run must fail.
-        threads: One for each core that the process may use, unless given.
+        threads: One for each core that the process may use, unless given. Files on a GPU get twice that.
         io_threads: The requests to keep in flight to an object store.
         profile: Also measure extremes, distinct ids and distributions.
         baseline: An earlier, profiled run to compare with, or several: reports or output folders.
@@ -127,6 +127,9 @@ def validate(
 
         baselines = load_baselines(baseline, filesystem)
     limit = Memory.of_mib(memory)
+    streams = as_streams(data)
+    frame = None if streams is not None else as_frame(data)
+    reads_files = streams is None and frame is None
     options = Options(
         out=out_folder,
         clean=clean_folder,
@@ -137,7 +140,7 @@ def validate(
         device=device,
         gpu_memory=gpu_memory,
         memory=limit,
-        threads=limit.threads(threads),
+        threads=limit.threads(threads, feed_a_gpu=reads_files and device == "gpu"),
         io_threads=io_threads,
         profile=profile or baseline is not None,
         baselines=baselines,
@@ -146,9 +149,7 @@ def validate(
         progress=progress,
         cancel=cancel,
     )
-    streams = as_streams(data)
-    frame = None if streams is not None else as_frame(data)
-    if streams is None and frame is None:
+    if reads_files:
         formats = Formats(dtype=dtype, table_version=table_version)
         find = partial(discover, data, filesystem, partitions=partitions, require_success=require_success)
         try:
