@@ -10,6 +10,8 @@ method:
   the launch. The median of 20 runs counts, after one that is not timed. Every check must first find a
   planted fault. Files are timed as `python -m benchmarks --help` describes. Their floor is the longer
   of reading their bytes from the page cache and copying as many from pinned memory to the devices.
+  On dirty data every contender also sets the bad rows aside. The GPU's contender takes the threads that
+  `--device gpu` would on `--threads` cores: twice as many, and at least four.
 """
 
 import argparse
@@ -177,7 +179,6 @@ def file_case(
     with_faults = Track(Dataset.of(workload, 0, codec=codec, dirty="one"), settings)
     with_faults.run("GPU")  # It must count the bad rows.
     track = Track(Dataset.of(workload, settings.scale, codec=codec, dirty=dirt), settings)
-    track.quarantine = False  # The GPU's contender only counts bad rows, so the others must too.
     names = ["GPU", "datacheck", "read bytes", *(["Polars"] if importlib.util.find_spec("polars") else [])]
     rounds = [[track.run(name) for name in names] for _ in range(settings.repeat)]
     gpu, cpu, reading, *peers = map(Timing.best, zip(*rounds, strict=True))
