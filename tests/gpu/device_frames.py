@@ -134,6 +134,10 @@ def install_cudf(gpu, monkeypatch):
         def iloc(self):
             return _Indexer(lambda rows: Series(self.array[rows], self.index[rows]))
 
+        @property
+        def values(self):
+            return gpu.resident(self.array.to_numpy())
+
         def take(self, rows):
             return Series(self.array.take(rows), self.index[rows])
 
@@ -160,6 +164,16 @@ def install_cudf(gpu, monkeypatch):
         def __init__(self, table, index=None):
             self.table = pa.table(table)
             self.index = pd.RangeIndex(len(self.table)) if index is None else index
+
+        from_arrow = classmethod(lambda cls, table: cls(table))
+
+        def to_arrow(self, preserve_index):
+            assert not preserve_index
+            return self.table
+
+        @property
+        def iloc(self):
+            return _Indexer(lambda rows: DataFrame(self.table[rows], self.index[rows]))
 
         @property
         def columns(self):
