@@ -204,9 +204,8 @@ def test_the_header_of_a_zstd_page_is_not_trusted(gpu, lie, verdict):
 
 
 def test_a_zstd_chunk_of_zeros_is_not_walked_byte_by_byte():
-    """Each zero reads as an empty header."""
     chunk = Chunk(0, MIB, entries=MIB, rows=MIB, codec=CODECS["ZSTD"])
-    assert len(list(zstd._stored_pages(files.InMemory(bytes(MIB)), chunk))) == 2
+    assert len(list(zstd._stored_pages(files.InMemory(bytes(MIB)), chunk))) == 1
 
 
 @pytest.mark.parametrize("field", range(4))

@@ -17,32 +17,23 @@ import pyarrow as pa
 from datacheck.gpu.screen.load import RECEIPT_BYTES
 from datacheck.gpu.screen.look import Placed, Room
 from datacheck.gpu.transfer import Ring
-from datacheck.parquet.thrift import Struct, read_struct
+from datacheck.parquet.extension import native
 from datacheck.screen.base import Bytes
 from datacheck.screen.chunks import Chunk
 
 _RECEIPT = struct.Struct("<5I")
-_MOST_HEADER_BYTES, _MOST_PAGE_BYTES = 1 << 10, 1 << 28  # as in native/page_header.h
+_MOST_HEADER_BYTES = 1 << 10  # as in native/page_header.h
 _READ_BYTES = 1 << 20
-
-# Field numbers of Parquet's PageHeader, and of the header in it for each kind of data page.
-_EXPANDED, _STORED, _CRC, _DATA_V1, _DATA_V2 = 2, 3, 4, 5, 8
-_ENTRIES, _DEFINITION_BYTES, _REPETITION_BYTES, _IS_COMPRESSED = 1, 5, 6, 7
 
 
 class _StoredPage(NamedTuple):
     header: memoryview
-    body: memoryview  # short if the chunk or the file ends first, and empty if the page is too large
-    stored_bytes: int
-    expanded_bytes: int
-    raw_bytes: int  # the start of the body that is not compressed
-    has_crc: bool
-
-    @property
-    def is_whole(self) -> bool:
-        return (
-            self.raw_bytes <= min(self.expanded_bytes, len(self.body)) and len(self.body) == self.stored_bytes
-        )
+    body: memoryview = memoryview(b"")
+    stored_bytes: int = 0
+    expanded_bytes: int = 0
+    raw_bytes: int = 0  # the start of the body that is not compressed
+    has_crc: bool = False
+    is_whole: bool = False  # Its header is tidy, and neither the chunk nor the file ends before its body.
 
 
 def send_expanded(placed: Placed, file: Bytes, ring: Ring) -> Room | None:
@@ -90,31 +81,18 @@ def _stored_pages(file: Bytes, chunk: Chunk) -> Iterator[_StoredPage]:
     window, at, entries = _Window(file, chunk.end), chunk.start, 0
     while entries < chunk.entries:
         start = window.read(at, _MOST_HEADER_BYTES)
-        try:
-            fields, header_bytes = read_struct(bytes(start))
-        except (IndexError, ValueError, RecursionError):
+        if (sizes := native.page_sizes(start)) is None:
+            yield _StoredPage(start)  # The device says what is wrong with it.
             return
-        stored, expanded, v2 = _count(fields, _STORED), _count(fields, _EXPANDED), fields.get(_DATA_V2)
-        raw = _count(v2, _DEFINITION_BYTES) + _count(v2, _REPETITION_BYTES)
-        if isinstance(v2, Struct) and v2.get(_IS_COMPRESSED) is False:
-            raw = stored
-        at += header_bytes
-        is_too_large = max(stored, expanded) > _MOST_PAGE_BYTES
-        body = window.read(at, 0 if is_too_large else stored)
-        page = _StoredPage(start[:header_bytes], body, stored, expanded, raw, _CRC in fields)
-        yield page
-        page_entries = _count(v2 or fields.get(_DATA_V1), _ENTRIES)
-        is_first = at - header_bytes == chunk.start  # Only a dictionary has no entries, and it comes first.
-        if not page.is_whole or not (page_entries or is_first):
+        header_bytes, stored, expanded, raw, page_entries, has_crc = sizes
+        body = window.read(at + header_bytes, stored)
+        is_whole = len(body) == stored and raw <= expanded
+        yield _StoredPage(start[:header_bytes], body, stored, expanded, raw, has_crc, is_whole)
+        is_late_dictionary = not page_entries and at != chunk.start
+        if not is_whole or is_late_dictionary:
             return
-        at += stored
+        at += header_bytes + stored
         entries += page_entries
-
-
-def _count(fields: object, number: int) -> int:
-    """In a damaged header, a field may be absent, out of range or of any type."""
-    value = fields.get(number) if isinstance(fields, Struct) else None
-    return value if isinstance(value, int) and 0 <= value < 2**31 else 0
 
 
 class _Window:

@@ -1,4 +1,5 @@
-// The extension datacheck._sizes, which parquet/pages.py and row_sizes.py drive. _sizes.pyi describes it.
+// The extension datacheck._sizes, which _sizes.pyi describes.
+// parquet/pages.py, parquet/row_sizes.py and gpu/screen/zstd.py drive it.
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
@@ -38,12 +39,22 @@ u64 end_of_modest_pages(int descriptor, u64 start, u64 end, u64 most_bytes) {
   return start;
 }
 
+nb::object page_sizes(Array<const u8> bytes) {
+  PageHeader page;
+  if (parse_page_header(span_of(bytes), page) != Verdict::clear) return nb::none();
+  const u32 raw_bytes = page.is_compressed ? page.raw_bytes() : page.stored_bytes;
+  const u32 entries = page.type == PageType::dictionary ? 0 : page.entries;
+  return nb::make_tuple(page.header_bytes, page.stored_bytes, page.expanded_bytes, raw_bytes, entries,
+                        bool(page.has_crc));
+}
+
 }  // namespace
 
 NB_MODULE(_sizes, module) {
   module.def("count_row_starts", row_starts, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
              nb::arg().noconvert());
   module.def("end_of_modest_pages", end_of_modest_pages);
+  module.def("page_sizes", page_sizes);
   module.def("longest_text", [](Array<const u8> page) { return longest_text(span_of(page)); });
   module.def("longest_prefix", [](Array<const u8> values) { return longest_prefix(span_of(values)); });
 }
