@@ -27,7 +27,7 @@ from datacheck.cli.process import printing
 @option("--budget-new-files", is_flag=True, help="With --resume, hold a share on the new files too.")
 @option("--fail-fast", is_flag=True, help="Stop once the run must fail.")
 @option("--device", type=Choice(["auto", "cpu", "gpu"]), default="auto", help="Where the checks run.")
-@option("--threads", type=int, metavar="N", help="[default: all cores]")
+@option("--threads", type=int, metavar="N", help="[default: all cores; twice that with --device gpu]")
 @option(
     "--io-threads", type=IntRange(1), default=32, metavar="N", help="Requests in flight to an object store."
 )

@@ -83,18 +83,18 @@ def snappy_column(name, stream, size):
 @pytest.fixture
 def expansions(gpu, monkeypatch):
     """The room for expanded pages of each chunk, as the device last left it."""
-    found, outcomes = {}, flights._outcomes
+    found, queue = {}, flights.Flights._queue
 
-    def fetch_them_too(load, work):
-        stream, spare = gpu.cupy.cuda.get_current_stream(), load.job.mirrored
+    def fetch_them_too(self, load, look, work, stream):
+        fetched, spare = queue(self, load, look, work, stream), load.mirrored
         for name, placed in load.placed.items():
             size = placed.room.expanded_bytes
             work.fetch(placed.expanded_at, placed.expanded_at + size, stream, host_start=spare)
             stream.synchronize()
             found[name] = work.host[spare : spare + size].tobytes()
-        return outcomes(load, work)
+        return fetched
 
-    monkeypatch.setattr(flights, "_outcomes", fetch_them_too)
+    monkeypatch.setattr(flights.Flights, "_queue", fetch_them_too)
     return found
 
 
