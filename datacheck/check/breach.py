@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
@@ -22,6 +23,9 @@ from datacheck.rules.keys import RepeatedKey
 
 # Only a huge row has more offenders in one batch. Its first then stands for all, which spares their memory.
 _MOST_EVIDENCE = 1 << 23
+
+_VIOLATION_FIELDS = list(VIOLATION)
+_name_scalar = lru_cache(1 << 10)(text_scalar)
 
 
 @dataclass
@@ -52,16 +56,32 @@ class Breach:
 
     def entries(self, which: slice) -> pa.StructArray:
         """An entry of `_violations` for some of its rows."""
-        _, positions, places = (array[which] for array in self._firsts)
-        marks = self.marks
-        if len(marks) == 1:
-            marks = [Marks(self.rule, marks[0].rows[which], marks[0].items[which], 0)]
-        texts = pa.concat_arrays([each.rule.texts(each, self.columns) for each in marks])
-        if len(marks) > 1:
-            texts = texts.take(from_numpy(places))
-        names = (pa.repeat(text_scalar(name), len(places)) for name in (self.rule.column, self.rule.reason))
-        fields = [*names, from_numpy(positions, positions == NO_POSITION), texts]
-        return pa.StructArray.from_arrays(fields, fields=list(VIOLATION))
+        positions = self._firsts[1][which]
+        names = (
+            pa.repeat(_name_scalar(name), len(positions)) for name in (self.rule.column, self.rule.reason)
+        )
+        fields = [*names, from_numpy(positions, positions == NO_POSITION), self._texts(which)]
+        return pa.StructArray.from_arrays(fields, fields=_VIOLATION_FIELDS)
+
+    def _texts(self, which: slice) -> pa.Array:
+        """The offending value of some of its rows."""
+        if len(self.marks) == 1:
+            [marks] = self.marks
+            return self.rule.texts(Marks(self.rule, marks.rows[which], marks.items[which], 0), self.columns)
+        texts = pa.concat_arrays([each.rule.texts(each, self.columns) for each in self.marks])
+        return texts.take(from_numpy(self._firsts[2][which]))
+
+    def _examples(self, file: str | None, batch: Batch) -> list[Offender]:
+        rows, positions, _ = (array[:EXAMPLES] for array in self._firsts)
+        column = None if self.rule.reason == "check" else self.columns.get(self.rule.column)
+        nearby = elements_around(column, rows, positions) if column else [((), 0)] * len(rows)
+        texts = self._texts(slice(EXAMPLES)).to_pylist()
+        return [
+            Offender(file, number, None if position == NO_POSITION else position, text, *around)
+            for number, position, text, around in zip(
+                batch.numbers(rows).tolist(), positions.tolist(), texts, nearby, strict=True
+            )
+        ]
 
     def tally(self, plan: Plan, file: str | None, batch: Batch) -> Tally:
         rule = self.rule
@@ -74,13 +94,7 @@ class Breach:
         tally = Tally(rule.column, rule.reason, rule.severity, declared, len(self.rows), values)
         if isinstance(rule, RepeatedKey):
             tally.declared, tally.hint = rule.words, rule.hint
-        entries, rows = self.entries(slice(EXAMPLES)), self.rows[:EXAMPLES]
-        for row, number, entry in zip(
-            rows.tolist(), batch.numbers(rows).tolist(), entries.to_pylist(), strict=True
-        ):
-            column = None if rule.reason == "check" else self.columns.get(rule.column)
-            nearby = elements_around(column, row, entry["position"] or 0) if column else ((), 0)
-            tally.examples.append(Offender(file, number, entry["position"], entry["value"], *nearby))
+        tally.examples = self._examples(file, batch)
         for marks in self.marks:
             looked_at = marks if marks.count <= _MOST_EVIDENCE else replace(marks, count=len(marks.items))
             tally.evidence.add(marks.rule.evidence(looked_at, self.columns))

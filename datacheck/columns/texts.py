@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from itertools import chain, islice
+
 import numpy as np
 import pyarrow as pa
 
@@ -11,19 +13,27 @@ from datacheck.columns.shape import is_text
 
 _NEIGHBOURS = 6
 
+Neighbours = tuple[tuple[str | None, ...], int]
 
-def elements_around(column: Column, row: int, position: int) -> tuple[tuple[str | None, ...], int]:
-    """The elements near a position in a row's list, and the position of the first."""
-    if column.depth != 1:
-        return (), 0
-    start, stop = map(int, column.offsets[0][row : row + 2])
-    first = max(0, position - _NEIGHBOURS)
-    items = np.arange(start + first, min(stop, start + first + 2 * _NEIGHBOURS + 1))
+
+def elements_around(column: Column, rows: Indices, positions: Indices) -> list[Neighbours]:
+    """For each row, the elements near a position in its list, and the position of the first of them."""
+    nothing: list[Neighbours] = [((), 0)] * len(rows)
+    if column.depth != 1 or not len(rows):
+        return nothing
+    offsets = column.offsets[0]
+    firsts = [max(0, position - _NEIGHBOURS) for position in positions.tolist()]
+    windows = [
+        range(start + first, min(stop, start + first + 2 * _NEIGHBOURS + 1))
+        for start, stop, first in zip(offsets[rows].tolist(), offsets[rows + 1].tolist(), firsts, strict=True)
+    ]
+    items = np.fromiter(chain.from_iterable(windows), np.int64)
     nulls = None if column.valid[-1] is None else ~column.valid[-1][items]
     try:
-        return tuple(text and text[:80] for text in values_as_text(column, items, nulls).to_pylist()), first
+        texts = (text and text[:80] for text in values_as_text(column, items, nulls).to_pylist())
     except pa.ArrowNotImplementedError:  # structs, say, which have no text form
-        return (), 0
+        return nothing
+    return [(tuple(islice(texts, len(window))), first) for window, first in zip(windows, firsts, strict=True)]
 
 
 def values_as_text(column: Column, items: Indices, nulls: Array | None = None) -> pa.Array:

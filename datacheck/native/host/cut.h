@@ -125,13 +125,23 @@ class ChunkCut {
     const u32 taken = buffers_.stretches.size();
     if (!spend(u64(taken) * greater(leaf_.width, 4u))) return false;
     cut.entries += taken;
-    if (leaf_.depth() && !copy_levels(sections.repetitions, cut.repetitions)) return false;
+    if (leaf_.depth() == 1) write_repetitions(cut.repetitions);
+    if (leaf_.depth() > 1 && !copy_levels(sections.repetitions, cut.repetitions)) return false;
     u32 values = entries;
     if (leaf_.value_level && !copy_levels(sections.definitions, cut.definitions)) return false;
     if (!buffers_.stretches.find_values(isa_, leaf_, sections.definitions, values)) return false;
     if (in_pieces) return pick_pieces(note);
     return page.header.has_indices() ? pick_indices(sections.values, values)
                                      : pick_values(page.header.encoding, sections.values, values);
+  }
+
+  // In a single list, level 0 starts a row and level 1 goes on with it, so the page's levels need no reading.
+  void write_repetitions(LevelWriter& writer) const {
+    for (const Stretch& stretch : buffers_.stretches.each) {
+      const u32 starts_here = stretch.first || !buffers_.stretches.starts_within_a_row;
+      if (starts_here) writer.add(0);
+      if (const u32 further = stretch.end - stretch.first - starts_here) writer.add(1, further);
+    }
   }
 
   bool copy_levels(Runs levels, LevelWriter& writer) const {

@@ -23,6 +23,7 @@ inline bool is_one_run(Runs levels, u32& level) {
 class RowStretches {
  public:
   std::vector<Stretch> each;  // one for each row
+  bool starts_within_a_row = false;  // whether a page of lists goes on with the last row of the page before
 
   u32 size() const {
     u32 total = 0;
@@ -41,7 +42,7 @@ class RowStretches {
     }
     const u64* starts = levels_below(isa, repetitions, 1, marks_);
     if (!starts) return false;
-    const u32 carried_over = !is_marked(starts, 0);
+    const u32 carried_over = starts_within_a_row = !is_marked(starts, 0);
     if (count_marks(isa, starts, entries) + carried_over != rows_here) return false;
     vectorized(isa, [=, first_row = note.first_row, stretches = each.data()] {
       MarkCursor cursor(starts);
