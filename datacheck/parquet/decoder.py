@@ -25,7 +25,7 @@ from datacheck.storage import Source
 from datacheck.storage.trouble import storage_errors
 
 _MOST_BATCH_ROWS = 1 << 18  # a bad row costs memory of its own, however narrow it is
-
+_LONE_FIELD_DIVISOR = 4  # a field that is decoded alone comes in smaller batches, which stay in the cache
 
 CHANGED = "it changed while it was being read"
 _TIMESTAMP = pa.timestamp("ns").id
@@ -70,6 +70,7 @@ class ParquetDecoder:
         self.rows = sum(self.group_rows)
         self.leaves = _leaves_of(self.schema, self.footer.num_columns)
         self._batch_rows: dict[int, int] = {}
+        self._batch_divisor = 1
         self._checked_reader: pq.ParquetReader | None = None  # of a view whose chunks are known to be safe
         if any(type.id == _TIMESTAMP or type.num_fields for type in self.schema.types):
             self._choose_int96_unit()
@@ -140,7 +141,7 @@ class ParquetDecoder:
         if group not in self._batch_rows:
             try:
                 size = sum(leaf.usual_bytes for leaf in self._leaf_chunks(group, range(len(self.schema))))
-                rows = rows_in_a_batch(self.group_rows[group], size, self.memory)
+                rows = rows_in_a_batch(self.group_rows[group], size * self._batch_divisor, self.memory)
             except Unreadable:  # which matters only if that column is decoded
                 rows = 1 << 12
             self._batch_rows[group] = rows
@@ -178,7 +179,7 @@ class ParquetDecoder:
                 reader = self._reader(file.source, self.footer)
             for field in fields:
                 alone = file.selecting({field: self.names[field]})
-                alone._checked_reader = reader
+                alone._checked_reader, alone._batch_divisor = reader, _LONE_FIELD_DIVISOR
                 yield alone.batches(group, [0])
 
     def row_sizes(self, group: int, fields: Iterable[int]) -> RowSizes:
