@@ -27,6 +27,7 @@ CONTENDERS = {
     "DuckDB": ("with_duckdb", {}),
     "read bytes": ("read_bytes", {}),
     "copy files": ("copy_files", {}),
+    "write rows": ("write_rows", {}),
     "decode": ("decode", {}),
 }
 PEERS = ("Polars", "dataframely", "pandera", "DuckDB")
@@ -116,7 +117,7 @@ class Track:
                 shutil.rmtree(self.output, ignore_errors=True)
 
         outcome = json.loads(printed.splitlines()[-1])
-        if name not in (*FLOORS, "copy files") and outcome["bad"] != self.data.bad:
+        if name not in (*FLOORS, "copy files", "write rows") and outcome["bad"] != self.data.bad:
             raise RunFailed(f"{name} counted {outcome['bad']} bad rows, but {self.data.bad} were planted")
         timing = Timing(outcome["in_process"], seconds, outcome["peak_bytes"])
         print(

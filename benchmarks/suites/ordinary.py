@@ -37,7 +37,8 @@ def cases(settings: Settings) -> Iterator[Case]:
         yield case(name, Dataset.of(name, settings.scale, **usual), target)
     small_files = Dataset(ids(), settings.shrunk(10_000, least=2), group_rows=2_000, groups=1, **usual)
     yield case("small-files", small_files, SMALL_FILES_TARGET)
-    yield case("small-files-dirty", replace(small_files, dirty="each"), SMALL_FILES_TARGET)
+    yield case("small-files-some-dirty", replace(small_files, dirty="some"), SMALL_FILES_TARGET)
+    yield Case("small-files-all-dirty", [replace(small_files, dirty="each")], measure_beside_writing)
 
 
 def measure(target: float, settings: Settings, dataset: Dataset) -> dict[str, Row]:
@@ -54,3 +55,15 @@ def measure(target: float, settings: Settings, dataset: Dataset) -> dict[str, Ro
         "Peak, MB": megabytes(ours.peak_bytes),
     }
     return {"Ordinary data: speed as a multiple of Polars', which only counts the bad rows": row}
+
+
+def measure_beside_writing(settings: Settings, dataset: Dataset) -> dict[str, Row]:
+    track = Track(dataset, settings, peers_only_count=True)
+    ours, peer, floor = (track.run(name).whole_process for name in ("datacheck", "Polars", "write rows"))
+    row = {
+        "datacheck, s": seconds(ours),
+        "Polars, s": seconds(peer),
+        "Only writing a row for each file, s": seconds(floor),
+        "Whole process": at_least(peer / ours, SMALL_FILES_TARGET),
+    }
+    return {"A bad row in every small file, in single runs": row}
