@@ -20,7 +20,14 @@ _COMMANDS = (
 )
 
 
-@click.group(commands=_COMMANDS, context_settings={"show_default": True, "max_content_width": 110})
+class _InOrder(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # Click would sort them, and put the main one last
+
+
+@click.group(
+    cls=_InOrder, commands=_COMMANDS, context_settings={"show_default": True, "max_content_width": 110}
+)
 @click.version_option(__version__, message="datacheck %(version)s", help="Print the version.")
 def app() -> None:
     """Check ids, sequence lengths and offsets against their vocabularies before training.
