@@ -202,7 +202,7 @@ def test_the_gpu_path_imports_neither_cupy_early_nor_polars_nor_pandas():
         from datacheck.gpu.screen import screens_planted_faults
         from datacheck.screen.host import HostScreen
 
-        assert screens_planted_faults(HostScreen(most_candidates=lambda rows: 0).prepare)
+        assert screens_planted_faults(HostScreen().prepare)
         assert not {"cupy", "polars", "pandas"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", code], check=True)

@@ -12,7 +12,7 @@ import pytest
 from datacheck import rules
 from datacheck.errors import RetryableError
 from datacheck.gpu import open_backend
-from datacheck.gpu.screen import GpuScreen, gpu_screen
+from datacheck.gpu.screen import GpuScreen, gpu_screen, screens_planted_faults, selection
 from datacheck.screen.host import host_screen
 from tests.gpu import files
 from tests.gpu.batches import rule
@@ -226,6 +226,26 @@ def test_a_device_that_does_nothing_clears_nothing(emulated_gpu, monkeypatch):
     monkeypatch.setattr(emulated_gpu.machine, "launch", lambda *args: None)
     with pytest.raises(RetryableError, match="self-test"):
         screened(screen, write(pa.table({"id": [1000]})))
+
+
+@pytest.mark.parametrize(("missed", "fault"), [(rules.Within, 1000), (rules.NotNull, None)])
+def test_a_device_whose_second_look_misses_a_fault_clears_nothing(backend, monkeypatch, missed, fault):
+    as_rules = selection._page_tests_as_rules
+    monkeypatch.setattr(
+        selection,
+        "_page_tests_as_rules",
+        lambda column: (each for each in as_rules(column) if type(each) is not missed),
+    )
+    with pytest.raises(RetryableError, match="self-test"):
+        assert not screened(gpu_screen(backend), write(pa.table({"id": [1, fault]}))).cleared
+
+
+def test_the_self_test_has_plain_and_dictionary_pages(monkeypatch):
+    footers, read = [], pq.read_metadata
+    monkeypatch.setattr(pq, "read_metadata", lambda file: footers.append(read(file)) or footers[-1])
+    assert screens_planted_faults(host_screen().prepare)
+    chunks = footers[0].row_group(0).to_dict()["columns"]
+    assert {chunk["has_dictionary_page"] for chunk in chunks} == {True, False}
 
 
 def test_without_the_extension_everything_is_decoded(screen, monkeypatch):

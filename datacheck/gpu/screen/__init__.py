@@ -75,7 +75,7 @@ class GpuFileScreen:
         schema: pq.ParquetSchema,
         targets: Sequence[Target],
         *,
-        narrows: bool = False,
+        narrows: bool = True,
     ) -> None:
         """`flights` gives those of the calling thread's device."""
         self._flights = flights

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 from datacheck import rules
 from datacheck.columns.arrays import from_numpy
 from datacheck.columns.column import Array
-from datacheck.screen.base import FileScreen, Left, Outcome, Target
+from datacheck.screen.base import FileScreen, Target
 
 
 class _InMemory:
@@ -24,11 +24,12 @@ class _InMemory:
         return len(piece)
 
 
-def _lists(offsets: Array, ids: Array) -> pa.ListArray:
-    return pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(ids))
+def _lists(offsets: Array, ids: Array, nulls: Array | None = None) -> pa.ListArray:
+    return pa.ListArray.from_arrays(from_numpy(offsets), from_numpy(ids, nulls))
 
 
 def screens_planted_faults(prepare: Callable[[pq.ParquetSchema, Sequence[Target]], FileScreen]) -> bool:
+    """It must name their rows too, as a second look that finds none clears its chunk."""
     # Enough for a block of two warps. No id is 0, so a page that is left unwritten does not pass.
     ids = np.arange(1200) % 100 + 1
     offsets = np.arange(0, 1201, 6, dtype=np.int32)
@@ -36,10 +37,11 @@ def screens_planted_faults(prepare: Callable[[pq.ParquetSchema, Sequence[Target]
         "clean": _lists(offsets, ids),
         "stranger": _lists(offsets, np.append(ids[:-1], 101)),
         "long": _lists(np.where(offsets == 300, 301, offsets), ids),
+        "indexed": _lists(offsets, np.append(101, ids[1:]), np.arange(1200) == 600),
     }
-    sink = pa.BufferOutputStream()
+    sink, indexed = pa.BufferOutputStream(), ["long.list.element", "indexed.list.element"]
     pq.write_table(
-        pa.table(lists), sink, compression="snappy", use_dictionary=["long"], write_page_checksum=True
+        pa.table(lists), sink, compression="snappy", use_dictionary=indexed, write_page_checksum=True
     )
     content = sink.getvalue()
     footer = pq.read_metadata(pa.BufferReader(content))
@@ -47,8 +49,10 @@ def screens_planted_faults(prepare: Callable[[pq.ParquetSchema, Sequence[Target]
     targets = []
     for leaf, (name, column) in enumerate(lists.items()):
         known = rules.Within(name, "out_of_vocabulary", "error", 1, 1, 100)
-        targets.append(
-            Target(name, leaf, column.type, (known, rules.Length(name, "too_long", "error", 0, high=6)))
-        )
+        present = rules.NotNull(name, "null_element", "error", 1)
+        short = rules.Length(name, "too_long", "error", 0, high=6)
+        targets.append(Target(name, leaf, column.type, (known, present, short)))
     outcome = prepare(footer.schema, targets).screen(_InMemory(content.to_pybytes()), footer, 0, ())
-    return outcome == Outcome({"clean": 1200}, {"stranger": Left.SUSPECT_VALUE, "long": Left.SUSPECT_LENGTH})
+    named = {name: suspects.rows.tolist() for name, suspects in outcome.narrowed.items()}
+    planted = {"stranger": [199], "long": [49], "indexed": [0, 100]}
+    return outcome.cleared == {"clean": 1200} and named == planted
