@@ -10,6 +10,7 @@ from datacheck.drafting.survey import survey_files, survey_frames
 from datacheck.inputs.discovery import discover
 from datacheck.inputs.formats.choosing import Formats
 from datacheck.inputs.frames import TablePart, as_frame
+from datacheck.inputs.json_shards import with_shared_types
 from datacheck.inputs.objects import as_streams
 from datacheck.inputs.stream import StreamPart
 from datacheck.memory import Memory
@@ -28,4 +29,5 @@ def draft_schema(
         return write_draft(survey_frames(StreamPart(each.stream(), Memory()) for each in streams))
     if (frame := as_frame(data)) is not None:
         return write_draft(survey_frames([TablePart(frame.to_arrow())]))
-    return write_draft(survey_files(discover(data, filesystem, Formats(dtype=dtype)), progress))
+    dataset = with_shared_types(discover(data, filesystem, Formats(dtype=dtype)), Memory())
+    return write_draft(survey_files(dataset, progress))

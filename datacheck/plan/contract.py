@@ -82,6 +82,13 @@ class Contract:
         spec, vocabulary = self.schema.column(column), self.schema.vocabulary_of(column)
         return bool(spec and spec.dtype == ("string",)) or bool(vocabulary and vocabulary.ids is None)
 
+    def declares_integers(self, column: str) -> bool:
+        for each in self.declarations:
+            spec = each.column(column)
+            if spec and ("float64" not in spec.dtype if spec.dtype else each.vocabulary_of(column)):
+                return True
+        return False
+
     def notes(self, column: str, reason: str) -> list[str]:
         keys = (column, reason), ("*", reason)
         return [each.notes[key] for each in self.declarations for key in keys if key in each.notes]

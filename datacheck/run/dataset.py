@@ -16,6 +16,7 @@ from datacheck.check.scanner import Watch
 from datacheck.errors import UsageError
 from datacheck.findings import Finding
 from datacheck.inputs.discovery import DataFile, Dataset
+from datacheck.inputs.json_shards import with_shared_types
 from datacheck.inputs.side_files import check_side_files
 from datacheck.inputs.stream import StreamPart
 from datacheck.output.overlap import refuse_overlaps
@@ -65,6 +66,7 @@ def validate_files(
         stack.enter_context(threads)  # left first: the folders are tidied only once no thread writes
         run = _DatasetRun(dataset, verdict, options, threads, outputs)
         stack.callback(run.workers.close)
+        run.share_json_types()
         run.find_repeated_keys()
         run.scan()
         files = [run.totals.files[name] for name in sorted(run.totals.files)]
@@ -140,6 +142,16 @@ class _DatasetRun:
 
             self.pack = Pack(job, [root.given for root in dataset.roots])
         self.workers = workers_for(options.executor, job, threads, self._watch)
+
+    def share_json_types(self) -> None:
+        options, contracts = self._options, self._verdict.contracts
+        self._dataset = with_shared_types(
+            self._dataset,
+            options.memory,
+            self.workers.map,
+            lambda name: any(contract.declares_integers(name) for contract in contracts),
+            options.state / "json-types" if options.state else None,
+        )
 
     def find_repeated_keys(self) -> None:
         """Note in each part which of its rows break `unique` or `disjoint`."""

@@ -281,6 +281,43 @@ def test_a_shard_without_types_does_not_spoil_the_clean_copy():
     assert pq.read_table("clean").to_pylist() == [{"ids": [1]}]
     save("a.jsonl", '{"ids": []}')
     assert datacheck.validate("data", SCHEMA).ok
-    assert [each.code for each in datacheck.validate("data", SCHEMA, out="out", clean="clean").findings] == [
-        "type_drift"
+    assert not datacheck.validate("data", SCHEMA, out="out", clean="clean").findings
+    assert pq.read_table("clean").to_pylist() == [{"ids": []}, {"ids": [1]}]
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [(2, 0.5), ([2], [0.5]), ({"a": 2, "b": "t"}, {"a": 0.5, "b": "t"}), (None, "t"), (2, 2**64 - 1)],
+)
+def test_shards_share_their_types(narrow, wide):
+    schema = {"columns": {"x": {"nullable": True}}}
+    save("a.jsonl", json.dumps({"x": narrow, "undeclared": narrow}))
+    for resumed in (0, 0, 2):  # The second shard changes how the first is read.
+        report = datacheck.validate("data", schema, out="out", clean="clean", resume=True)
+        assert (report.findings, report.to_dict()["run"]["resumed_files"]) == ([], resumed)
+        if not Path("data/b.jsonl").exists():
+            save("b.jsonl", json.dumps({"x": wide, "undeclared": wide}))
+    assert pq.read_table("clean").to_pylist() == [{"x": each, "undeclared": each} for each in (narrow, wide)]
+    assert datacheck.validate("data", datacheck.infer_schema("data")).status == "passed"
+
+
+def test_a_key_repeats_across_shards_however_its_number_is_written():
+    save("a.jsonl", '{"ids": [1], "time": 2}')
+    save("b.jsonl", '{"ids": [1], "time": 2.0}\n{"ids": [1], "time": 2.5}')
+    report = datacheck.validate("data", SCHEMA | {"unique": "time"})
+    assert ([(each.rule, each.rows) for each in report.violations], report.findings) == (
+        [("duplicate_key", 1)],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "first", "second"),
+    [({"vocabulary": {"size": 9}}, 2, 3.0), ({}, 2**53 + 1, 0.5), ({}, -1, 2**64 - 1), ({}, 2, "2")],
+)
+def test_shards_that_no_one_type_serves(keys, first, second):
+    save("a.jsonl", json.dumps({"x": first}))
+    save("b.jsonl", json.dumps({"x": second}))
+    assert "type_drift" in [
+        each.code for each in datacheck.validate("data", {"columns": {"x": keys}}).findings
     ]

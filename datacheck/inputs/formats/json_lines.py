@@ -9,7 +9,7 @@ from __future__ import annotations
 import codecs
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ import pyarrow as pa
 
 from datacheck import limits
 from datacheck.columns.arrays import to_numpy
-from datacheck.columns.column import Indices
+from datacheck.columns.column import Array, Indices
 from datacheck.columns.shape import with_leaves
 from datacheck.inputs.formats.base import Format
 from datacheck.inputs.stream import Stream
@@ -29,9 +29,20 @@ from datacheck.storage import Source
 
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}  # by suffix
 _DECODED_A_BYTE = 4  # at most, as "0," becomes an int64
+_EXACT_IN_A_FLOAT = 2**53
+
+
+class LineTypes(NamedTuple):
+    """The types that hold all lines of a file, and their number."""
+
+    schema: pa.Schema
+    rows: int
+    signed: list[str]  # the columns with a negative integer
+    inexact: list[str]  # those with an integer that a float would round
+
 
 # One run may open a file several times: for a sample, for its keys, for the scan and for the copy.
-_surveys: dict[object, tuple[pa.Schema, int]] = {}
+_surveys: dict[object, LineTypes] = {}
 _MOST_SURVEYS = 4_096
 
 
@@ -49,18 +60,24 @@ class _Lines(NamedTuple):
 @record
 class JsonLines(Format):
     codec: str | None
+    widened: tuple[tuple[str, pa.DataType], ...] = ()  # the columns that other shards give a wider type
 
     def read(self, source: Source, memory: Memory) -> Stream:
+        own, widened = self.types_of(source, memory), dict(self.widened)
+        schema = pa.schema(field.with_type(widened.get(field.name, field.type)) for field in own.schema)
+        return Stream(schema, own.rows, self._batches(source, memory, schema))
+
+    def types_of(self, source: Source, memory: Memory) -> LineTypes:
         version = source.location, source.stamp
         if (survey := _surveys.get(version)) is None:
             if len(_surveys) > _MOST_SURVEYS:
                 _surveys.clear()
             survey = _surveys[version] = self._survey(source, memory)
-        return Stream(*survey, self._batches(source, memory, survey[0]))
+        return survey
 
-    def _survey(self, source: Source, memory: Memory) -> tuple[pa.Schema, int]:
-        """The types that hold all lines, and their number."""
-        schema, rows, huge = pa.schema([]), 0, set[str]()
+    def _survey(self, source: Source, memory: Memory) -> LineTypes:
+        schema, rows = pa.schema([]), 0
+        huge, signed, inexact = set[str](), set[str](), set[str]()
         for lines in self._pieces(source, memory):
             try:
                 schema, table = _widened(schema, lines)
@@ -68,6 +85,12 @@ class JsonLines(Format):
                 raise _first_fault(schema, lines) from None
             rows += len(table)
             huge |= {name for name in table.column_names if _is_past_int64(table[name])}
+            for name in table.column_names:
+                for integers in _integers_in(table[name].chunks):
+                    if (least := int(integers.min())) < 0:
+                        signed.add(name)
+                    if max(-least, int(integers.max())) > _EXACT_IN_A_FLOAT:
+                        inexact.add(name)
         if rows and not schema:
             raise Unreadable("its lines have no keys")
         for name in huge:  # pyarrow rounds a whole column to floats for one integer past int64
@@ -77,7 +100,8 @@ class JsonLines(Format):
                 for lines in self._pieces(source, memory):
                     _parsed(lines, exact)
                 schema = exact
-        return schema, rows
+                inexact.add(name)
+        return LineTypes(schema, rows, sorted(signed), sorted(inexact))
 
     def _batches(self, source: Source, memory: Memory, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         for lines in self._pieces(source, memory):
@@ -135,6 +159,16 @@ def _is_past_int64(column: pa.ChunkedArray) -> bool:
         if pa.types.is_floating(values.type) and (to_numpy(values.drop_null()) >= 2.0**63).any():
             return True
     return False
+
+
+def _integers_in(arrays: Iterable[pa.Array]) -> Iterator[Array]:
+    for values in arrays:
+        while pa.types.is_list(values.type):
+            values = values.flatten()
+        if pa.types.is_struct(values.type):
+            yield from _integers_in(values.flatten())
+        elif pa.types.is_integer(values.type) and values.null_count < len(values):
+            yield to_numpy(values.drop_null())
 
 
 def _as_written(type: pa.DataType) -> pa.DataType:
