@@ -148,13 +148,13 @@ def gate_measures(
             continue
         if spec.nulls:
             yield NullRows(name)
-        if pa.types.is_null(shape.type):
-            continue
         if spec.distinct and shape.type.num_fields:
             message = "It holds structs, and `distinct` counts values. Declare one of its fields."
             findings.append(Finding.error("wrong_type", message, column=name))
         elif spec.distinct:
             yield CountDistinct(name, max(spec.distinct.min or 0, spec.distinct.max or 0, 1))
+        if pa.types.is_null(shape.type):
+            continue
         dtype = number_type(shape.type)
         if spec.share:
             values = counted_values(declaration, name, spec)
@@ -198,8 +198,7 @@ def judge_gates(
             messages.append(_judge_mean(spec.mean, mean, stored))
         if spec.nulls and spec.nulls.per == per and isinstance(nulls, Average):
             messages.append(_judge_nulls(spec.nulls, nulls))
-        # A column of Arrow's null type is not measured, and has no distinct values.
-        if spec.distinct and spec.distinct.per == per and (isinstance(distinct, DistinctValues) or rows):
+        if spec.distinct and spec.distinct.per == per and isinstance(distinct, DistinctValues):
             messages.append(_judge_distinct(spec.distinct, distinct))
         yield from (Finding.error("gate_failed", message, column=name) for message in messages if message)
 
@@ -209,8 +208,8 @@ def _judge_nulls(gate: NullsGate, nulls: Average) -> str | None:
     return miss and "{} of its rows are null, {}.".format(*miss)
 
 
-def _judge_distinct(gate: CountGate, values: object) -> str | None:
-    runs = values.counts.distinct() if isinstance(values, DistinctValues) else []
+def _judge_distinct(gate: CountGate, values: DistinctValues) -> str | None:
+    runs = values.counts.distinct()
     if runs is None:
         return None if gate.max is None else f"It has more distinct values than the maximum of {gate.max:,}."
     miss = _miss(sum(map(len, runs)), gate, _count)

@@ -19,7 +19,7 @@ from datacheck.lazy import cached_property
 from datacheck.output import quarantine
 from datacheck.output.folder import OutputFolder
 from datacheck.report.report import HTML_FILE, JSON_FILE, Report
-from datacheck.run.gates import GateSums, of_gates, place_of
+from datacheck.run.gates import GateSums, missing_partitions, of_gates, place_of
 from datacheck.run.totals import FileCount, Totals
 from datacheck.run.verdict import Verdict
 from datacheck.run.workers import LocalWorkers, Workers
@@ -269,9 +269,10 @@ def _gates_of_the_copy(
 ) -> Iterator[Finding]:
     from datacheck.run.cleaning import Copy
 
-    sums, files = GateSums(totals.contracts[0].schema, whole=True), totals.files.values()
+    schema = totals.contracts[0].schema
+    sums, files = GateSums(schema, whole=True), totals.files.values()
     rewritten = [Copy(file, places[file.copy_name]) for file in files if file.is_rewritten and file.rows]
-    if not (rewritten and sums.has_gates):
+    if not (rewritten and (sums.has_gates or schema.spec.partitions)):
         return
     for file in files:
         sums.add(place_of(file.part, dataset), file.rows - file.bad, file.gates)
@@ -279,7 +280,8 @@ def _gates_of_the_copy(
 
     for copy, result in workers.map(measure_copy, rewritten if of_gates(totals.result.summaries) else []):
         sums.add(place_of(copy.scanned.part, dataset), 0, result.summaries)
-    for finding in sums.findings(totals.types):
+    filled = {file.part.partition_values for file in files if file.rows > file.bad}
+    for finding in *sums.findings(totals.types), *missing_partitions(schema, filled, dataset.partitions):
         yield replace(finding, message=f"The clean copy would fail this gate. {finding.message}")
 
 

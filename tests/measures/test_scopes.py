@@ -104,3 +104,25 @@ def test_partitions_that_spell_times_as_numbers(there, spec, missing):
         write(f"data/dt={number}/a.parquet", [1])
     findings = datacheck.validate("data", {"partitions": {"dt": spec}}).findings
     assert [each.message for each in findings] == ([f"There are no rows for {missing}."] if missing else [])
+
+
+def test_a_gate_skips_the_scopes_that_lack_its_optional_column():
+    schema = {
+        "columns": {"*": {"optional": True, "nullable": True}, "x": {"distinct": {"min": 2, "per": "file"}}}
+    }
+    write("data/a.parquet", [1, 2])
+    pq.write_table(pa.table({"y": [1]}), "data/b.parquet")
+    assert failed("data", schema) == []
+    for untyped in [None], [[]]:
+        pq.write_table(pa.table({"x": untyped}), "data/b.parquet")
+        assert ("gate_failed", "b.parquet") in failed("data", schema)
+
+
+def test_a_partition_that_cleaning_empties_is_missing():
+    schema = {"columns": {"x": {"max": 5}}, "partitions": {"day": {}}, "max_bad": 1}
+    for day, values in enumerate([[1], [9], [1]]):
+        write(f"data/day={day}/a.parquet", values)
+    assert failed("data", schema) == []
+    assert failed("data", schema, out="out", clean="clean") == [("missing_partition", None)]
+    write("data/day=1/b.parquet", [1])
+    assert failed("data", schema, out="out", clean="clean") == []
