@@ -309,3 +309,19 @@ def test_warnings_against_the_oracle(device):
 def test_undisturbed_random_rows_are_sound():
     cases = map(random_token_case, range(60))
     assert sum(not oracle.violations(table.to_pylist(), columns) for table, columns in cases) > 15
+
+
+@pytest.mark.parametrize("name", ["completion_mask", "assistant_masks"])
+@pytest.mark.parametrize(
+    ("learns", "rule"),
+    [
+        (lambda label: label != IGNORE, None),
+        (lambda label: 0, "no_targets"),
+        (lambda label: 1, "loss_on_padding"),
+    ],
+)
+def test_a_mask_that_stands_for_the_labels(name, learns, rule):
+    rows = [
+        without("labels")(row) | {name: [int(learns(each)) for each in row["labels"]]} for row in examples()
+    ]
+    assert [remarks(report) for report in each_way_in(rows)] == [{(name, rule): 20} if rule else {}] * 3

@@ -22,6 +22,7 @@ _STOPS_SHORT = "They must end at the length of the row, or flash attention skips
 
 _LABEL_NAMES = "labels", "label", "label_ids"  # of a classifier; its collator renames the last two
 _OFFSET_NAMES = "cu_seqlens", "cu_seq_lens", "cu_seq_lens_q", "cu_seq_lens_k"
+_LOSS_MASK_NAMES = "completion_mask", "assistant_masks"  # TRL's collator makes the labels from them
 _FEATURE_NAMES = "input_features", "input_values"
 _OTHER_TEXTS = "*_input_ids", "input_ids_*", "prompt_ids", "chosen_ids", "rejected_ids", "completion_ids"
 _OF_OTHER_TABLES = "decoder_input_ids", "qformer_input_ids"
@@ -94,6 +95,9 @@ class _TransformersModel:
         self._limit(name, least=1, is_packed=bool(is_packed))
         if settings.labels == "next_tokens" and draft.finds("shift_labels"):
             self.labels("shift_labels", name, shift=1)
+        elif settings.labels == "next_tokens" and not self.find("labels"):
+            for mask in filter(draft.finds, _LOSS_MASK_NAMES):
+                self._beside(mask, name, labels_of={"column": name, "kind": "per_token", "ignore": 0})
 
     def other_text(self, name: str) -> None:
         def sibling(argument: str) -> str | None:
