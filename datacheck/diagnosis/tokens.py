@@ -10,7 +10,7 @@ from datacheck.diagnosis.context import Context
 from datacheck.findings import ENOUGH_ROWS, Cause, Reason
 from datacheck.rules.evidence import Sign
 from datacheck.schema.spec import ColumnSpec
-from datacheck.schema.tokens import IGNORED_LABEL, LabelColumn
+from datacheck.schema.tokens import IGNORED_LABEL, PAST_ANY_TOKENIZER, LabelColumn
 
 Guess = Callable[[Tally, Context], str | None]
 
@@ -79,6 +79,11 @@ def another_tokenizer(tally: Tally, context: Context) -> str | None:
         return None
     if 100 * tally.rows < context.result.rows and tally.values == tally.rows < 100:  # a few stray values
         return None
+    if found[1] >= PAST_ANY_TOKENIZER:
+        return (
+            f"The ids reach {found[1]}, which no tokenizer has: likely the bytes were read in a wider type "
+            "than they were written in. For a raw `.bin`, try a narrower --dtype."
+        )
     return (
         f"The ids reach {found[1]}, far past the table of {found[0]:,} rows: likely they are from another "
         "model's tokenizer. Tokenize the text again with this model's own."

@@ -24,7 +24,7 @@ from datacheck.rules.tokens.labels import end_tokens
 from datacheck.rules.tokens.masks import padded_rows
 from datacheck.rules.tokens.rows import Aligned
 from datacheck.run.quoting import numeric_shapes, text_sources
-from datacheck.schema.tokens import TokenColumn, usable_token_columns
+from datacheck.schema.tokens import PAST_ANY_TOKENIZER, TokenColumn, usable_token_columns
 from datacheck.tokens.codec import Codec
 from datacheck.tokens.origin import Trial
 from datacheck.tokens.tokenizer import Tokenizer
@@ -124,7 +124,8 @@ class TokenSample:
                 is_token &= mask[span] != 0
             elif ids.mere_padding is not None:
                 is_token &= row != ids.mere_padding
-            if is_token.any():
+            # Ids that are mostly past any tokenizer were read wrongly, and say nothing of this one.
+            if is_token.any() and np.median(row[is_token]) < PAST_ANY_TOKENIZER:
                 yield row[is_token]
 
     def findings(self) -> list[Finding]:

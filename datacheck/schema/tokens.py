@@ -13,6 +13,7 @@ from datacheck.schema.declaration import Declaration
 from datacheck.schema.spec import ColumnSpec, LabelsSpec
 
 IGNORED_LABEL = -100
+PAST_ANY_TOKENIZER = 2**24
 
 
 @record

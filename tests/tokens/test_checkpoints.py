@@ -219,3 +219,20 @@ def test_formats_that_are_read_in_order(model, form):
     assert remarks(run(rows_of(OWN))) == {}
     assert remarks(run(rows_of(OTHER))) == {"wrong_tokenizer": "error"}
     assert "the end>><1000><<" in str(run([*rows_of(OWN), {"input_ids": [*encode("the end"), 1000]}]))
+
+
+@pytest.mark.parametrize(
+    ("written", "read", "cure"),
+    [
+        ("uint32", "uint16", "--dtype uint32"),
+        ("int64", "int32", "--dtype uint64"),
+        ("uint16", "uint32", "narrower --dtype"),
+    ],
+)
+def test_a_stream_that_is_read_in_another_type(model, written, read, cure):
+    np.concatenate([row["input_ids"] for row in rows_of(OWN)])[:2_000].astype(written).tofile("a.bin")
+    assert remarks(datacheck.validate("a.bin", model=model, dtype=written)) == {}
+    report = datacheck.validate("a.bin", model=model, dtype=read)
+    assert (
+        not report.ok and cure in " ".join(str(report).split()) and "wrong_tokenizer" not in remarks(report)
+    )

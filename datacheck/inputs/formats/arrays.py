@@ -22,6 +22,8 @@ from datacheck.storage import Source
 
 _NPY_HEADER_BYTES = 1 << 14  # NumPy itself reads none that is longer
 _PIECES_A_BATCH = 4  # Several pieces are in flight for each thread.
+_TELLING_IDS, _FEWEST_LOW_HALVES = 1_024, 16
+_MOST_IN_A_HIGH_HALF = 3  # of 16 bits, for a vocabulary of up to 262,144
 
 
 @record
@@ -68,7 +70,20 @@ class RawIds(Format):
                 f"its {source.size:,} bytes are no whole number of {self.dtype} ids, "
                 "so it is cut short or --dtype is wrong"
             )
-        return _Array(source, 0, (source.size // dtype.itemsize,), dtype, False).stream(self.column, memory)
+        count = source.size // dtype.itemsize
+        if count >= _TELLING_IDS and _are_halves(read_numbers(source, 0, _TELLING_IDS, dtype)):
+            raise Unreadable(
+                f"as {self.dtype}, every second id is 0 or little more, so it was written in a wider type. "
+                f"Try --dtype uint{16 * dtype.itemsize}, and have the loader read that type too"
+            )
+        return _Array(source, 0, (count,), dtype, False).stream(self.column, memory)
+
+
+def _are_halves(ids: Array) -> bool:
+    """Whether they look like the low and high halves of wider ids, which may all be in range."""
+    low, high = ids[::2], ids[1::2]
+    is_high_half = (high >= 0) & (high <= _MOST_IN_A_HIGH_HALF)
+    return bool(ids.itemsize in (2, 4) and is_high_half.all() and len(np.unique(low)) > _FEWEST_LOW_HALVES)
 
 
 @record
