@@ -76,6 +76,12 @@ FAULTS = {
     "flipped": ("one_value", {}, labels, lambda x: 1 - x),
     "a default id": ("one_value", IDS, ids, every(6, 0)),
     "shuffled": ("frequent_ids", IDS, ids, lambda x: PLACES[x]),
+    "shuffled beside padding": (
+        "frequent_ids",
+        IDS | {"padding": {"id": 0}},
+        lambda rng, day: [[id, 0, 0] for id in ids(rng, day)],
+        lambda x: [[PLACES[id], 0, 0] for id, *_ in x],
+    ),
     "off by one": ("frequent_ids", IDS, ids, lambda x: (x + 1) % 5000),
     "respelled": (
         "frequent_ids",

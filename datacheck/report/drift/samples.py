@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Iterable
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -84,6 +85,20 @@ class ColumnSample:
     def unlisted(self) -> float:
         """The largest share that any other id can have."""
         return min(self.listed.values(), default=0) if (self.profile.distinct or 0) > len(self.listed) else 0
+
+    @cached_property
+    def without_reserved(self) -> ColumnSample:
+        """As far as its frequent ids go. Padding and the id for unseen values stay put in any shuffle."""
+        profile = self.profile
+        if not (reserved := [each.count for each in profile.top or () if each.reserved]):
+            return self
+        rest = replace(
+            profile,
+            top=[each for each in profile.top or () if not each.reserved],
+            values=profile.values - sum(reserved),
+            distinct=profile.distinct and profile.distinct - len(reserved),
+        )
+        return ColumnSample(rest, self.rows)
 
     @property
     def constant(self) -> float | str | None:

@@ -243,7 +243,8 @@ def _proportion(value: float | str, run: ColumnSample) -> Proportion | None:
 
 
 def _frequent_ids(history: ColumnHistory) -> Symptom | None:
-    now, before = history.now, [run for run in history.baselines if run.listed]
+    now, *earlier = (run.without_reserved for run in (history.now, *history.baselines))
+    before = [run for run in earlier if run.listed]
     if not (now.listed and before):
         return None
     # One baseline cannot show that the busiest users, say, are others every day.
