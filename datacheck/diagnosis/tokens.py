@@ -104,10 +104,11 @@ def ignored_label_as_input(tally: Tally, context: Context) -> str | None:
 def _shifted(tally: Tally, context: Context) -> str | None:
     signs, shift = tally.evidence.signs, _labels(tally, context).shift
     if signs[Sign.NEXT_ID] >= _NEARLY_ALL * tally.values and not shift:
+        ids = next(spec.labels_of.column for spec in _specs(tally.column, context) if spec.labels_of)
         return (
             "Each wrong label is the next token: the labels are shifted already. A Transformers model shifts "
             "them again, and so learns to skip a token. Store them as a copy of the ids. Only if your own "
-            "loss does no shifting, declare `shift: 1` under `labels_of`."
+            f"loss does no shifting, declare `labels_of: {{column: {ids}, shift: 1}}`."
         )
     for sign, way in (Sign.NEXT_ID, "more"), (Sign.PREVIOUS_ID, "less"):
         if signs[sign] >= _NEARLY_ALL * tally.values:

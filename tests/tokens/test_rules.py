@@ -88,6 +88,7 @@ def test_sound_data(form):
         (lambda r: r | {"labels": [IGNORE] * 16}, ("labels", "no_targets"), "truncation", "Raise the max"),
         (lambda r: r | {"labels": [START] + [IGNORE] * 15}, ("labels", "no_targets"), "NaN", "drop"),
         (shifted, ("labels", "label_mismatch"), "shifted already", "copy of the ids"),
+        (shifted, ("labels", "label_mismatch"), "shifted already", "{column: input_ids, shift: 1}"),
         (
             lambda r: r | {"labels": [IGNORE, 5] + [IGNORE] * 14},
             ("labels", "label_mismatch"),
