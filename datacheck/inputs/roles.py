@@ -7,6 +7,7 @@ read hidden ones. So whatever any of them could take for data is either scanned 
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from enum import Enum, auto
 from fnmatch import translate
 
@@ -47,6 +48,8 @@ _NOTE_SUFFIXES = {
 _LARGEST_NOTE = limits.MIB
 _NEXT_RECORD = rb"\}\r?\n\{"
 _JSON_RECORDS = re.compile(rb"\A\s*\[\s*\{|" + _NEXT_RECORD)  # a list of objects, or one object a line
+_FIRST_KEY = re.compile(rb'\{ ?"([^"]+)"')
+_START_BYTES, _MOST_BYTES_A_READ = 1 << 16, 4 * limits.MIB
 
 
 class Role(Enum):
@@ -79,8 +82,9 @@ def role_of(folder: Location, path: str, size: int) -> Role:
         return Role.MARKER
     is_named_as_a_note = suffixes[-1] in _NOTE_SUFFIXES if suffixes else name.isupper()  # such as README
     is_note = is_named_as_a_note and size <= _LARGEST_NOTE and not name.startswith("part")
-    has_records = suffixes[-1:] == ["json"] and _JSON_RECORDS.search(start)
-    return Role.COMPANION if is_note and not has_records else Role.SKIPPED
+    if is_note and suffixes[-1:] == ["json"]:
+        is_note = not (_JSON_RECORDS.search(start) or (size > len(start) and holds_json_lines(folder / path)))
+    return Role.COMPANION if is_note else Role.SKIPPED
 
 
 def holds_parquet(file: Location) -> bool:
@@ -88,8 +92,20 @@ def holds_parquet(file: Location) -> bool:
 
 
 def holds_json_lines(file: Location) -> bool:
-    """As far as its start shows."""
-    return bool(re.search(_NEXT_RECORD, _start_of(file) or b""))
+    """As far as its start shows. That takes in the whole first line, as a row of tokens can be long."""
+    with suppress(FileNotFoundError), open_source(file) as source:
+        at, step, text = 0, _START_BYTES, b""
+        while at < min(source.size, limits.JSON_LINE_BYTES) and b"\n" not in text[:-1]:
+            text = text[-2:] + source.read(at, min(step, source.size - at))
+            at, step = at + step, min(4 * step, _MOST_BYTES_A_READ)
+        return bool(re.search(_NEXT_RECORD, text))
+    return False
+
+
+def first_json_key(file: Location) -> bytes | None:
+    """If it begins as a JSON line does."""
+    found = _FIRST_KEY.match(_start_of(file) or b"")
+    return found[1] if found else None
 
 
 def _is_named_as_parquet(name: str) -> bool:
@@ -110,6 +126,6 @@ def _start_of(file: Location) -> bytes | None:
     """None for a broken link, which may stand for a whole folder of parts."""
     try:
         with open_source(file) as source:
-            return source.read(0, min(source.size, 1 << 16))
+            return source.read(0, min(source.size, _START_BYTES))
     except FileNotFoundError:
         return None

@@ -19,7 +19,15 @@ from datacheck.inputs.formats.base import Format
 from datacheck.inputs.formats.choosing import Formats, needs_dtype
 from datacheck.inputs.formats.json_lines import JsonLines
 from datacheck.inputs.formats.megatron import Megatron
-from datacheck.inputs.roles import TEMPORARY, Role, holds_json_lines, holds_parquet, is_visible, role_of
+from datacheck.inputs.roles import (
+    TEMPORARY,
+    Role,
+    first_json_key,
+    holds_json_lines,
+    holds_parquet,
+    is_visible,
+    role_of,
+)
 from datacheck.inputs.tables.recognising import is_table_log, refuse_tables, snapshot_at
 from datacheck.inputs.tables.snapshot import Snapshot, TableVersion
 from datacheck.records import record
@@ -183,6 +191,7 @@ def _sorted_by_role(
     elif not data:
         candidates = [path for path, role in roles.items() if role is Role.SKIPPED and is_visible(path)]
         chosen = _in_one_format(folder, candidates, formats, lambda path: path in listing or path in beside)
+        chosen |= _shards_of_one_line(folder, chosen, roles)
         data = {path: _selected(listing[path], format) for path, format in chosen.items()}
         indices = (format.index.below(folder) for format in chosen.values() if isinstance(format, Megatron))
         roles |= dict.fromkeys(indices, Role.MARKER)
@@ -200,6 +209,19 @@ def _in_one_format(
     if not found and (raw := [path for path in paths if path.endswith(".bin")]):
         raise needs_dtype(folder / min(raw))
     return next((found[kind] for kind in _PRECEDENCE if kind in found), {})
+
+
+def _shards_of_one_line(
+    folder: Location, chosen: Mapping[str, Format], roles: Mapping[str, Role]
+) -> dict[str, Format]:
+    """A `.json` file with one object may be settings. It is a shard if it begins as the other shards do."""
+    shards = [path for path, format in chosen.items() if format == JsonLines(None)]
+    left = (path for path, role in roles.items() if role in (Role.COMPANION, Role.SKIPPED))
+    others = [path for path in left if path.endswith(".json") and path not in chosen and is_visible(path)]
+    if not (shards and others):
+        return {}
+    keys = {first_json_key(folder / path) for path in (min(shards), max(shards))} - {None}
+    return {path: JsonLines(None) for path in others if first_json_key(folder / path) in keys}
 
 
 def _selected(entry: Entry, format: Format | None) -> ListedPart:

@@ -175,6 +175,7 @@ DAMAGE = {
     "line 1 is not": lambda: save("x.json", json.dumps(TABLE.to_pylist(), indent=1)),
     "line 1,000 is not": lambda: cut(save("x.jsonl", LINES), 4),
     "line 333 is not": lambda: with_line(333, '{"ids": "1 2 3"}'),
+    "it begins a list": lambda: with_line(5, "[1, 2, 3]"),
     "at or after line": lambda: cut(save("x.jsonl.gz", gzip.compress(LINES.encode())), 9),
     "so it is cut short or of another format": lambda: cut(arrow("x.arrow"), 8),
     "bytes follow the end": lambda: save("x.arrow", Path(arrow("x.arrow")).read_bytes() * 2),
@@ -321,3 +322,46 @@ def test_shards_that_no_one_type_serves(keys, first, second):
     assert "type_drift" in [
         each.code for each in datacheck.validate("data", {"columns": {"x": keys}}).findings
     ]
+
+
+@pytest.mark.parametrize("lines", [1, 2])
+@pytest.mark.parametrize("length", [1, 21_841, 21_842, 400_000])
+def test_a_json_shard_is_not_taken_for_a_note(lines, length):
+    save("a.json", '{"ids": [1]}\n' * 2)
+    save("b.json", (json.dumps({"ids": [100] + [1] * length}) + "\n") * lines)
+    save("settings.json", '{"seed": 1}\n')
+    report = datacheck.validate("data", SCHEMA)
+    assert (report.findings, report.to_dict()["rows"]) == (
+        [],
+        {"total": 2 + lines, "bad": lines, "repaired": 0},
+    )
+    if lines > 1:
+        Path("data/a.json").unlink()
+        assert datacheck.validate("data", SCHEMA).violations[0].rows == 2
+
+
+def test_a_nan_that_python_wrote():
+    """Some releases of pyarrow read it."""
+    report = datacheck.validate(save("x.jsonl", '{"t": "NaN", "x": Infinity}'), {"columns": {"x": {}}})
+    assert report.violations or "it has Infinity" in report.findings[0].message
+
+
+@pytest.mark.parametrize("piece", [1 << 16, 1 << 26])
+def test_lines_of_over_a_million_bytes(piece, monkeypatch):
+    monkeypatch.setattr("datacheck.memory.BATCH_BYTES", piece)
+    short = {"ids": [1], "score": 0.5, "about": {"day": "2026-01-01", "tags": ["a"]}, "more": [1]}
+    long = {"about": {"tags": []}, "score": 1, "ids": [1] * 400_000}
+    lines = [json.dumps(row) for row in (short, long, long | {"ids": [*long["ids"], 100]}, short, long)]
+    report = datacheck.validate(
+        save("x.jsonl", "\n".join(lines)), SCHEMA, out="out", clean="clean", max_bad=1
+    )
+    assert [(each.row, each.position) for each in report.violations[0].examples] == [(2, 400_000)]
+    filled = long | {"about": {"day": None, "tags": []}, "more": None}
+    assert pq.read_table("clean").to_pylist() == [short, filled, short, filled]
+    for spoiled in (
+        lines[2][:-1],
+        lines[2].replace("100]", '"a"]'),
+        lines[2].replace('"score": 1', '"score": []'),
+    ):
+        save("x.jsonl", "\n".join([*lines[:2], spoiled, lines[0]]))
+        assert "line 3 is not" in datacheck.validate("data", SCHEMA).findings[0].message

@@ -11,6 +11,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ from datacheck.storage import Source
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}  # by suffix
 _DECODED_A_BYTE = 4  # at most, as "0," becomes an int64
 _EXACT_IN_A_FLOAT = 2**53
+_LONG_LINE = 999_000  # Some releases of pyarrow parse no line of a million bytes.
 
 
 class LineTypes(NamedTuple):
@@ -120,7 +122,7 @@ class JsonLines(Format):
                     if newline:
                         lines = _lines(first, b"".join([unfinished, whole, newline]))
                         first, unfinished = first + len(lines.ends), bytearray()
-                        yield from [] if lines.text.isspace() else [lines]
+                        yield from _long_ones_apart(lines)
                     unfinished += rest
                     more = b""
                     if len(unfinished) > limits.JSON_LINE_BYTES:
@@ -137,12 +139,40 @@ def _lines(first: int, text: bytes) -> _Lines:
     return _Lines(first, text, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
 
 
+def _long_ones_apart(lines: _Lines) -> Iterator[_Lines]:
+    """Without pieces that are blank."""
+    starts = np.append(0, lines.ends)
+    long = np.flatnonzero(np.diff(starts) > _LONG_LINE)
+    for start, stop in pairwise(np.unique([0, *long, *(long + 1), len(lines.ends)]).tolist()):
+        if not (text := lines.text[starts[start] : starts[stop]]).isspace():
+            yield _Lines(lines.first + start, text, lines.ends[start:stop] - starts[start])
+
+
 def _parsed(lines: _Lines, schema: pa.Schema | None = None) -> pa.Table:
     from pyarrow import json
 
     longest = int(np.diff(lines.ends, prepend=0).max())
     blocks = json.ReadOptions(block_size=max(limits.MIB, longest + 1))  # a line must not span three
-    return json.read_json(pa.BufferReader(lines.text), blocks, json.ParseOptions(explicit_schema=schema))
+    try:
+        return json.read_json(pa.BufferReader(lines.text), blocks, json.ParseOptions(explicit_schema=schema))
+    except pa.ArrowException as error:
+        if len(lines.ends) > 1 or "CAPACITY" not in str(error):
+            raise
+    return _parsed_by_python(lines.text, schema)
+
+
+def _parsed_by_python(line: bytes, schema: pa.Schema | None) -> pa.Table:
+    from json import loads
+
+    try:
+        if not isinstance(row := loads(line), dict):
+            raise ValueError("it is a lone value")
+        if schema is None:
+            return pa.table({name: pa.array([value]) for name, value in row.items()})
+        # A cast refuses what does not fit, where `pa.array` with a type would cut a fraction off.
+        return pa.table([pa.array([row.get(each.name)]).cast(each.type) for each in schema], schema=schema)
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise pa.ArrowInvalid(f"{error!s:.200}") from None
 
 
 def _widened(schema: pa.Schema, lines: _Lines) -> tuple[pa.Schema, pa.Table]:
@@ -187,6 +217,15 @@ def _first_fault(schema: pa.Schema, lines: _Lines) -> Unreadable:
         return ""
 
     count = bisect_left(range(1, len(lines.ends)), True, key=lambda count: bool(fault_within(count))) + 1
-    return Unreadable(
-        f"line {lines.first + count - 1:,} is not a JSON object like the others: {fault_within(count)}"
-    )
+    line = lines.text[lines.ends[count - 2] if count > 1 else 0 : lines.ends[count - 1]]
+    cause = _plain_cause(line) or fault_within(count)
+    return Unreadable(f"line {lines.first + count - 1:,} is not a JSON object like the others: {cause}")
+
+
+def _plain_cause(line: bytes) -> str | None:
+    """For the usual mistakes, of which pyarrow's own words say little."""
+    if line.lstrip().startswith(b"["):
+        return "it begins a list. Write one object a line, as `to_json(lines=True)` does"
+    if found := re.search(rb"NaN|Infinity", re.sub(rb'"(?:[^"\\]++|\\.)*+"?', b"", line)):
+        return f"it has {found[0].decode()}, which Python writes but JSON lacks. Write null instead"
+    return None
