@@ -23,7 +23,7 @@ from datacheck.check.result import Result
 from datacheck.check.scanner import Scanner, Watch
 from datacheck.columns.column import NO_ITEMS, Indices
 from datacheck.columns.shape import shapes_of
-from datacheck.findings import NOT_SCANNED
+from datacheck.findings import NOT_SCANNED, Finding
 from datacheck.inputs.frames import Frame, TablePart, lies_on_a_gpu
 from datacheck.inputs.objects import Streamed, spooled
 from datacheck.inputs.part import Part
@@ -111,6 +111,8 @@ class _FrameRun:
                 self._allowance = verdict.budget.allowance(part.rows)
             own = scanner or self.scanner_for(part)
             verdict.add(replace(finding, file=name) for finding in own.findings if part.rows)
+            if not part.rows and len(self._parts) > 1:
+                verdict.add([Finding.error("empty_dataset", "This DATA holds no rows.", file=name)])
             with set_aside_for(name) as set_aside:
                 result = own.scan(part, self.threads, set_aside, keys)
             total.add(result)

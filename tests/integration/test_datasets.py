@@ -45,3 +45,11 @@ def test_splits_are_data_in_memory_and_on_disk(tmp_path):
 def test_json_lines_as_datasets_writes_them(tmp_path):
     ROWS.to_json(tmp_path / "train.json")
     assert counts(tmp_path) == (3_000, 1_000)
+
+
+def test_an_empty_split_fails_in_memory_and_on_disk(tmp_path):
+    splits = DatasetDict({"train": ROWS.select([0]), "test": ROWS.select([])})
+    splits.save_to_disk(tmp_path / "saved")
+    for data in splits, tmp_path / "saved":
+        report = datacheck.validate(data, SCHEMA)
+        assert [(each.code, each.file) for each in report.findings] == [("empty_dataset", "test")]
