@@ -10,7 +10,7 @@ from datacheck.diagnosis.context import Context
 from datacheck.findings import ENOUGH_ROWS, Cause, Reason
 from datacheck.rules.evidence import Sign
 from datacheck.schema.spec import ColumnSpec
-from datacheck.schema.tokens import IGNORED_LABEL, LabelColumn
+from datacheck.schema.tokens import IGNORED_LABEL, PAST_ANY_TOKENIZER, LabelColumn
 
 Guess = Callable[[Tally, Context], str | None]
 
@@ -79,6 +79,11 @@ def another_tokenizer(tally: Tally, context: Context) -> str | None:
         return None
     if 100 * tally.rows < context.result.rows and tally.values == tally.rows < 100:  # a few stray values
         return None
+    if found[1] >= PAST_ANY_TOKENIZER:
+        return (
+            f"The ids reach {found[1]}, which no tokenizer has: likely the bytes were read in a wider type "
+            "than they were written in. For a raw `.bin`, try a narrower --dtype."
+        )
     return (
         f"The ids reach {found[1]}, far past the table of {found[0]:,} rows: likely they are from another "
         "model's tokenizer. Tokenize the text again with this model's own."
@@ -99,10 +104,11 @@ def ignored_label_as_input(tally: Tally, context: Context) -> str | None:
 def _shifted(tally: Tally, context: Context) -> str | None:
     signs, shift = tally.evidence.signs, _labels(tally, context).shift
     if signs[Sign.NEXT_ID] >= _NEARLY_ALL * tally.values and not shift:
+        ids = next(spec.labels_of.column for spec in _specs(tally.column, context) if spec.labels_of)
         return (
             "Each wrong label is the next token: the labels are shifted already. A Transformers model shifts "
             "them again, and so learns to skip a token. Store them as a copy of the ids. Only if your own "
-            "loss does no shifting, declare `shift: 1` under `labels_of`."
+            f"loss does no shifting, declare `labels_of: {{column: {ids}, shift: 1}}`."
         )
     for sign, way in (Sign.NEXT_ID, "more"), (Sign.PREVIOUS_ID, "less"):
         if signs[sign] >= _NEARLY_ALL * tally.values:

@@ -175,6 +175,7 @@ DAMAGE = {
     "line 1 is not": lambda: save("x.json", json.dumps(TABLE.to_pylist(), indent=1)),
     "line 1,000 is not": lambda: cut(save("x.jsonl", LINES), 4),
     "line 333 is not": lambda: with_line(333, '{"ids": "1 2 3"}'),
+    "it begins a list": lambda: with_line(5, "[1, 2, 3]"),
     "at or after line": lambda: cut(save("x.jsonl.gz", gzip.compress(LINES.encode())), 9),
     "so it is cut short or of another format": lambda: cut(arrow("x.arrow"), 8),
     "bytes follow the end": lambda: save("x.arrow", Path(arrow("x.arrow")).read_bytes() * 2),
@@ -281,6 +282,86 @@ def test_a_shard_without_types_does_not_spoil_the_clean_copy():
     assert pq.read_table("clean").to_pylist() == [{"ids": [1]}]
     save("a.jsonl", '{"ids": []}')
     assert datacheck.validate("data", SCHEMA).ok
-    assert [each.code for each in datacheck.validate("data", SCHEMA, out="out", clean="clean").findings] == [
-        "type_drift"
+    assert not datacheck.validate("data", SCHEMA, out="out", clean="clean").findings
+    assert pq.read_table("clean").to_pylist() == [{"ids": []}, {"ids": [1]}]
+
+
+@pytest.mark.parametrize(
+    ("narrow", "wide"),
+    [(2, 0.5), ([2], [0.5]), ({"a": 2, "b": "t"}, {"a": 0.5, "b": "t"}), (None, "t"), (2, 2**64 - 1)],
+)
+def test_shards_share_their_types(narrow, wide):
+    schema = {"columns": {"x": {"nullable": True}}}
+    save("a.jsonl", json.dumps({"x": narrow, "undeclared": narrow}))
+    for resumed in (0, 0, 2):  # The second shard changes how the first is read.
+        report = datacheck.validate("data", schema, out="out", clean="clean", resume=True)
+        assert (report.findings, report.to_dict()["run"]["resumed_files"]) == ([], resumed)
+        if not Path("data/b.jsonl").exists():
+            save("b.jsonl", json.dumps({"x": wide, "undeclared": wide}))
+    assert pq.read_table("clean").to_pylist() == [{"x": each, "undeclared": each} for each in (narrow, wide)]
+    assert datacheck.validate("data", datacheck.infer_schema("data")).status == "passed"
+
+
+def test_a_key_repeats_across_shards_however_its_number_is_written():
+    save("a.jsonl", '{"ids": [1], "time": 2}')
+    save("b.jsonl", '{"ids": [1], "time": 2.0}\n{"ids": [1], "time": 2.5}')
+    report = datacheck.validate("data", SCHEMA | {"unique": "time"})
+    assert ([(each.rule, each.rows) for each in report.violations], report.findings) == (
+        [("duplicate_key", 1)],
+        [],
+    )
+
+
+@pytest.mark.parametrize(
+    ("keys", "first", "second"),
+    [({"vocabulary": {"size": 9}}, 2, 3.0), ({}, 2**53 + 1, 0.5), ({}, -1, 2**64 - 1), ({}, 2, "2")],
+)
+def test_shards_that_no_one_type_serves(keys, first, second):
+    save("a.jsonl", json.dumps({"x": first}))
+    save("b.jsonl", json.dumps({"x": second}))
+    assert "type_drift" in [
+        each.code for each in datacheck.validate("data", {"columns": {"x": keys}}).findings
     ]
+
+
+@pytest.mark.parametrize("lines", [1, 2])
+@pytest.mark.parametrize("length", [1, 21_841, 21_842, 400_000])
+def test_a_json_shard_is_not_taken_for_a_note(lines, length):
+    save("a.json", '{"ids": [1]}\n' * 2)
+    save("b.json", (json.dumps({"ids": [100] + [1] * length}) + "\n") * lines)
+    save("settings.json", '{"seed": 1}\n')
+    report = datacheck.validate("data", SCHEMA)
+    assert (report.findings, report.to_dict()["rows"]) == (
+        [],
+        {"total": 2 + lines, "bad": lines, "repaired": 0},
+    )
+    if lines > 1:
+        Path("data/a.json").unlink()
+        assert datacheck.validate("data", SCHEMA).violations[0].rows == 2
+
+
+def test_a_nan_that_python_wrote():
+    """Some releases of pyarrow read it."""
+    report = datacheck.validate(save("x.jsonl", '{"t": "NaN", "x": Infinity}'), {"columns": {"x": {}}})
+    assert report.violations or "it has Infinity" in report.findings[0].message
+
+
+@pytest.mark.parametrize("piece", [1 << 16, 1 << 26])
+def test_lines_of_over_a_million_bytes(piece, monkeypatch):
+    monkeypatch.setattr("datacheck.memory.BATCH_BYTES", piece)
+    short = {"ids": [1], "score": 0.5, "about": {"day": "2026-01-01", "tags": ["a"]}, "more": [1]}
+    long = {"about": {"tags": []}, "score": 1, "ids": [1] * 400_000}
+    lines = [json.dumps(row) for row in (short, long, long | {"ids": [*long["ids"], 100]}, short, long)]
+    report = datacheck.validate(
+        save("x.jsonl", "\n".join(lines)), SCHEMA, out="out", clean="clean", max_bad=1
+    )
+    assert [(each.row, each.position) for each in report.violations[0].examples] == [(2, 400_000)]
+    filled = long | {"about": {"day": None, "tags": []}, "more": None}
+    assert pq.read_table("clean").to_pylist() == [short, filled, short, filled]
+    for spoiled in (
+        lines[2][:-1],
+        lines[2].replace("100]", '"a"]'),
+        lines[2].replace('"score": 1', '"score": []'),
+    ):
+        save("x.jsonl", "\n".join([*lines[:2], spoiled, lines[0]]))
+        assert "line 3 is not" in datacheck.validate("data", SCHEMA).findings[0].message

@@ -9,8 +9,9 @@ from __future__ import annotations
 import codecs
 import re
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ import pyarrow as pa
 
 from datacheck import limits
 from datacheck.columns.arrays import to_numpy
-from datacheck.columns.column import Indices
+from datacheck.columns.column import Array, Indices
 from datacheck.columns.shape import with_leaves
 from datacheck.inputs.formats.base import Format
 from datacheck.inputs.stream import Stream
@@ -29,9 +30,21 @@ from datacheck.storage import Source
 
 CODECS = {"gz": "gzip", "bz2": "bz2", "zst": "zstd", "zstd": "zstd", "lz4": "lz4"}  # by suffix
 _DECODED_A_BYTE = 4  # at most, as "0," becomes an int64
+_EXACT_IN_A_FLOAT = 2**53
+_LONG_LINE = 999_000  # Some releases of pyarrow parse no line of a million bytes.
+
+
+class LineTypes(NamedTuple):
+    """The types that hold all lines of a file, and their number."""
+
+    schema: pa.Schema
+    rows: int
+    signed: list[str]  # the columns with a negative integer
+    inexact: list[str]  # those with an integer that a float would round
+
 
 # One run may open a file several times: for a sample, for its keys, for the scan and for the copy.
-_surveys: dict[object, tuple[pa.Schema, int]] = {}
+_surveys: dict[object, LineTypes] = {}
 _MOST_SURVEYS = 4_096
 
 
@@ -49,18 +62,24 @@ class _Lines(NamedTuple):
 @record
 class JsonLines(Format):
     codec: str | None
+    widened: tuple[tuple[str, pa.DataType], ...] = ()  # the columns that other shards give a wider type
 
     def read(self, source: Source, memory: Memory) -> Stream:
+        own, widened = self.types_of(source, memory), dict(self.widened)
+        schema = pa.schema(field.with_type(widened.get(field.name, field.type)) for field in own.schema)
+        return Stream(schema, own.rows, self._batches(source, memory, schema))
+
+    def types_of(self, source: Source, memory: Memory) -> LineTypes:
         version = source.location, source.stamp
         if (survey := _surveys.get(version)) is None:
             if len(_surveys) > _MOST_SURVEYS:
                 _surveys.clear()
             survey = _surveys[version] = self._survey(source, memory)
-        return Stream(*survey, self._batches(source, memory, survey[0]))
+        return survey
 
-    def _survey(self, source: Source, memory: Memory) -> tuple[pa.Schema, int]:
-        """The types that hold all lines, and their number."""
-        schema, rows, huge = pa.schema([]), 0, set[str]()
+    def _survey(self, source: Source, memory: Memory) -> LineTypes:
+        schema, rows = pa.schema([]), 0
+        huge, signed, inexact = set[str](), set[str](), set[str]()
         for lines in self._pieces(source, memory):
             try:
                 schema, table = _widened(schema, lines)
@@ -68,6 +87,12 @@ class JsonLines(Format):
                 raise _first_fault(schema, lines) from None
             rows += len(table)
             huge |= {name for name in table.column_names if _is_past_int64(table[name])}
+            for name in table.column_names:
+                for integers in _integers_in(table[name].chunks):
+                    if (least := int(integers.min())) < 0:
+                        signed.add(name)
+                    if max(-least, int(integers.max())) > _EXACT_IN_A_FLOAT:
+                        inexact.add(name)
         if rows and not schema:
             raise Unreadable("its lines have no keys")
         for name in huge:  # pyarrow rounds a whole column to floats for one integer past int64
@@ -77,7 +102,8 @@ class JsonLines(Format):
                 for lines in self._pieces(source, memory):
                     _parsed(lines, exact)
                 schema = exact
-        return schema, rows
+                inexact.add(name)
+        return LineTypes(schema, rows, sorted(signed), sorted(inexact))
 
     def _batches(self, source: Source, memory: Memory, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
         for lines in self._pieces(source, memory):
@@ -96,7 +122,7 @@ class JsonLines(Format):
                     if newline:
                         lines = _lines(first, b"".join([unfinished, whole, newline]))
                         first, unfinished = first + len(lines.ends), bytearray()
-                        yield from [] if lines.text.isspace() else [lines]
+                        yield from _long_ones_apart(lines)
                     unfinished += rest
                     more = b""
                     if len(unfinished) > limits.JSON_LINE_BYTES:
@@ -113,12 +139,40 @@ def _lines(first: int, text: bytes) -> _Lines:
     return _Lines(first, text, np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n")) + 1)
 
 
+def _long_ones_apart(lines: _Lines) -> Iterator[_Lines]:
+    """Without pieces that are blank."""
+    starts = np.append(0, lines.ends)
+    long = np.flatnonzero(np.diff(starts) > _LONG_LINE)
+    for start, stop in pairwise(np.unique([0, *long, *(long + 1), len(lines.ends)]).tolist()):
+        if not (text := lines.text[starts[start] : starts[stop]]).isspace():
+            yield _Lines(lines.first + start, text, lines.ends[start:stop] - starts[start])
+
+
 def _parsed(lines: _Lines, schema: pa.Schema | None = None) -> pa.Table:
     from pyarrow import json
 
     longest = int(np.diff(lines.ends, prepend=0).max())
     blocks = json.ReadOptions(block_size=max(limits.MIB, longest + 1))  # a line must not span three
-    return json.read_json(pa.BufferReader(lines.text), blocks, json.ParseOptions(explicit_schema=schema))
+    try:
+        return json.read_json(pa.BufferReader(lines.text), blocks, json.ParseOptions(explicit_schema=schema))
+    except pa.ArrowException as error:
+        if len(lines.ends) > 1 or "CAPACITY" not in str(error):
+            raise
+    return _parsed_by_python(lines.text, schema)
+
+
+def _parsed_by_python(line: bytes, schema: pa.Schema | None) -> pa.Table:
+    from json import loads
+
+    try:
+        if not isinstance(row := loads(line), dict):
+            raise ValueError("it is a lone value")
+        if schema is None:
+            return pa.table({name: pa.array([value]) for name, value in row.items()})
+        # A cast refuses what does not fit, where `pa.array` with a type would cut a fraction off.
+        return pa.table([pa.array([row.get(each.name)]).cast(each.type) for each in schema], schema=schema)
+    except (ValueError, OverflowError, RecursionError) as error:
+        raise pa.ArrowInvalid(f"{error!s:.200}") from None
 
 
 def _widened(schema: pa.Schema, lines: _Lines) -> tuple[pa.Schema, pa.Table]:
@@ -137,6 +191,16 @@ def _is_past_int64(column: pa.ChunkedArray) -> bool:
     return False
 
 
+def _integers_in(arrays: Iterable[pa.Array]) -> Iterator[Array]:
+    for values in arrays:
+        while pa.types.is_list(values.type):
+            values = values.flatten()
+        if pa.types.is_struct(values.type):
+            yield from _integers_in(values.flatten())
+        elif pa.types.is_integer(values.type) and values.null_count < len(values):
+            yield to_numpy(values.drop_null())
+
+
 def _as_written(type: pa.DataType) -> pa.DataType:
     """pyarrow takes text that looks like a date for one."""
     return pa.string() if pa.types.is_timestamp(type) else type
@@ -153,6 +217,15 @@ def _first_fault(schema: pa.Schema, lines: _Lines) -> Unreadable:
         return ""
 
     count = bisect_left(range(1, len(lines.ends)), True, key=lambda count: bool(fault_within(count))) + 1
-    return Unreadable(
-        f"line {lines.first + count - 1:,} is not a JSON object like the others: {fault_within(count)}"
-    )
+    line = lines.text[lines.ends[count - 2] if count > 1 else 0 : lines.ends[count - 1]]
+    cause = _plain_cause(line) or fault_within(count)
+    return Unreadable(f"line {lines.first + count - 1:,} is not a JSON object like the others: {cause}")
+
+
+def _plain_cause(line: bytes) -> str | None:
+    """For the usual mistakes, of which pyarrow's own words say little."""
+    if line.lstrip().startswith(b"["):
+        return "it begins a list. Write one object a line, as `to_json(lines=True)` does"
+    if found := re.search(rb"NaN|Infinity", re.sub(rb'"(?:[^"\\]++|\\.)*+"?', b"", line)):
+        return f"it has {found[0].decode()}, which Python writes but JSON lacks. Write null instead"
+    return None
