@@ -151,7 +151,8 @@ class ParquetDecoder:
         self, group: int, fields: Iterable[int], *, threads: bool = False
     ) -> Iterator[pa.RecordBatch]:
         """Decode these top-level fields, given in ascending order."""
-        fields, rows = list(fields), 0
+        fields, rows, claimed = list(fields), 0, self.group_rows[group]
+        miscounted = f"a column of row group {group} does not have the {claimed:,} rows that the footer says"
         leaves = [leaf for field in fields for leaf in self.leaves[field]]
         with self.fetching(group, fields) as file, decoding(file.source):
             for chunk in self.chunks(group, fields):
@@ -159,17 +160,15 @@ class ParquetDecoder:
             reader = self._checked_reader or self._reader(file.source, self.footer)
             planned = file._batch_ends(group, fields)
             end = next(planned, 1)
-            for batch in reader.iter_batches(end, [group], leaves, threads):
-                if (rows := rows + batch.num_rows) > self.group_rows[group]:
+            for batch in _in_step(reader.iter_batches(end, [group], leaves, threads), miscounted):
+                if (rows := rows + batch.num_rows) > claimed:
                     break
                 yield batch
                 if rows >= end:  # pyarrow may hand one batch over in pieces
                     end = next(planned, rows + 1)
                     reader.set_batch_size(max(end - rows, 1))
-        if rows != self.group_rows[group]:
-            raise Unreadable(
-                f"row group {group} holds {rows:,} rows, but the footer says {self.group_rows[group]:,}"
-            )
+        if rows != claimed:
+            raise Unreadable(miscounted)
 
     def field_by_field(self, group: int, fields: list[int]) -> Iterator[Iterator[pa.RecordBatch]]:
         """The batches of each top-level field alone. Opening a reader takes long, so they share one."""
@@ -224,6 +223,16 @@ class ParquetDecoder:
         """For each column that is decoded."""
         columns = footer.num_columns if footer else 1
         return max(1 << 12, min(1 << 18, self.memory.batch_bytes // max(columns, 1)))
+
+
+def _in_step(batches: Iterator[pa.RecordBatch], miscounted: str) -> Iterator[pa.RecordBatch]:
+    """A column with too few rows must get the same error beside others as when decoded alone."""
+    try:
+        yield from batches
+    except pa.ArrowInvalid as error:
+        if "columns do not have the same size" in str(error):
+            raise Unreadable(miscounted) from None
+        raise
 
 
 def rows_in_a_batch(rows: int, decoded_bytes: int, memory: Memory | None = None) -> int:

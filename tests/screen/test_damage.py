@@ -11,6 +11,7 @@ from datacheck.errors import RetryableError
 from tests.screen import writers
 from tests.screen.handmade import RLE_DICTIONARY, Column, Long, packed, parquet_file, repeated, varint
 from tests.screen.oracle import SCREENS, InMemory, assert_exact, assert_never_wrong, opened, rule, screened
+from tests.screen.runs import same_with_and_without
 from tests.screen.writers import RULES, by_pyarrow
 
 TABLE = writers.table_of(writers.clean_rows(24))
@@ -188,6 +189,13 @@ def test_metadata_on_which_pyarrows_accessors_would_abort(lie):
     outcome, clean = assert_never_wrong(content)
     assert (outcome.left["a"], clean) == ("malformed footer", {"sound": 1})
     assert screened(content, skip={"a"}).cleared == clean
+
+
+def test_a_short_column_gets_the_same_error_alone_and_beside_another(tmp_path):
+    sound, short = Column("sound").add_v1(3, ONE * 3), listed([0, 0], [1, 1], 2)
+    schema = {"columns": {"*": {"min": 0}}}
+    report = same_with_and_without(tmp_path, [parquet_file(3, sound, short)], schema)
+    assert "does not have the 3 rows that the footer says" in report["findings"][0]["message"]
 
 
 def test_zstd_pages_that_are_sound_only_when_joined():
