@@ -38,9 +38,11 @@ class Profile:
     integer_ids: Counts | None = None  # apart from the two above, as the counts also give their spread
     magnitudes: Magnitudes | None = None  # of numbers that are not ids
     times: Spread | None = None  # of timestamps, in seconds
+    empty_lists: int | None = None  # unknown if an earlier release saved any part
     kind: Literal["profile"] = "profile"
 
     def __add__(self, other: Any) -> Profile:
+        knows_empty_lists = self.empty_lists is not None and other.empty_lists is not None
         return Profile(
             self.values + other.values,
             self.nulls + other.nulls,
@@ -50,6 +52,7 @@ class Profile:
             _sum(self.integer_ids, other.integer_ids),
             _sum(self.magnitudes, other.magnitudes),
             _sum(self.times, other.times),
+            self.empty_lists + other.empty_lists if knows_empty_lists else None,
         )
 
     def all_values(self) -> tuple[Spread | None, list[Run] | None]:
@@ -86,7 +89,7 @@ class Profiler(MeteredMeasure):
 
 class _ProfileMeter:
     def __init__(self, profiler: Profiler, backend: Backend) -> None:
-        self._profiler, self._values, self._nulls = profiler, 0, 0
+        self._profiler, self._values, self._nulls, self._empty_lists = profiler, 0, 0, 0
         limit = None if profiler.holds_ids else MOST_DISTINCT_VALUES
         # Each is made when its field of the profile first applies.
         self._spreads: dict[str, SpreadMeter] = defaultdict(partial(SpreadMeter, backend))
@@ -99,7 +102,9 @@ class _ProfileMeter:
                 self._nulls += len(valid) - int(np.count_nonzero(valid))
         if column.offsets:
             sizes, valid = column.lengths(), column.valid[0]
-            self._spreads["lengths"].add(sizes if valid is None else sizes[valid])
+            sizes = sizes if valid is None else sizes[valid]
+            self._spreads["lengths"].add(sizes)
+            self._empty_lists += len(sizes) - int(np.count_nonzero(sizes))
         if isinstance(column.values, np.ndarray):
             self._add_numbers(present_values(column))
         elif pa.types.is_timestamp(column.values.type):
@@ -121,7 +126,7 @@ class _ProfileMeter:
         fields |= {name: meter.counts() for name, meter in self._counts.items()}
         if "numbers" in fields and not self._profiler.holds_ids:
             fields["magnitudes"] = self._spreads["numbers"].magnitudes()
-        return Profile(self._values, self._nulls, **fields)
+        return Profile(self._values, self._nulls, empty_lists=self._empty_lists, **fields)
 
 
 def _seconds(timestamps: Array) -> Array:

@@ -81,3 +81,4 @@ class ColumnProfile:
     next_top: CountedIds | None = None  # the most frequent after `top`
     magnitudes: MagnitudeCounts | None = None
     times: Histogram | None = None  # of timestamps, in seconds since 1970
+    empty_lists: int | None = None

@@ -66,7 +66,7 @@ def _describe(name: str, profile: Profile, declarations: Sequence[Declaration]) 
             Histogram(lengths.edges(), list(lengths.counts)),
         )
         of_lengths = LengthProfile(int(lengths.low), int(lengths.high), lengths.mean, declared, histogram)
-        described = replace(described, lengths=of_lengths)
+        described = replace(described, lengths=of_lengths, empty_lists=profile.empty_lists)
     return described if runs is None else _with_ids(described, name, runs, declarations)
 
 

@@ -22,7 +22,7 @@ def as_released(report):
     """Without the keys that the first release lacked."""
     document = report.to_dict()
     for column in document["profile"].values():
-        for key in "next_top", "magnitudes", "times":
+        for key in "next_top", "magnitudes", "times", "empty_lists":
             column.pop(key, None)
     return datacheck.Report(document)
 

@@ -93,6 +93,7 @@ FAULTS = {
     "negated": ("distribution", {}, prices, np.negative),
     "cut": ("cut_lists", {}, histories, lambda x: lists(np.minimum(np.diff(x.offsets), 15))),
     "halved": ("mean_length", {}, histories, lambda x: lists(np.diff(x.offsets) // every(3, 1)(3))),
+    "emptied": ("lengths", {}, histories, lambda x: lists(every(7, 0)(np.diff(x.offsets)))),
     "more padding": (
         "mean_length",
         {"padding": {"id": 0}},
@@ -127,7 +128,7 @@ def test_a_fault_and_its_sound_twin(name, count):
 
 
 @pytest.mark.parametrize(
-    "name", ["nulls", "cents", "signed", "no clicks", "shuffled", "halved", "half a day"]
+    "name", ["nulls", "cents", "signed", "no clicks", "shuffled", "halved", "emptied", "half a day"]
 )
 def test_reports_of_the_first_release_serve(name):
     sign, declared, make, spoil = FAULTS[name]
@@ -153,6 +154,8 @@ SOUND = {
     "an outlier": lambda rng, day: np.append(prices(rng, day), 1e12 * (day % 2)),
     "a rare flag": lambda rng, day: np.arange(ROWS) < 3 * (day % 2 == 0),
     "fifteen rows": lambda rng, day: pa.array(prices(rng, day)[:15], mask=rng.random(15) < 0.3),
+    "some empty lists": lambda rng, day: lists(rng.geometric(0.1 + day % 2 / 100, ROWS) - 1),
+    "empty lists and one long": lambda rng, day: lists([*rng.poisson(2, ROWS), 900 * (day % 2)]),
     "empty lists": lambda rng, day: lists(np.zeros(ROWS + day, int)),
 }
 

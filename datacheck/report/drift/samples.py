@@ -159,6 +159,13 @@ class ColumnSample:
         return Estimate(mean, math.hypot(of_lengths.error, of_padding))
 
     @property
+    def empty_lists(self) -> Proportion | None:
+        if not (lengths := self.profile.lengths):
+            return None
+        empty = 0 if lengths.min else self.profile.empty_lists
+        return None if empty is None else Proportion(empty / self.lists, self.lists)
+
+    @property
     def ticks_a_second(self) -> int | None:
         """If the numbers look like Unix times: 1 for seconds, 1,000 for milliseconds and so on."""
         profile, (earliest, latest) = self.profile, _EPOCH_SECONDS

@@ -43,7 +43,7 @@ def first_symptom(history: ColumnHistory) -> Symptom | None:
     if not history.is_set_for_each_run:
         signs += [_collapsed] if history.advances else [_collapsed, _scale, _one_value, _frequent_ids]
         signs += [_scale_of_a_clock] if history.advances else [_distinct, _distribution]
-    return next(filter(None, (sign(history) for sign in [*signs, _lengths])), None)
+    return next(filter(None, (sign(history) for sign in [*signs, _emptied_lists, _lengths])), None)
 
 
 def row_symptom(now: int, baselines: Sequence[int]) -> Symptom | None:
@@ -173,6 +173,13 @@ def _mean_length(history: ColumnHistory) -> Symptom | None:
     return (
         _told("mean_length", figures, "Elements may be repeated, or a limit was lifted.") if figures else None
     )
+
+
+def _emptied_lists(history: ColumnHistory) -> Symptom | None:
+    """A part of the lists can go without moving the mean much."""
+    figures = _moved_share(history, "Empty lists", lambda run: run.empty_lists, slight=0.02)
+    cause = "A join may have lost its matches, or the lists of some rows were never built."
+    return _told("lengths", figures, cause) if figures and _has_risen(figures) else None
 
 
 def _lengths(history: ColumnHistory) -> Symptom | None:
